@@ -1,0 +1,1 @@
+//! Turns the bytes of a training log into points, progress and an outcome.
