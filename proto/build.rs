@@ -1,0 +1,50 @@
+//! Generates the Rust code for `gpuwatch/v1/*.proto`, with no `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+const FILES: [&str; 5] = ["agent", "control", "fleet", "readings", "runs"];
+
+/// The messages that `--json` prints.
+const JSON_MESSAGES: &str = "Candidate Curve Disk Evidence Gap Gpu GpuProcess GpuReading Host \
+    HostLoad LatestValue NetworkRate Point Progress Run Search Snapshot";
+
+/// The fields whose JSON is not what serde would derive.
+const JSON_FIELDS: [(&str, &str); 9] = [
+    ("Gap.figure", r#"serialize_with = "crate::json::word::<Figure, _>""#),
+    ("Gpu.reading", "flatten"),
+    ("Gpu.state", r#"serialize_with = "crate::json::word::<GpuState, _>""#),
+    ("Host.load", "flatten"),
+    ("Host.mode", r#"serialize_with = "crate::json::word::<Mode, _>""#),
+    ("LatestValue.value", r#"serialize_with = "crate::json::number""#),
+    ("Point.value", r#"serialize_with = "crate::json::number""#),
+    ("Run.outcome", r#"serialize_with = "crate::json::word::<Outcome, _>""#),
+    ("Run.state", r#"serialize_with = "crate::json::word::<RunState, _>""#),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=gpuwatch");
+    let descriptors = protox::compile(FILES.map(|name| format!("gpuwatch/v1/{name}.proto")), ["."])?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let grpc = env::var_os("CARGO_FEATURE_GRPC").is_some();
+    let mut builder = tonic_prost_build::configure()
+        .build_client(grpc)
+        .build_server(grpc)
+        .build_transport(false)
+        .enum_attribute(".", "#[allow(clippy::large_enum_variant)]")
+        .message_attribute(".gpuwatch.v1.ProcessId", "#[derive(PartialOrd, Ord)]");
+    if env::var_os("CARGO_FEATURE_JSON").is_some() {
+        for message in JSON_MESSAGES.split_whitespace() {
+            let path = format!(".gpuwatch.v1.{message}");
+            builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
+        }
+        for (field, attribute) in JSON_FIELDS {
+            let path = format!(".gpuwatch.v1.{field}");
+            builder = builder.field_attribute(path, format!("#[serde({attribute})]"));
+        }
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

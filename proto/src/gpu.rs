@@ -1,0 +1,65 @@
+//! Conventions that every source of a `GpuReading` follows.
+
+use crate::{Figure, Gap, GpuReading};
+
+/// NVML's bits, in order from bit 1. Bit 0 only says that the GPU is idle.
+const THROTTLE_REASONS: [&str; 8] = [
+    "applications_clocks_setting",
+    "sw_power_cap",
+    "hw_slowdown",
+    "sync_boost",
+    "sw_thermal_slowdown",
+    "hw_thermal_slowdown",
+    "hw_power_brake_slowdown",
+    "display_clock_setting",
+];
+
+impl GpuReading {
+    /// Records that the hardware has no such figure.
+    pub fn lacks(&mut self, figure: Figure) {
+        self.add_gap(figure, None);
+    }
+
+    /// Records that reading a figure failed.
+    pub fn failed(&mut self, figure: Figure, error: impl Into<String>) {
+        self.add_gap(figure, Some(error.into()));
+    }
+
+    /// Why a figure is missing, if it is.
+    pub fn gap(&self, figure: Figure) -> Option<&Gap> {
+        self.gaps.iter().find(|gap| gap.figure() == figure)
+    }
+
+    /// Names the reasons in NVML's bit mask.
+    pub fn set_throttle_mask(&mut self, mask: u64) {
+        let name = |bit: usize| match THROTTLE_REASONS.get(bit - 1) {
+            Some(name) => (*name).to_owned(),
+            None => format!("{:#x}", 1_u64 << bit),
+        };
+        self.throttle_reasons = (1..64).filter(|bit| mask >> bit & 1 == 1).map(name).collect();
+    }
+
+    /// What stays true of this GPU when it can no longer be read.
+    #[must_use]
+    pub fn without_figures(&self) -> Self {
+        Self {
+            index: self.index,
+            uuid: self.uuid.clone(),
+            bus_id: self.bus_id.clone(),
+            name: self.name.clone(),
+            driver: self.driver.clone(),
+            memory_total_bytes: self.memory_total_bytes,
+            gaps: vec![Gap {
+                figure: Figure::Processes.into(),
+                error: Some("no current reading".into()),
+            }],
+            ..Self::default()
+        }
+    }
+
+    fn add_gap(&mut self, figure: Figure, error: Option<String>) {
+        if self.gap(figure).is_none() {
+            self.gaps.push(Gap { figure: figure.into(), error });
+        }
+    }
+}

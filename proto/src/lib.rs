@@ -1,0 +1,13 @@
+//! The messages and services of `gpuwatch/v1/*.proto`.
+
+mod gpu;
+#[cfg(feature = "json")]
+mod json;
+mod words;
+
+pub use words::Word;
+
+include!(concat!(env!("OUT_DIR"), "/gpuwatch.v1.rs"));
+
+/// The encoded `FileDescriptorSet`, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -1,0 +1,28 @@
+//! How enum values are spelt for people and in JSON.
+
+use crate::{Figure, GpuState, Mode, Outcome, RunState};
+
+/// An enum whose values have a short name: `GPU_STATE_FREE` is "free".
+pub trait Word: Copy + TryFrom<i32> {
+    /// The short name, or `None` for the unspecified value.
+    fn word(self) -> Option<String>;
+}
+
+macro_rules! impl_word {
+    ($($kind:ty => $prefix:literal),*) => {$(
+        impl Word for $kind {
+            fn word(self) -> Option<String> {
+                let name = self.as_str_name().strip_prefix($prefix)?;
+                (self != Self::Unspecified).then(|| name.to_ascii_lowercase())
+            }
+        }
+    )*};
+}
+
+impl_word!(
+    Figure => "FIGURE_",
+    GpuState => "GPU_STATE_",
+    Mode => "MODE_",
+    Outcome => "OUTCOME_",
+    RunState => "RUN_STATE_"
+);
