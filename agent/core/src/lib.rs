@@ -1,3 +1,19 @@
-//! The logic that the agent and the SSH recipes share. It touches no file, socket or clock.
+//! The logic that the agent and the SSH recipes share. It touches no file, socket
+//! or clock: it is told the time, and asks a [`machine::Machine`] for bytes.
+//!
+//! Data flows one way. [`gpu`] and [`host`] give a reading. [`process`] names the
+//! GPUs' processes and groups them into jobs. [`logs`] has [`discover`] find each
+//! job's files and [`tail`] feed them to [`ingest`]. Wherever the points end up,
+//! [`compact`] bounds them.
 
+pub mod compact;
+pub mod discover;
+pub mod gpu;
+pub mod host;
 pub mod ingest;
+pub mod logs;
+pub mod machine;
+pub mod process;
+pub mod redact;
+pub mod tail;
+pub mod text;

@@ -1,0 +1,65 @@
+//! Tells the owner of a job with no curve why that is, and what to do.
+
+use super::{Findings, Output};
+use crate::{process::JobTree, tail::Tail};
+
+const REDIRECT: &str = "Start it with `> train.log 2>&1`, or name its log with `deploy-agent --log`";
+
+/// `logs` are the job's followed logs. `None` if one of them gives curves.
+pub(crate) fn no_curve_reason(
+    job: Option<(&JobTree, &Findings)>,
+    logs: &[&Tail],
+    own_uid: u32,
+) -> Option<String> {
+    if logs.iter().any(|log| log.has_points()) {
+        return None;
+    }
+    let readable: Vec<&&Tail> = logs.iter().filter(|log| log.refusal().is_none()).collect();
+    if readable.is_empty() {
+        return Some(match (job, logs.first().and_then(|log| Some((log.file(), log.refusal()?)))) {
+            (Some((job, findings)), _) if findings.output == Output::Hidden && job.uid != own_uid => {
+                format!(
+                    "the job is another account's, and no log of it is readable. \
+                     Enrol the host as {} to see its curves",
+                    job.user
+                )
+            }
+            (_, Some((path, refusal))) => format!("{path} is not read: {refusal}"),
+            (Some((_, findings)), None) => without_a_log(findings),
+            (None, None) => "no file matches yet".into(),
+        });
+    }
+
+    let may_buffer = job.is_some_and(|(job, it)| it.output == Output::File && job.command.may_buffer());
+    let is_empty = readable.iter().all(|log| log.bytes_read() == 0);
+    let reason = match (is_empty, may_buffer) {
+        _ if readable.iter().all(|log| log.is_binary()) => "its log is binary, not text. Name a text log with `--log`",
+        (true, true) => "its log is empty, so its output is probably buffered. Set PYTHONUNBUFFERED=1",
+        (true, false) => "its log is still empty",
+        (false, true) => {
+            "nothing in its log parses as a metric yet. If its output is buffered, set \
+             PYTHONUNBUFFERED=1; else print lines like `step=1 loss=0.5`, or add a pattern under [curves]"
+        }
+        (false, false) => {
+            "nothing in its log parses as a metric yet. Print lines like `step=1 loss=0.5`, \
+             or add a pattern under [curves] in the settings"
+        }
+    };
+    Some(reason.into())
+}
+
+fn without_a_log(findings: &Findings) -> String {
+    let why = match findings.output {
+        Output::Terminal(_) => {
+            return "its output is a terminal. Start it with `2>&1 | tee train.log` or, \
+                    if it runs in tmux, use `deploy-agent --tmux`"
+                .into();
+        }
+        Output::File => "its output goes to another job's log",
+        Output::Elsewhere => "its output goes to a pipe or socket, and not on to a file",
+        Output::Discarded => "its output is discarded",
+        Output::Deleted => "its log has been deleted",
+        Output::Hidden => "its open files cannot be seen",
+    };
+    format!("{why}. {REDIRECT}")
+}

@@ -1,0 +1,113 @@
+//! Settles which job each log belongs to, since several can lead to the same file.
+
+use std::collections::BTreeMap;
+
+use gpuwatch_proto::ProcessId;
+
+use super::{Discovery, Found, Strength};
+use crate::process::JobTree;
+
+const MAX_LOGS_PER_JOB: usize = 16;
+
+/// Each log's one job.
+#[derive(Default)]
+pub(crate) struct Claims {
+    owners: BTreeMap<String, ProcessId>,
+    /// Jobs that write only to an older job's logs, like ranks started from a shell loop.
+    merged: BTreeMap<ProcessId, ProcessId>,
+}
+
+impl Claims {
+    /// `jobs` are oldest first. `is_leftover` says whether a file is just as another job left it.
+    pub fn settle(
+        &self,
+        jobs: &[JobTree],
+        discovery: &Discovery,
+        is_leftover: impl Fn(&Found, ProcessId) -> bool,
+    ) -> Self {
+        let candidates = |job: &JobTree| {
+            discovery.findings(job.id).map_or(&[][..], |findings| &findings.candidates)
+        };
+        let of_strength = |job, strength| {
+            candidates(job).iter().filter(move |found: &&Found| found.strength == strength)
+        };
+        let mut claims = Self::default();
+
+        for job in jobs {
+            let held = || of_strength(job, Strength::Held);
+            let mut owners = held().map(|found| claims.owner(&found.path));
+            let elder = owners.next().flatten().filter(|elder| owners.all(|it| it == Some(*elder)));
+            let same_account = |elder: &ProcessId| jobs.iter().any(|it| it.id == *elder && it.uid == job.uid);
+            match elder.filter(same_account) {
+                Some(elder) if of_strength(job, Strength::Named).next().is_none() => {
+                    claims.merged.insert(job.id, elder);
+                }
+                _ => held().for_each(|found| claims.take(found, job.id)),
+            }
+        }
+
+        // A log that is not held stays with the job that had it. A new one goes to the
+        // youngest job that it could be from: older ones would have shown it before.
+        let unmerged: Vec<&JobTree> = jobs.iter().filter(|job| !claims.is_merged(job.id)).collect();
+        for strength in [Strength::Named, Strength::Guessed, Strength::Nearby] {
+            for job in &unmerged {
+                for found in of_strength(job, strength) {
+                    if self.owner(&found.path) == Some(job.id) {
+                        claims.take(found, job.id);
+                    }
+                }
+            }
+            for job in unmerged.iter().rev() {
+                let free: Vec<&Found> = of_strength(job, strength)
+                    .filter(|found| claims.owner(&found.path).is_none() && !is_leftover(found, job.id))
+                    .collect();
+                let has_guess = candidates(job).iter().any(|found| {
+                    found.strength >= Strength::Guessed && claims.owner(&found.path) == Some(job.id)
+                });
+                if strength == Strength::Named || (free.len() == 1 && !has_guess) {
+                    free.into_iter().for_each(|found| claims.take(found, job.id));
+                }
+            }
+        }
+        claims
+    }
+
+    pub fn owner(&self, path: &str) -> Option<ProcessId> {
+        self.owners.get(path).copied()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&str, ProcessId)> {
+        self.owners.iter().map(|(path, job)| (path.as_str(), *job))
+    }
+
+    pub fn logs_of(&self, job: ProcessId) -> impl Iterator<Item = &str> {
+        self.all().filter(move |(_, owner)| *owner == job).map(|(path, _)| path)
+    }
+
+    pub fn is_merged(&self, job: ProcessId) -> bool {
+        self.merged.contains_key(&job)
+    }
+
+    /// The job that this one counts as: itself, or the one that it is merged into.
+    pub fn whole(&self, job: ProcessId) -> ProcessId {
+        self.merged.get(&job).copied().unwrap_or(job)
+    }
+
+    /// Why a candidate of `job` is not followed as its log.
+    pub fn rejection(&self, found: &Found, job: ProcessId) -> Option<String> {
+        match self.owner(&found.path) {
+            Some(owner) if owner == job => None,
+            Some(owner) => Some(format!("it is read as the log of pid {}", owner.pid)),
+            None if self.logs_of(job).count() >= MAX_LOGS_PER_JOB => {
+                Some(format!("the job already has {MAX_LOGS_PER_JOB} logs"))
+            }
+            None => Some("it could be another job's. Name it with --log".into()),
+        }
+    }
+
+    fn take(&mut self, found: &Found, job: ProcessId) {
+        if self.owner(&found.path).is_none() && self.logs_of(job).count() < MAX_LOGS_PER_JOB {
+            self.owners.insert(found.path.clone(), job);
+        }
+    }
+}

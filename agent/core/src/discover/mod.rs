@@ -1,0 +1,175 @@
+//! Finds the files that a job logs to, with no help from the job.
+
+mod advice;
+mod claims;
+mod descriptors;
+mod paths;
+mod pattern;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use gpuwatch_proto::ProcessId;
+
+pub(crate) use self::{advice::no_curve_reason, claims::Claims, pattern::LogPattern};
+pub use self::pattern::check_pattern;
+use crate::{
+    machine::{Listing, Machine, Now, OpenFiles},
+    process::JobTree,
+    tail::{Pane, is_rotation},
+};
+
+const MAX_CANDIDATES: usize = 32;
+/// Just under two ticks of one second, so that a look is not put off to the third.
+const EAGER: Duration = Duration::from_millis(1900);
+const LAZY: Duration = Duration::from_secs(30);
+/// A job opens its logs as it starts up, so a new one is looked at eagerly even if it has curves.
+const STARTING: Duration = Duration::from_secs(10);
+/// For this long, a job with no curve is looked at eagerly even if it seems to be asleep.
+const YOUNG: Duration = Duration::from_secs(300);
+
+/// How sure it is that a file is a job's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Strength {
+    /// The job, or the far end of its pipe, has it open.
+    Held,
+    /// The command line points to it, and it has been written since the job started.
+    Named,
+    /// It is where a tool that the job may be using writes.
+    Guessed,
+    /// It is a recent log near the job. That counts only if there is no other.
+    Nearby,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Found {
+    pub path: String,
+    pub reason: String,
+    pub strength: Strength,
+    /// Its size when a listing found it.
+    pub size: Option<u64>,
+}
+
+/// Where a job's stdout goes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Output {
+    /// The job's descriptors cannot be read.
+    #[default]
+    Hidden,
+    Terminal(String),
+    /// To a pipe or socket, and from there to no file that can be found.
+    Elsewhere,
+    Discarded,
+    Deleted,
+    File,
+}
+
+/// What is known of one job's logs.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub candidates: Vec<Found>,
+    pub output: Output,
+    first_look: Duration,
+    last_look: Option<Duration>,
+    last_walk: Option<Duration>,
+    cpu_ticks: u64,
+}
+
+impl Findings {
+    fn add(&mut self, found: Found) {
+        if self.candidates.iter().any(|known| is_rotation(&known.path, &found.path)) {
+            return;
+        }
+        let full = self.candidates.len() >= MAX_CANDIDATES;
+        match self.candidates.iter_mut().find(|known| known.path == found.path) {
+            Some(known) if found.strength < known.strength => *known = found,
+            Some(known) => known.size = known.size.and(found.size).or(known.size),
+            None if full => {}
+            None => self.candidates.push(found),
+        }
+    }
+
+    fn is_due(&self, job: &JobTree, has_curves: bool, now: Duration) -> bool {
+        let age = now.saturating_sub(self.first_look);
+        let is_awake = age < YOUNG || job.cpu_ticks != self.cpu_ticks;
+        let eager = age < STARTING || (!has_curves && is_awake);
+        self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { LAZY })
+    }
+
+    /// Walking directories costs more than reading descriptors, most of all over NFS.
+    fn is_due_a_walk(&self, now: Duration) -> bool {
+        now < self.first_look + YOUNG || self.last_walk.is_none_or(|last| now >= last + LAZY)
+    }
+}
+
+/// The findings for every live job, by pid and start time. Misses are retried.
+#[derive(Default)]
+pub(crate) struct Discovery {
+    findings: BTreeMap<ProcessId, Findings>,
+    /// Whether a job on a terminal may have its tmux pane read.
+    read_panes: bool,
+}
+
+impl Discovery {
+    pub fn new(read_panes: bool) -> Self {
+        Self { read_panes, ..Self::default() }
+    }
+
+    pub fn findings(&self, job: ProcessId) -> Option<&Findings> {
+        self.findings.get(&job)
+    }
+
+    /// Looks at the jobs that are due a look.
+    pub async fn update<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        jobs: &[JobTree],
+        has_curves: impl Fn(ProcessId) -> bool,
+        Now { steady: now, .. }: Now,
+    ) -> Result<(), M::Error> {
+        self.findings.retain(|id, _| jobs.iter().any(|job| job.id == *id));
+        let mut due = Vec::new();
+        for job in jobs {
+            let new = || Findings { first_look: now, ..Findings::default() };
+            let findings = self.findings.entry(job.id).or_insert_with(new);
+            if findings.is_due(job, has_curves(job.id), now) {
+                (findings.last_look, findings.cpu_ticks) = (Some(now), job.cpu_ticks);
+                due.push(job);
+            }
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+
+        let open = descriptors::inspect(machine, &due).await?;
+        let mut searches = Vec::new();
+        for job in due {
+            let Some(findings) = self.findings.get_mut(&job.id) else { continue };
+            descriptors::add_held(findings, job, &open);
+            if findings.is_due_a_walk(now) {
+                findings.last_walk = Some(now);
+                let cwd = open.get(&job.id.pid).map(|files: &OpenFiles| files.cwd.as_str());
+                let places = paths::places(job, cwd, !has_curves(job.id));
+                searches.extend(places.into_iter().map(|place| (job, place)));
+            }
+            if let Output::Terminal(terminal) = &findings.output
+                && self.read_panes
+                && findings.candidates.is_empty()
+                && let Some(pane) = Pane::on_terminal(machine, terminal).await?
+            {
+                let reason = "its tmux pane, read as best effort".into();
+                let path = pane.log_path(job.id.pid);
+                findings.add(Found { path, reason, strength: Strength::Named, size: None });
+            }
+        }
+        if searches.is_empty() {
+            return Ok(());
+        }
+        let listings: Vec<Listing> = searches.iter().map(|(_, place)| place.listing.clone()).collect();
+        for ((job, place), files) in searches.iter().zip(machine.list(&listings).await?) {
+            if let Some(findings) = self.findings.get_mut(&job.id) {
+                place.add_files(findings, job, files);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Logs that a job does not hold open: found from its command line and working directory.
+
+use super::{Findings, Found, Strength};
+use crate::{
+    machine::{FileInfo, Listing, file_name},
+    process::JobTree,
+    tail::is_rotation,
+};
+
+/// Names that a log, and little else, has.
+const LOG_NAMES: [&str; 9] = [
+    "*.log", "*.out", "*.jsonl", "*log*.txt", "*log*.json", "*log*.csv", "metrics.*sv",
+    "results.*sv", "progress.*sv",
+];
+/// Endings that make a file a log if a job holds it open, or names it.
+const LOG_ENDINGS: [&str; 8] = [".log", ".out", ".err", ".txt", ".jsonl", ".ndjson", ".csv", ".tsv"];
+const DIRECTORY_FLAGS: &str = "o out outdir output outputdir outputpath workdir logdir loggingdir \
+    savedir rundir expdir modeldir defaultrootdir resultsdir";
+/// Three directories down, as in `outputs/DATE/TIME/train.log`.
+const GUESS_DEPTH: usize = 4;
+const MAX_NAMED_PLACES: usize = 8;
+
+/// Somewhere to look, and what a file there would mean.
+pub(super) struct Place {
+    pub listing: Listing,
+    reason: String,
+    /// Whether a file here can belong to any job, so that only a single one is believed.
+    shared: bool,
+}
+
+/// Where to look. The working directory is walked only if `guess`.
+pub(super) fn places(job: &JobTree, cwd: Option<&str>, guess: bool) -> Vec<Place> {
+    let log_names = || LOG_NAMES.map(String::from).into();
+    let mut places = Vec::new();
+    for (flag, value) in options(job.command.arguments()) {
+        let root = match cwd {
+            _ if value.starts_with('/') => value.to_owned(),
+            Some(cwd) if !value.is_empty() => format!("{cwd}/{value}"),
+            _ => continue,
+        };
+        let name = flag.rsplit('.').next().unwrap_or(flag).replace(['-', '_'], "").to_lowercase();
+        let (listing, reason) = if is_log_like(value) || ["log", "logfile", "logpath"].contains(&&*name) {
+            (Listing { root, depth: 0, names: Vec::new() }, "named on its command line".into())
+        } else if DIRECTORY_FLAGS.split(' ').any(|known| known == name) {
+            (Listing { root, depth: 3, names: log_names() }, format!("under its {flag}"))
+        } else {
+            continue;
+        };
+        places.push(Place { listing, reason, shared: false });
+    }
+    places.truncate(MAX_NAMED_PLACES);
+
+    if let Some(cwd) = cwd.filter(|cwd| guess && may_guess(job, cwd)) {
+        let root = format!("{cwd}/wandb/latest-run/files/output.log");
+        let listing = Listing { root, depth: 0, names: Vec::new() };
+        places.push(Place { listing, reason: "wandb's copy of its output".into(), shared: true });
+        let listing = Listing { root: cwd.into(), depth: GUESS_DEPTH, names: log_names() };
+        let reason = "a recent log under its working directory".into();
+        places.push(Place { listing, reason, shared: true });
+    }
+    places
+}
+
+impl Place {
+    /// Only what the job's account has written since the job started can be its log.
+    pub fn add_files(&self, findings: &mut Findings, job: &JobTree, mut files: Vec<FileInfo>) {
+        let Some(start) = job.start_time else { return };
+        let is_walk = self.listing.depth > 0;
+        files.retain(|file| {
+            let is_recent = file.stamp.modified >= start as i64;
+            file.uid == job.uid && is_recent && !(is_walk && file.relative.contains("wandb/"))
+        });
+        let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
+        files.retain(|file| !paths.iter().any(|log| is_rotation(log, &file.path)));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        for file in files {
+            let strength = match (self.shared, is_walk) {
+                (false, _) => Strength::Named,
+                (true, false) => Strength::Guessed,
+                (true, true) => Strength::Nearby,
+            };
+            let (reason, size) = (self.reason.clone(), Some(file.stamp.size));
+            findings.add(Found { path: file.path, reason, strength, size });
+        }
+    }
+}
+
+pub(super) fn is_log_like(path: &str) -> bool {
+    let name = file_name(path).to_lowercase();
+    let is_wandb_internal = path.contains("/wandb/") && name != "output.log";
+    let named_log = name.contains("log") && (name.ends_with(".json") || !name.contains('.'));
+    let ends_as_log = LOG_ENDINGS.iter().any(|ending| name.ends_with(ending));
+    (ends_as_log || (named_log && path.starts_with('/') && !name.ends_with("logs"))) && !is_wandb_internal
+}
+
+/// An editor's language server should not adopt whatever log is written near it.
+fn may_guess(job: &JobTree, cwd: &str) -> bool {
+    let entry = job.command.entry();
+    let runs_local_script = entry.ends_with(".py") && (!entry.starts_with('/') || entry.starts_with(cwd));
+    cwd != "/" && (!job.gpus.is_empty() || job.command.looks_like_training() || runs_local_script)
+}
+
+/// Each value on a command line, with the flag or key that it belongs to.
+fn options(arguments: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    let previous = std::iter::once("").chain(arguments.iter().map(String::as_str));
+    previous.zip(arguments).filter_map(|(previous, argument)| match argument.split_once('=') {
+        Some(pair) if !pair.0.contains('/') => Some(pair),
+        _ if argument.starts_with('-') => None,
+        _ if previous.starts_with('-') && !previous.contains('=') => Some((previous, argument)),
+        _ => Some(("", argument)),
+    })
+}

@@ -1,0 +1,174 @@
+//! What the logic needs from a host. The agent answers with system calls, and the
+//! recipes with a shell; there every call is a round trip, so each takes a batch.
+
+use std::time::Duration;
+
+use crate::{ingest::Clock, process::ProcStat};
+
+/// A host, as one account sees it. What has vanished or is hidden is left out of an answer.
+#[expect(async_fn_in_trait, reason = "callers are generic, so they see whether a future is Send")]
+pub trait Machine {
+    /// Contact with the host is lost.
+    type Error;
+
+    async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, Self::Error>;
+
+    async fn identities(&mut self, pids: &[u32]) -> Result<Vec<Identity>, Self::Error>;
+
+    async fn open_files(&mut self, pids: &[u32]) -> Result<Vec<OpenFiles>, Self::Error>;
+
+    /// The regular files that each listing finds, in the listings' order.
+    async fn list(&mut self, listings: &[Listing]) -> Result<Vec<Vec<FileInfo>>, Self::Error>;
+
+    /// One answer for each read, in order.
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Self::Error>;
+
+    /// A quick command's stdout; `None` if it fails or takes more than a few seconds.
+    async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, Self::Error>;
+}
+
+/// What stays the same for as long as a host is connected.
+#[derive(Clone, Debug, Default)]
+pub struct Login {
+    pub uid: u32,
+    pub home: String,
+    pub boot_id: String,
+}
+
+/// The time, by both of its meanings.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// Since any fixed moment. It never jumps.
+    pub steady: Duration,
+    /// The host's own clock, which its files and logs are stamped by.
+    pub clock: Clock,
+}
+
+/// Whose a process is, and what it runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub pid: u32,
+    pub uid: u32,
+    pub argv: Vec<String>,
+}
+
+impl Identity {
+    /// How much of a command line is read.
+    pub const MAX_CMDLINE_BYTES: usize = 32 << 10;
+
+    /// From the `Uid:` line of `/proc/PID/status`, and `/proc/PID/cmdline`.
+    pub fn parse(pid: u32, status: &str, cmdline: &[u8]) -> Option<Self> {
+        let uids = status.lines().find_map(|line| line.strip_prefix("Uid:"))?;
+        let cmdline = String::from_utf8_lossy(cmdline);
+        let argv = cmdline.trim_end_matches('\0').split('\0').map(Into::into).collect();
+        Some(Self { pid, uid: uids.split_whitespace().next()?.parse().ok()?, argv })
+    }
+}
+
+/// A process's working directory, its descriptors 0 to 2, and the regular files that it is writing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenFiles {
+    pub pid: u32,
+    pub cwd: String,
+    /// Each descriptor with its link in `/proc/PID/fd`, such as `/a/b.log` or `pipe:[7]`.
+    pub links: Vec<(u32, String)>,
+}
+
+impl OpenFiles {
+    /// How many links are reported.
+    pub const MAX_LINKS: usize = 48;
+
+    pub fn link(&self, descriptor: u32) -> Option<&str> {
+        self.links.iter().find(|(fd, _)| *fd == descriptor).map(|(_, link)| link.as_str())
+    }
+}
+
+/// A search for files, as `find ROOT -maxdepth DEPTH` makes it, once symbolic
+/// links in `root` are resolved.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    pub root: String,
+    pub depth: usize,
+    /// Globs for the file's name, of which one must match. Empty takes every file.
+    pub names: Vec<String>,
+}
+
+impl Listing {
+    /// How many files are reported.
+    pub const MAX_FILES: usize = 1000;
+    /// Directories below the root that are never entered. Nor are hidden ones.
+    pub const SKIPPED: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileInfo {
+    pub path: String,
+    /// Its path below the listing's root; empty for the root itself.
+    pub relative: String,
+    pub stamp: Stamp,
+    pub uid: u32,
+}
+
+/// Changes when a file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub inode: u64,
+    pub size: u64,
+    /// Whole seconds since 1970.
+    pub modified: i64,
+}
+
+/// Asks for part of a file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Read {
+    pub path: String,
+    /// Once open, the file must be a regular one and, if this is set, this account's.
+    pub owner: Option<u32>,
+    pub offset: u64,
+    pub limit: usize,
+    /// Read nothing if the file still has this stamp.
+    pub unless: Option<Stamp>,
+    /// The file that has been read so far. A machine that still holds it open
+    /// answers from it while it has more, whatever `path` now names.
+    pub following: Option<Following>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Following {
+    pub inode: u64,
+    /// How far it has been read.
+    pub position: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Unchanged,
+    Bytes { stamp: Stamp, bytes: Vec<u8> },
+    Refused(Refusal),
+}
+
+/// Why a file was not read.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it does not exist")]
+    Missing,
+    #[error("this account may not read it")]
+    Denied,
+    #[error("it is not a regular file")]
+    NotRegular,
+    #[error("the job's account does not own it")]
+    WrongOwner,
+    /// Perhaps only this time.
+    #[error("reading it failed: {0}")]
+    Failed(String),
+}
+
+/// The last part of a path.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The directory that an absolute path is in.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map(|(parent, _)| parent).filter(|it| !it.is_empty()).unwrap_or("/")
+}

@@ -1,0 +1,98 @@
+//! What a command line says about a process.
+
+use crate::{machine::file_name, redact};
+
+const INTERPRETERS: [&str; 5] = ["python", "pypy", "ipython", "julia", "Rscript"];
+/// Programs and modules that start the ranks of one job.
+const LAUNCHERS: &str = "accelerate colossalai composer deepspeed deepspeed.launcher.launch fabric \
+    horovodrun mpiexec mpiexec.hydra mpirun orterun paddle.distributed.launch prterun srun \
+    torch.distributed.launch torch.distributed.run torchrun";
+const TRAINING_WORDS: [&str; 6] = ["train", "finetun", "fine_tun", "fine-tun", "distill", "sft"];
+const TRAINING_FLAGS: [&str; 5] = ["--lr", "--learning", "--epochs", "--max_steps", "--max-steps"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Command {
+    argv: Vec<String>,
+    masked: String,
+}
+
+impl Command {
+    pub fn new(argv: Vec<String>) -> Self {
+        Self { masked: redact::command_line(&argv), argv }
+    }
+
+    /// The whole line, with secrets masked.
+    pub fn masked(&self) -> &str {
+        &self.masked
+    }
+
+    pub(crate) fn arguments(&self) -> &[String] {
+        self.argv.get(1..).unwrap_or_default()
+    }
+
+    pub(crate) fn program(&self) -> &str {
+        self.argv.first().map_or("", |path| file_name(path))
+    }
+
+    /// The script or module that an interpreter runs, else the program itself.
+    pub(crate) fn entry(&self) -> &str {
+        if !self.is_interpreter() {
+            return self.program();
+        }
+        let mut arguments = self.arguments().iter();
+        while let Some(argument) = arguments.next() {
+            match argument.as_str() {
+                "-c" => return "-c",
+                "-W" | "-X" => drop(arguments.next()),
+                option if option.starts_with('-') => {}
+                entry => return entry,
+            }
+        }
+        self.program()
+    }
+
+    /// Whether it could be training without a GPU. A Jupyter server is not; its kernels may be.
+    pub(crate) fn may_train(&self) -> bool {
+        let entry = file_name(self.entry());
+        (self.is_interpreter() && !entry.starts_with("jupyter")) || self.is_launcher()
+    }
+
+    pub(crate) fn looks_like_training(&self) -> bool {
+        let entry = file_name(self.entry()).to_lowercase();
+        let is_training_flag = |argument: &String| TRAINING_FLAGS.iter().any(|it| argument.starts_with(it));
+        (self.is_launcher() && self.is_interpreter())
+            || TRAINING_WORDS.iter().any(|word| entry.contains(word))
+            || self.arguments().iter().any(is_training_flag)
+    }
+
+    pub(crate) fn is_launcher(&self) -> bool {
+        let entry = file_name(self.entry());
+        LAUNCHERS.split(' ').any(|launcher| launcher == entry)
+    }
+
+    /// Whether this is a rank or helper that `parent` made: by fork, by
+    /// `multiprocessing`, or by running its own script again.
+    pub(crate) fn is_worker_of(&self, parent: &Self) -> bool {
+        if !parent.is_interpreter() {
+            return false;
+        }
+        let is_helper = |argument: &String| {
+            ["from multiprocessing", "joblib.externals.loky", "compile_worker"]
+                .iter()
+                .any(|sign| argument.contains(sign))
+        };
+        self.argv == parent.argv
+            || self.arguments().iter().any(is_helper)
+            || (self.entry().ends_with(".py") && file_name(self.entry()) == file_name(parent.entry()))
+    }
+
+    /// Python holds back stdout that is not a terminal, unless it is told not to.
+    pub(crate) fn may_buffer(&self) -> bool {
+        let mut options = self.arguments().iter().take_while(|it| it.starts_with('-'));
+        self.program().starts_with("python") && !options.any(|option| option == "-u")
+    }
+
+    fn is_interpreter(&self) -> bool {
+        INTERPRETERS.iter().any(|name| self.program().starts_with(name))
+    }
+}

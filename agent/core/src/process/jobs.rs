@@ -1,0 +1,144 @@
+//! Groups processes into jobs: a launcher, its ranks and their helpers.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use gpuwatch_proto::ProcessId;
+
+use super::{Command, ProcStat};
+use crate::host::Boot;
+
+/// How far above a rank its launcher can be.
+pub(super) const MAX_ANCESTORS: usize = 5;
+const MAX_JOBS: usize = 256;
+const MAX_MEMBERS: usize = 24;
+const MAX_NEIGHBOURS: usize = 16;
+
+/// One job's processes.
+#[derive(Clone, Debug, Default)]
+pub struct JobTree {
+    /// The launcher, or the job's only process.
+    pub id: ProcessId,
+    pub uid: u32,
+    pub user: String,
+    pub command: Arc<Command>,
+    pub start_time: Option<f64>,
+    /// Indexes of the GPUs that it holds, or last held.
+    pub gpus: Vec<u32>,
+    /// The launcher first, then the ranks, then their children.
+    pub members: Vec<u32>,
+    /// Other processes of its process group. The rest of a pipeline is among them.
+    pub neighbours: Vec<u32>,
+    /// The job that started this one, if it started no other.
+    pub wrapper: Option<u32>,
+    /// Processor time that its members have used.
+    pub cpu_ticks: u64,
+}
+
+pub(super) struct Process {
+    pub stat: ProcStat,
+    /// Its account and command line, if they were asked for and can be read.
+    pub identity: Option<(u32, Arc<Command>)>,
+}
+
+/// Processes by pid.
+#[derive(Default)]
+pub(super) struct Table(pub BTreeMap<u32, Process>);
+
+impl Table {
+    /// The account's own processes that could be training without a GPU.
+    pub fn cpu_candidates(&self, own_uid: u32) -> impl Iterator<Item = u32> {
+        self.0.iter().filter_map(move |(pid, process)| {
+            let (uid, command) = process.identity.as_ref()?;
+            (*uid == own_uid && command.may_train()).then_some(*pid)
+        })
+    }
+
+    /// The jobs, oldest first. `holders` pairs a pid with a GPU that it holds.
+    pub fn jobs(
+        &self,
+        own_uid: u32,
+        holders: &[(u32, Option<u32>)],
+        earlier_gpus: &BTreeMap<ProcessId, Vec<u32>>,
+        boot: Boot,
+    ) -> Vec<JobTree> {
+        let still_alive = |id: &&ProcessId| self.0.get(&id.pid).is_some_and(|it| it.stat.id == **id);
+        let idle_holders = earlier_gpus.keys().filter(still_alive).map(|id| id.pid);
+        let others = idle_holders.chain(self.cpu_candidates(own_uid)).map(|pid| (pid, None));
+
+        let mut jobs = BTreeMap::new();
+        let mut leaders = BTreeMap::new();
+        for (pid, gpu) in holders.iter().copied().chain(others) {
+            let Some(leader) = self.leader(pid) else { continue };
+            let (id, Some((uid, command))) = (leader.stat.id, &leader.identity) else { continue };
+            if jobs.len() == MAX_JOBS && !jobs.contains_key(&id.pid) {
+                continue;
+            }
+            let job = jobs.entry(id.pid).or_insert_with(|| JobTree {
+                id,
+                uid: *uid,
+                command: command.clone(),
+                start_time: boot.start_time(id.start_ticks),
+                members: vec![id.pid],
+                ..JobTree::default()
+            });
+            job.gpus.extend(gpu);
+            leaders.insert(id.pid, id.pid);
+            if leaders.insert(pid, id.pid).is_none() {
+                job.members.push(pid);
+            }
+        }
+
+        let mut jobs: Vec<JobTree> = jobs.into_values().collect();
+        for job in &mut jobs {
+            job.gpus.sort_unstable();
+            job.gpus.dedup();
+            if job.gpus.is_empty() {
+                job.gpus = earlier_gpus.get(&job.id).cloned().unwrap_or_default();
+            }
+            self.add_relatives(job, &leaders);
+        }
+        jobs.sort_by_key(|job| (job.id.start_ticks, job.id.pid));
+        jobs
+    }
+
+    /// The topmost process of the job that `pid` is in.
+    fn leader(&self, pid: u32) -> Option<&Process> {
+        let mut leader = self.0.get(&pid)?;
+        let mut child = leader;
+        for _ in 0..MAX_ANCESTORS {
+            let (uid, command) = child.identity.as_ref()?;
+            let Some(parent) = self.0.get(&child.stat.parent) else { break };
+            let same_account = parent.identity.as_ref().filter(|(parent_uid, _)| parent_uid == uid);
+            let Some((_, parent_command)) = same_account else { break };
+            let is_worker = child.stat.id == leader.stat.id && command.is_worker_of(parent_command);
+            if is_worker || parent_command.is_launcher() {
+                leader = parent;
+            }
+            child = parent;
+        }
+        Some(leader)
+    }
+
+    /// `leaders` gives the job of each process that is in one.
+    fn add_relatives(&self, job: &mut JobTree, leaders: &BTreeMap<u32, u32>) {
+        let Some(leader) = self.0.get(&job.id.pid).map(|process| &process.stat) else { return };
+        let stats = || self.0.values().map(|process| &process.stat);
+        let jobless = || stats().filter(|stat| !leaders.contains_key(&stat.id.pid));
+
+        let children = jobless().filter(|stat| leaders.get(&stat.parent) == Some(&job.id.pid));
+        job.members.extend(children.map(|stat| stat.id.pid));
+        job.members.truncate(MAX_MEMBERS);
+        let members = job.members.iter().filter_map(|pid| self.0.get(pid));
+        job.cpu_ticks = members.fold(0, |sum, process| sum.wrapping_add(process.stat.cpu_ticks));
+
+        // `> >(tee log)` in a script starts its reader before the job, in the same group.
+        let mut group: Vec<&ProcStat> = jobless().filter(|stat| stat.group == leader.group).collect();
+        group.sort_by_key(|stat| stat.id.start_ticks.abs_diff(leader.id.start_ticks));
+        job.neighbours = group.iter().take(MAX_NEIGHBOURS).map(|stat| stat.id.pid).collect();
+
+        let leads_a_job = |stat: &&ProcStat| leaders.get(&stat.id.pid) == Some(&stat.id.pid);
+        let siblings = stats().filter(|stat| stat.parent == leader.parent).filter(leads_a_job);
+        let is_wrapped = leaders.contains_key(&leader.parent) && siblings.count() == 1;
+        job.wrapper = is_wrapped.then_some(leader.parent);
+    }
+}

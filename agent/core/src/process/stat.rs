@@ -1,0 +1,31 @@
+//! `/proc/PID/stat`.
+
+use gpuwatch_proto::ProcessId;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProcStat {
+    pub id: ProcessId,
+    /// The kernel's short name for it. It changes at an `exec`.
+    pub comm: String,
+    pub parent: u32,
+    pub group: u32,
+    /// Processor time used so far.
+    pub cpu_ticks: u64,
+}
+
+impl ProcStat {
+    /// `None` for a process that has ended and not yet been waited for.
+    pub fn parse(text: &str) -> Option<Self> {
+        // The name may hold spaces and parentheses.
+        let (pid, rest) = text.split_once(" (")?;
+        let (comm, rest) = rest.rsplit_once(") ")?;
+        let mut fields = rest.split(' ');
+        fields.next().filter(|state| !["Z", "X"].contains(state))?;
+        let parent = fields.next()?.parse().ok()?;
+        let group = fields.next()?.parse().ok()?;
+        let user_ticks: u64 = fields.nth(8)?.parse().ok()?;
+        let cpu_ticks = user_ticks.checked_add(fields.next()?.parse().ok()?)?;
+        let id = ProcessId { pid: pid.parse().ok()?, start_ticks: fields.nth(6)?.parse().ok()? };
+        Some(Self { id, comm: comm.into(), parent, group, cpu_ticks })
+    }
+}

@@ -1,0 +1,162 @@
+//! Remembers the processes that matter, so that each is asked about only once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use gpuwatch_proto::{GpuReading, ProcessId};
+
+use super::{
+    Command, JobTree, ProcStat,
+    jobs::{MAX_ANCESTORS, Process, Table},
+    users::Users,
+};
+use crate::{host::Boot, machine::Machine};
+
+/// Programs that come and go all the time and are never a job.
+const PLUMBING: &str = "awk bash cat dash fish grep head sed sh sleep sort sshd tail tee timeout zsh";
+/// Until it is this many seconds old, a process may still be about to `exec`.
+const SETTLING_SECONDS: f64 = 2.0;
+
+/// Names the GPUs' processes, and groups them and the account's CPU training into jobs.
+pub struct Tracker {
+    own_uid: u32,
+    table: Table,
+    /// The processes whose command line will not be read again.
+    settled: BTreeSet<ProcessId>,
+    watched: BTreeSet<u32>,
+    /// A job that has held a GPU stays a job for as long as it lives.
+    gpu_jobs: BTreeMap<ProcessId, Vec<u32>>,
+    users: Users,
+}
+
+impl Tracker {
+    pub fn new(own_uid: u32) -> Self {
+        Self {
+            own_uid,
+            table: Table::default(),
+            settled: BTreeSet::new(),
+            watched: BTreeSet::new(),
+            gpu_jobs: BTreeMap::new(),
+            users: Users::default(),
+        }
+    }
+
+    /// The processes, of any account, that the next update needs fresh stats of.
+    pub fn watched(&self) -> &BTreeSet<u32> {
+        &self.watched
+    }
+
+    /// `stats` holds the account's own processes and the watched ones. Fills in each
+    /// GPU process's user, command and start, and returns the jobs, oldest first.
+    pub async fn update<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        stats: Vec<ProcStat>,
+        gpus: &mut [GpuReading],
+        (boot, now): (Boot, Duration),
+    ) -> Result<Vec<JobTree>, M::Error> {
+        self.replace_table(stats);
+        let holders: Vec<(u32, Option<u32>)> = gpus
+            .iter()
+            .flat_map(|gpu| gpu.processes.iter().map(|process| (process.pid, gpu.index)))
+            .collect();
+        self.learn_about(machine, &holders, boot).await?;
+
+        let mut jobs = self.table.jobs(self.own_uid, &holders, &self.gpu_jobs, boot);
+        let gpu_jobs = jobs.iter().filter(|job| !job.gpus.is_empty());
+        self.gpu_jobs = gpu_jobs.map(|job| (job.id, job.gpus.clone())).collect();
+
+        for job in &mut jobs {
+            self.users.learn(machine, job.uid, now).await?;
+            job.user = self.users.name(job.uid);
+        }
+        for holder in gpus.iter_mut().flat_map(|gpu| &mut gpu.processes) {
+            let Some(process) = self.table.0.get(&holder.pid) else { continue };
+            holder.start_time = boot.start_time(process.stat.id.start_ticks);
+            if let Some((uid, command)) = &process.identity {
+                holder.user = Some(self.users.name(*uid));
+                holder.command = Some(command.masked().into());
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn replace_table(&mut self, stats: Vec<ProcStat>) {
+        let mut before = std::mem::take(&mut self.table.0);
+        for stat in stats {
+            let known = before.remove(&stat.id.pid).filter(|known| known.stat.id == stat.id);
+            if known.as_ref().is_some_and(|known| known.stat.comm != stat.comm) {
+                self.settled.remove(&stat.id);
+            }
+            let identity = known.and_then(|known| known.identity);
+            self.table.0.entry(stat.id.pid).or_insert(Process { stat, identity });
+        }
+        self.settled.retain(|id| self.table.0.get(&id.pid).is_some_and(|it| it.stat.id == *id));
+    }
+
+    /// Completes the table for whatever could be part of a job, and for its ancestors.
+    async fn learn_about<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        holders: &[(u32, Option<u32>)],
+        boot: Boot,
+    ) -> Result<(), M::Error> {
+        let is_plumbing = |process: &Process| PLUMBING.split(' ').any(|it| it == process.stat.comm);
+        let others = self.table.0.iter().filter(|(_, process)| !is_plumbing(process));
+        let others: Vec<u32> = others.map(|(pid, _)| *pid).collect();
+        self.identify(machine, &others, boot).await?;
+
+        let mut level: BTreeSet<u32> = holders.iter().map(|(pid, _)| *pid).collect();
+        level.extend(self.gpu_jobs.keys().map(|id| id.pid));
+        level.extend(self.table.cpu_candidates(self.own_uid));
+        // Those that were watched and are not in the table are gone or hidden.
+        let asked = std::mem::take(&mut self.watched);
+        for _ in 0..=MAX_ANCESTORS {
+            let pids: Vec<u32> = level.difference(&self.watched).copied().collect();
+            let is_new = |pid: &u32| !self.table.0.contains_key(pid) && !asked.contains(pid);
+            let new: Vec<u32> = pids.iter().copied().filter(is_new).collect();
+            if !new.is_empty() {
+                for stat in machine.stats(&new).await? {
+                    self.table.0.insert(stat.id.pid, Process { stat, identity: None });
+                }
+            }
+            let nameless = |pid: &u32| self.table.0.get(pid).is_some_and(|it| it.identity.is_none());
+            let nameless: Vec<u32> = pids.iter().copied().filter(nameless).collect();
+            self.identify(machine, &nameless, boot).await?;
+            let parents = pids.iter().filter_map(|pid| self.table.0.get(pid));
+            level = parents.map(|process| process.stat.parent).filter(|pid| *pid > 0).collect();
+            self.watched.extend(pids);
+        }
+        Ok(())
+    }
+
+    async fn identify<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        pids: &[u32],
+        boot: Boot,
+    ) -> Result<(), M::Error> {
+        let ids = pids.iter().filter_map(|pid| self.table.0.get(pid)).map(|it| it.stat.id);
+        let ids: Vec<ProcessId> = ids.filter(|id| !self.settled.contains(id)).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let pids: Vec<u32> = ids.iter().map(|id| id.pid).collect();
+        for identity in machine.identities(&pids).await? {
+            let Some(process) = self.table.0.get_mut(&identity.pid) else { continue };
+            // The command line of a process that is exiting reads as empty.
+            let argv = match (identity.argv.concat().is_empty(), &process.identity) {
+                (false, _) => identity.argv,
+                (true, None) => vec![format!("[{}]", process.stat.comm)],
+                (true, Some(_)) => continue,
+            };
+            process.identity = Some((identity.uid, Arc::new(Command::new(argv))));
+        }
+        let is_settled = |id: &ProcessId| boot.age(id.start_ticks).is_none_or(|age| age > SETTLING_SECONDS);
+        self.settled.extend(ids.into_iter().filter(is_settled));
+        Ok(())
+    }
+}

@@ -1,0 +1,345 @@
+//! Follows one log through growth, rotation and restarts, with no point lost or repeated.
+//!
+//! A file is still the same file if it has the same bytes just before the
+//! position that it was read to. Inodes only help to find one that has moved.
+
+mod batch;
+mod pane;
+mod rotation;
+
+use std::{hash::Hasher, sync::Arc};
+
+use fnv::FnvHasher;
+use gpuwatch_proto::{Cursor, LogBatch, ProcessId};
+
+pub use self::{
+    batch::summarize,
+    pane::{PANE_PREFIX, Pane},
+};
+use self::batch::Pending;
+pub(crate) use self::rotation::is_rotation;
+use crate::{
+    ingest::{Checkpoint, Clock, Ingest, Rules},
+    machine::{Answer, FileInfo, Following, Machine, Read, Refusal, Stamp},
+};
+
+/// Of a larger log, only this much of the end is read.
+pub const MAX_BACKFILL_BYTES: u64 = 64 << 20;
+const ANCHOR_BYTES: u64 = 256;
+/// A batch can end after any slice. Small slices keep it under its limit.
+const SLICE_BYTES: usize = 2048;
+/// Enough of a file's start to show its encoding.
+const BOM_BYTES: usize = 4;
+/// How many failed reads in a row count as the end of a log.
+const MAX_FAILURES: u32 = 10;
+
+pub struct Tail {
+    cursor: Cursor,
+    rules: Arc<Rules>,
+    ingest: Ingest,
+    /// The next byte to feed.
+    position: u64,
+    /// The file as it was when last read to its end.
+    seen: Option<Stamp>,
+    /// The live job that writes the log.
+    job: Option<ProcessId>,
+    /// A job that was found dead here, though lists made earlier still hold it.
+    dead_job: Option<ProcessId>,
+    refusal: Option<Refusal>,
+    failures: u32,
+    behind: bool,
+    pending: Pending,
+}
+
+impl Tail {
+    pub fn new(path: &str, rules: Arc<Rules>) -> Self {
+        Self::resume(Cursor { path: path.into(), ..Cursor::default() }, rules)
+    }
+
+    pub fn resume(mut cursor: Cursor, rules: Arc<Rules>) -> Self {
+        let mut position = cursor.offset;
+        let checkpoint = Checkpoint { offset: position, state: std::mem::take(&mut cursor.parser) };
+        let ingest = Ingest::resume(rules.clone(), &checkpoint).unwrap_or_else(|_| {
+            // With no state, or another version's, go on from the end of the last whole line.
+            let mut ingest = Ingest::new(rules.clone());
+            if position > 0 {
+                position -= 1;
+                ingest.skip_to(position);
+            }
+            ingest
+        });
+        Self {
+            cursor,
+            rules,
+            ingest,
+            position,
+            seen: None,
+            job: None,
+            dead_job: None,
+            refusal: None,
+            failures: 0,
+            behind: true,
+            pending: Pending::default(),
+        }
+    }
+
+    /// Where to resume from.
+    pub fn cursor(&self) -> Cursor {
+        let Checkpoint { offset, state } = self.ingest.checkpoint();
+        Cursor { offset, parser: state, ..self.cursor.clone() }
+    }
+
+    /// The file that is being read: the log's path, or where rotation has moved it.
+    pub fn file(&self) -> &str {
+        self.cursor.rotated_path.as_ref().unwrap_or(&self.cursor.path)
+    }
+
+    /// Whether to read again at once.
+    pub fn is_behind(&self) -> bool {
+        self.behind
+    }
+
+    pub fn has_points(&self) -> bool {
+        self.cursor.has_points
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.ingest.summary().binary
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.position
+    }
+
+    /// The job that last wrote the log, and the size that it was read to.
+    pub fn last_writer(&self) -> Option<(ProcessId, u64)> {
+        self.cursor.writer.map(|writer| (writer, self.cursor.anchor_end))
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref()
+    }
+
+    /// Says which live job writes the log now, if any.
+    pub fn set_job(&mut self, job: Option<ProcessId>) {
+        let job = job.filter(|job| Some(*job) != self.dead_job);
+        if std::mem::replace(&mut self.job, job) != job {
+            self.seen = None;
+            self.behind = true;
+        }
+    }
+
+    /// Says which account must own the file.
+    pub fn set_owner(&mut self, owner: Option<u32>) {
+        self.cursor.owner = owner;
+    }
+
+    /// Whether it has no job, and has been read to its end.
+    pub fn is_done(&self) -> bool {
+        self.job.is_none() && !self.cursor.open && !self.behind
+    }
+
+    /// Asks for up to `limit` new bytes, and for those before them that identify the file.
+    pub fn request(&self, limit: usize) -> Read {
+        let anchor_end = self.cursor.anchor_end;
+        let offset = anchor_end.saturating_sub(ANCHOR_BYTES).min(self.position.saturating_sub(ANCHOR_BYTES));
+        Read {
+            path: self.file().into(),
+            owner: self.cursor.owner,
+            offset,
+            limit: limit.saturating_add((anchor_end.max(self.position) - offset) as usize),
+            unless: self.seen,
+            following: self.cursor.inode.map(|inode| Following { inode, position: self.position }),
+        }
+    }
+
+    /// Takes the answer to `read`, which [`Self::request`] made.
+    pub async fn absorb<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        (read, answer): (&Read, Answer),
+        clock: Clock,
+    ) -> Result<Vec<LogBatch>, M::Error> {
+        self.behind = false;
+        let refusal = match answer {
+            Answer::Unchanged => None,
+            Answer::Bytes { stamp, bytes } => {
+                self.take_bytes(machine, (read.offset, &bytes), stamp, clock).await?;
+                None
+            }
+            Answer::Refused(refusal) => self.take_refusal(machine, refusal, clock).await?,
+        };
+        self.failures = if matches!(refusal, Some(Refusal::Failed(_))) { self.failures + 1 } else { 0 };
+        self.pending.changed |= refusal != self.refusal;
+        self.refusal = refusal;
+
+        if !self.behind && self.cursor.rotated_path.is_some() && self.refusal.is_none() {
+            let next = rotation::successor(machine, &self.cursor, self.has_new_writer()).await?;
+            if next.is_some() {
+                self.next_generation(machine, next, clock).await?;
+            }
+        }
+        if !self.behind && !(1..MAX_FAILURES).contains(&self.failures) {
+            self.close_if_orphaned(clock);
+        }
+        Ok(self.take_batches(clock))
+    }
+
+    async fn take_bytes<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        (offset, bytes): (u64, &[u8]),
+        stamp: Stamp,
+        clock: Clock,
+    ) -> Result<(), M::Error> {
+        let same_inode = self.cursor.inode.is_none_or(|inode| inode == stamp.inode);
+        let same_bytes = has_anchor(&self.cursor, offset, bytes);
+        if !(same_inode && same_bytes) && self.follow_move(machine).await? {
+            return Ok(());
+        }
+        if same_bytes {
+            self.feed((offset, bytes), stamp, clock);
+        } else if same_inode || stamp.size > 0 || self.has_new_writer() {
+            self.next_generation(machine, None, clock).await?;
+        } else {
+            // An empty replacement: the job may well be writing to the old file still.
+            self.seen = Some(stamp);
+        }
+        Ok(())
+    }
+
+    /// Returns the refusal if it stands.
+    async fn take_refusal<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        refusal: Refusal,
+        clock: Clock,
+    ) -> Result<Option<Refusal>, M::Error> {
+        self.seen = None;
+        let just_vanished = refusal == Refusal::Missing && self.refusal != Some(Refusal::Missing);
+        if just_vanished && self.follow_move(machine).await? {
+            return Ok(None);
+        }
+        if refusal == Refusal::Missing && self.cursor.rotated_path.is_some() {
+            self.next_generation(machine, None, clock).await?;
+            return Ok(None);
+        }
+        Ok(Some(refusal))
+    }
+
+    /// Goes on in the file's new place, if it was moved or copied within its directory.
+    async fn follow_move<M: Machine>(&mut self, machine: &mut M) -> Result<bool, M::Error> {
+        let Some(moved) = rotation::find_moved(machine, &self.cursor).await? else {
+            return Ok(false);
+        };
+        self.read_from(Some(moved));
+        Ok(true)
+    }
+
+    /// Starts on the file after this one: `next`, or whatever the log's path names.
+    async fn next_generation<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        next: Option<FileInfo>,
+        clock: Clock,
+    ) -> Result<(), M::Error> {
+        self.finish(clock);
+        self.end_batch(clock);
+        // The new file may be the work of a job that has replaced ours since the jobs were listed.
+        if let Some(job) = self.job.filter(|_| !self.has_new_writer())
+            && !machine.stats(&[job.pid]).await?.iter().any(|stat| stat.id == job)
+        {
+            self.dead_job = self.job.take();
+        }
+        let rotated = self.cursor.rotated_path.is_some();
+        let at_path = next.as_ref().is_none_or(|next| next.path == self.cursor.path);
+        if !(self.has_new_writer() && at_path) && (rotated || self.job.is_some()) {
+            self.ingest.next_file();
+        } else {
+            self.ingest = Ingest::new(self.rules.clone());
+            (self.cursor.has_points, self.cursor.skipped_bytes) = (false, 0);
+        }
+        self.position = 0;
+        self.cursor.generation = self.cursor.generation.wrapping_add(1);
+        self.cursor.follows_rotation = rotated;
+        (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);
+        self.read_from(next);
+        self.pending.changed = true;
+        Ok(())
+    }
+
+    fn read_from(&mut self, file: Option<FileInfo>) {
+        self.cursor.inode = file.as_ref().map(|file| file.stamp.inode);
+        self.cursor.rotated_path = file.map(|file| file.path).filter(|path| *path != self.cursor.path);
+        self.seen = None;
+        self.behind = true;
+    }
+
+    /// Feeds what is new in `bytes`, which start at `offset`.
+    fn feed(&mut self, (offset, bytes): (u64, &[u8]), stamp: Stamp, clock: Clock) {
+        self.pending.changed |= self.cursor.inode.replace(stamp.inode).is_none();
+        self.cursor.modified = stamp.modified;
+        if self.cursor.rotated_path.is_none() {
+            self.claim_for_job();
+        }
+        if self.position == 0 && stamp.size > MAX_BACKFILL_BYTES + BOM_BYTES as u64 {
+            self.parse(&bytes[..BOM_BYTES.min(bytes.len())], clock);
+            self.position = stamp.size - MAX_BACKFILL_BYTES;
+            self.cursor.skipped_bytes += self.position;
+            self.ingest.skip_to(self.position);
+            self.behind = true;
+            return;
+        }
+        let mut fed = ((self.position - offset) as usize).min(bytes.len());
+        let progressed = fed < bytes.len();
+        for slice in bytes[fed..].chunks(SLICE_BYTES) {
+            self.parse(slice, clock);
+            fed += slice.len();
+            if fed == bytes.len() || self.pending.is_full() {
+                self.cursor.anchor_end = self.position;
+                self.cursor.anchor_hash = hash(&bytes[fed.saturating_sub(ANCHOR_BYTES as usize)..fed]);
+            }
+            if self.pending.is_full() {
+                self.end_batch(clock);
+            }
+        }
+        // Files in /proc and the like claim a size that they do not have.
+        self.behind = progressed && self.position < stamp.size;
+        self.seen = (self.position >= stamp.size).then_some(stamp);
+    }
+
+    fn has_new_writer(&self) -> bool {
+        self.job.is_some() && self.job != self.cursor.writer
+    }
+
+    fn claim_for_job(&mut self) {
+        if self.has_new_writer() || (self.job.is_some() && !self.cursor.open) {
+            (self.cursor.writer, self.cursor.open) = (self.job, true);
+            self.pending.changed = true;
+        }
+    }
+
+    /// With its writer gone, a last line without a newline is as whole as it will be.
+    fn close_if_orphaned(&mut self, clock: Clock) {
+        if self.job.is_none() && self.cursor.open {
+            self.finish(clock);
+            self.cursor.open = false;
+        }
+    }
+}
+
+/// Whether `bytes`, which start at `offset`, hold the cursor's anchor where it belongs.
+fn has_anchor(cursor: &Cursor, offset: u64, bytes: &[u8]) -> bool {
+    let anchor = || {
+        let start = cursor.anchor_end.saturating_sub(ANCHOR_BYTES).checked_sub(offset)?;
+        bytes.get(usize::try_from(start).ok()?..usize::try_from(cursor.anchor_end - offset).ok()?)
+    };
+    cursor.anchor_end == 0 || anchor().is_some_and(|anchor| hash(anchor) == cursor.anchor_hash)
+}
+
+/// Stored in cursors, so it must never change.
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = FnvHasher::default();
+    hasher.write(bytes);
+    hasher.finish()
+}
