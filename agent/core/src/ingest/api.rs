@@ -1,0 +1,88 @@
+//! What goes into the ingest beside bytes, and what comes out of it.
+
+use serde::{Deserialize, Serialize};
+
+/// The time at which bytes are read. It completes timestamps that lack a zone, a year or a date.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Unix seconds.
+    pub now: f64,
+    /// The writer's time zone, in seconds east of UTC.
+    pub utc_offset: i32,
+}
+
+/// One value of one curve. It is final: nothing later replaces or withdraws it.
+#[derive(Clone, Copy, Debug)]
+pub struct Point<'a> {
+    pub name: &'a str,
+    pub value: f64,
+    pub step: Option<u64>,
+    pub epoch: Option<f64>,
+    /// The line's own time in Unix seconds, if it prints one.
+    pub time: Option<f64>,
+    /// Where the point's line starts in the file. A name occurs once at an offset.
+    pub offset: u64,
+}
+
+/// All that is needed to go on reading a log without losing or repeating a point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    /// The next byte to feed: the start of the unfinished line.
+    pub offset: u64,
+    pub state: Vec<u8>,
+}
+
+/// The state in a [`Checkpoint`] cannot be used.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StateError {
+    #[error("the saved parser state is from another version of gpuwatch")]
+    OtherVersion,
+    #[error("the saved parser state is damaged")]
+    Damaged,
+}
+
+/// How far the job's outermost loop has come.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub current: u64,
+    pub total: Option<u64>,
+    /// What is counted: "epoch", "step", …
+    pub unit: String,
+    /// Units a second, from the log's own bars or timestamps.
+    pub per_second: Option<f64>,
+    pub seconds_left: Option<f64>,
+}
+
+/// The root cause of a job's failure, as far as its log shows one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub enum Outcome {
+    #[default]
+    Ok,
+    /// The loss is not a finite number.
+    Nan,
+    Traceback,
+    /// Out of GPU or host memory.
+    Oom,
+    Nccl,
+    /// Stopped by the user or the scheduler.
+    Cancelled,
+}
+
+/// A line that shows the outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub offset: u64,
+    pub text: String,
+}
+
+/// What the log says so far, beside its points.
+#[derive(Clone, Debug, PartialEq, Default)]
+pub struct Summary {
+    pub progress: Option<Progress>,
+    pub outcome: Outcome,
+    pub evidence: Vec<Evidence>,
+    /// Lines that were too long or too deeply nested to read.
+    pub skipped_lines: u64,
+    /// The bytes are not text.
+    pub binary: bool,
+}

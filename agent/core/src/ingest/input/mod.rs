@@ -1,0 +1,8 @@
+//! From bytes in any chunks and encoding to lines of plain text.
+
+mod clean;
+mod encoding;
+mod lines;
+
+pub(super) use clean::{BinaryGauge, clean};
+pub(super) use lines::{Framing, Lines};
