@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use gpuwatch_proto::{Candidate, Cursor, Job, Jobs, LogBatch, ProcessId, Search, Start};
+use gpuwatch_proto::{Candidate, Cursor, Job, Jobs, LogBatch, Search, Start};
 
 use crate::{
     discover::{Claims, Discovery, Found, LogPattern, no_curve_reason},
@@ -136,10 +136,10 @@ impl Logs {
     }
 
     fn assign(&mut self) {
-        let mut wanted: BTreeMap<String, (Option<ProcessId>, Option<u32>)> = BTreeMap::new();
+        let mut wanted: BTreeMap<String, (Option<&JobTree>, Option<u32>)> = BTreeMap::new();
         for (path, id) in self.claims.all() {
-            let owner = self.jobs.iter().find(|job| job.id == id).map(|job| job.uid);
-            wanted.insert(self.log_of(path).into(), (Some(id), owner));
+            let job = self.jobs.iter().find(|job| job.id == id);
+            wanted.insert(self.log_of(path).into(), (job, job.map(|job| job.uid)));
         }
         // The user vouches for a log that they named, whoever owns it.
         for path in self.patterns.iter().flat_map(|pattern| &pattern.matches) {
@@ -176,13 +176,14 @@ impl Logs {
         moved_there.map_or(path, |(log, _)| log)
     }
 
-    fn is_leftover(&self, found: &Found, job: ProcessId) -> bool {
-        let resting = || {
-            let cursor = self.resting.iter().find(|cursor| cursor.path == found.path)?;
-            Some((cursor.writer?, cursor.anchor_end))
-        };
-        let last = self.tails.get(&found.path).map_or_else(resting, Tail::last_writer);
-        last.is_some_and(|(writer, size)| writer != job && found.size.is_some_and(|now| now == size))
+    /// A restart is younger than the job that it follows, and adds to the log. Whatever
+    /// started that job, or merely runs in the same directory, does neither.
+    fn is_leftover(&self, found: &Found, job: &JobTree) -> bool {
+        let resting = || self.resting.iter().find(|cursor| cursor.path == found.path);
+        let cursor = self.tails.get(&found.path).map(Tail::place).or_else(resting);
+        cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job.id)).is_some_and(|cursor| {
+            cursor.writer_start_time > job.start_time || found.size == Some(cursor.anchor_end)
+        })
     }
 
     fn tail(&self, path: &str) -> Option<&Tail> {

@@ -1,9 +1,15 @@
 //! Tells the owner of a job with no curve why that is, and what to do.
 
+use gpuwatch_proto::LogSummary;
+
 use super::{Findings, Output};
 use crate::{process::JobTree, tail::Tail};
 
 const REDIRECT: &str = "Start it with `> train.log 2>&1`, or name its log with `deploy-agent --log`";
+
+const BINARY: &str = "the log is binary, not text. Name a text log instead";
+const NOTHING_PARSES: &str = "nothing in the log parses as a metric. \
+    Print lines like `step=1 loss=0.5`, or add a pattern under [curves] in the settings";
 
 /// `logs` are the job's followed logs. `None` if one of them gives curves.
 pub(crate) fn no_curve_reason(
@@ -32,20 +38,32 @@ pub(crate) fn no_curve_reason(
 
     let may_buffer = job.is_some_and(|(job, it)| it.output == Output::File && job.command.may_buffer());
     let is_empty = readable.iter().all(|log| log.bytes_read() == 0);
-    let reason = match (is_empty, may_buffer) {
-        _ if readable.iter().all(|log| log.is_binary()) => "its log is binary, not text. Name a text log with `--log`",
-        (true, true) => "its log is empty, so its output is probably buffered. Set PYTHONUNBUFFERED=1",
-        (true, false) => "its log is still empty",
-        (false, true) => {
-            "nothing in its log parses as a metric yet. If its output is buffered, set \
-             PYTHONUNBUFFERED=1; else print lines like `step=1 loss=0.5`, or add a pattern under [curves]"
-        }
-        (false, false) => {
-            "nothing in its log parses as a metric yet. Print lines like `step=1 loss=0.5`, \
-             or add a pattern under [curves] in the settings"
-        }
-    };
-    Some(reason.into())
+    Some(match (is_empty, may_buffer) {
+        _ if readable.iter().all(|log| log.is_binary()) => BINARY.into(),
+        (true, true) => "the log is empty, so output is probably buffered. Set PYTHONUNBUFFERED=1".into(),
+        (true, false) => "the log is still empty".into(),
+        (false, true) => format!("{NOTHING_PARSES}. If output is buffered, set PYTHONUNBUFFERED=1"),
+        (false, false) => NOTHING_PARSES.into(),
+    })
+}
+
+/// The same for a log on its own, with no job to look at.
+pub fn no_curve_in_log(summary: &LogSummary) -> String {
+    match &summary.error {
+        Some(error) => format!("the log is not read: {error}"),
+        None if summary.binary => BINARY.into(),
+        None => NOTHING_PARSES.into(),
+    }
+}
+
+/// What may be missing from a log's curves.
+pub fn log_notes(LogSummary { skipped_bytes, skipped_lines, error, .. }: &LogSummary) -> Vec<String> {
+    let notes = [
+        (*skipped_bytes > 0).then(|| format!("the first {} MB were not read", skipped_bytes.div_ceil(1 << 20))),
+        (*skipped_lines > 0).then(|| format!("lines skipped as too long or too deeply nested: {skipped_lines}")),
+        error.clone(),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 fn without_a_log(findings: &Findings) -> String {

@@ -18,12 +18,12 @@ pub(crate) struct Claims {
 }
 
 impl Claims {
-    /// `jobs` are oldest first. `is_leftover` says whether a file is just as another job left it.
+    /// `jobs` are oldest first. `is_leftover` says whether a file is another job's old log.
     pub fn settle(
         &self,
         jobs: &[JobTree],
         discovery: &Discovery,
-        is_leftover: impl Fn(&Found, ProcessId) -> bool,
+        is_leftover: impl Fn(&Found, &JobTree) -> bool,
     ) -> Self {
         let candidates = |job: &JobTree| {
             discovery.findings(job.id).map_or(&[][..], |findings| &findings.candidates)
@@ -33,16 +33,21 @@ impl Claims {
         };
         let mut claims = Self::default();
 
-        for job in jobs {
-            let held = || of_strength(job, Strength::Held);
-            let mut owners = held().map(|found| claims.owner(&found.path));
-            let elder = owners.next().flatten().filter(|elder| owners.all(|it| it == Some(*elder)));
-            let same_account = |elder: &ProcessId| jobs.iter().any(|it| it.id == *elder && it.uid == job.uid);
-            match elder.filter(same_account) {
-                Some(elder) if of_strength(job, Strength::Named).next().is_none() => {
-                    claims.merged.insert(job.id, elder);
+        for strength in [Strength::Stream, Strength::Open] {
+            for job in jobs {
+                for found in of_strength(job, strength) {
+                    if strength == Strength::Stream || !is_leftover(found, job) {
+                        claims.take(found, job.id);
+                    }
                 }
-                _ => held().for_each(|found| claims.take(found, job.id)),
+            }
+        }
+        for (age, job) in jobs.iter().enumerate() {
+            let sure = candidates(job).iter().filter(|found| found.strength <= Strength::Named);
+            let mut owners = sure.map(|found| claims.owner(&found.path));
+            let only = owners.next().flatten().filter(|only| owners.all(|it| it == Some(*only)));
+            if let Some(elder) = jobs[..age].iter().find(|it| Some(it.id) == only && it.uid == job.uid) {
+                claims.merged.insert(job.id, elder.id);
             }
         }
 
@@ -59,7 +64,7 @@ impl Claims {
             }
             for job in unmerged.iter().rev() {
                 let free: Vec<&Found> = of_strength(job, strength)
-                    .filter(|found| claims.owner(&found.path).is_none() && !is_leftover(found, job.id))
+                    .filter(|found| claims.owner(&found.path).is_none() && !is_leftover(found, job))
                     .collect();
                 let has_guess = candidates(job).iter().any(|found| {
                     found.strength >= Strength::Guessed && claims.owner(&found.path) == Some(job.id)

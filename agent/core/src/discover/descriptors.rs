@@ -33,14 +33,14 @@ pub(super) async fn inspect<M: Machine>(machine: &mut M, jobs: &[&JobTree]) -> R
 pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     let Some(leader) = open.get(&job.id.pid) else { return };
     let members: Vec<&OpenFiles> = job.members.iter().filter_map(|pid| open.get(pid)).collect();
-    let mut add = |path: &str, reason: String| {
-        findings.add(Found { path: path.into(), reason, strength: Strength::Held, size: None });
+    let mut add = |path: &str, strength, reason| {
+        findings.add(Found { path: path.into(), reason, strength, size: None });
     };
 
     for files in &members {
         for (fd, stream) in [(1, "stdout"), (2, "stderr")] {
             if let Some(path) = files.link(fd).filter(|link| is_file(link)) {
-                add(path, format!("{stream} of pid {}", files.pid));
+                add(path, Strength::Stream, format!("{stream} of pid {}", files.pid));
             }
         }
     }
@@ -48,7 +48,7 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     let mut piped_to_file = false;
     for reader in pipe_readers(job, &members, open) {
         for (_, path) in reader.links.iter().filter(|(fd, link)| *fd > 0 && is_file(link)) {
-            add(path, format!("written by pid {}, at the far end of its pipe", reader.pid));
+            add(path, Strength::Stream, format!("written by pid {}, at the far end of its pipe", reader.pid));
             piped_to_file = true;
         }
     }
@@ -57,14 +57,14 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
         && leader.link(1).is_some_and(is_pipe)
         && let Some(path) = wrapper.link(1).filter(|link| is_file(link))
     {
-        add(path, format!("stdout of pid {}, which started it and takes its output", wrapper.pid));
+        add(path, Strength::Stream, format!("stdout of pid {}, which started it and takes its output", wrapper.pid));
         piped_to_file = true;
     }
 
     for files in &members {
         for (_, path) in files.links.iter().filter(|(fd, link)| *fd > 2 && is_file(link)) {
             if paths::is_log_like(path) {
-                add(path, format!("open for writing in pid {}", files.pid));
+                add(path, Strength::Open, format!("open for writing in pid {}", files.pid));
             }
         }
     }

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, time::Duration};
 use gpuwatch_proto::ProcessId;
 
 pub(crate) use self::{advice::no_curve_reason, claims::Claims, pattern::LogPattern};
-pub use self::pattern::check_pattern;
+pub use self::{advice::{log_notes, no_curve_in_log}, pattern::check_pattern};
 use crate::{
     machine::{Listing, Machine, Now, OpenFiles},
     process::JobTree,
@@ -30,8 +30,10 @@ const YOUNG: Duration = Duration::from_secs(300);
 /// How sure it is that a file is a job's log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Strength {
-    /// The job, or the far end of its pipe, has it open.
-    Held,
+    /// The job's stdout or stderr ends up in it.
+    Stream,
+    /// The job has it open, though perhaps only to give to a child.
+    Open,
     /// The command line points to it, and it has been written since the job started.
     Named,
     /// It is where a tool that the job may be using writes.

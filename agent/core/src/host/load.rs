@@ -1,5 +1,7 @@
 //! Processor, memory and network.
 
+use std::time::Duration;
+
 use gpuwatch_proto::{HostLoad, NetworkRate};
 
 /// The files that one reading takes, in the order of [`LoadFiles`].
@@ -8,6 +10,9 @@ pub const LOAD_FILES: [&str; 5] =
 
 /// The text of each of [`LOAD_FILES`]; empty if it cannot be read.
 pub type LoadFiles = [String; 5];
+
+/// How long before the first reading to prime a [`LoadMeter`].
+pub const PRIMING: Duration = Duration::from_millis(200);
 
 const MAX_INTERFACES: usize = 32;
 /// Their traffic also passes through a real interface, or never leaves the host.

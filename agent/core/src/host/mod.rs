@@ -4,7 +4,7 @@ mod disks;
 mod load;
 
 pub use disks::{DiskWatch, MOUNTS, Usage, parse_df};
-pub use load::{Boot, LOAD_FILES, LoadFiles, LoadMeter};
+pub use load::{Boot, LOAD_FILES, LoadFiles, LoadMeter, PRIMING};
 
 /// Reads what `date +%z` prints, as seconds east of UTC.
 pub fn parse_utc_offset(text: &str) -> Option<i32> {

@@ -21,6 +21,7 @@ pub(crate) use self::rotation::is_rotation;
 use crate::{
     ingest::{Checkpoint, Clock, Ingest, Rules},
     machine::{Answer, FileInfo, Following, Machine, Read, Refusal, Stamp},
+    process::JobTree,
 };
 
 /// Of a larger log, only this much of the end is read.
@@ -43,6 +44,7 @@ pub struct Tail {
     seen: Option<Stamp>,
     /// The live job that writes the log.
     job: Option<ProcessId>,
+    job_start_time: Option<f64>,
     /// A job that was found dead here, though lists made earlier still hold it.
     dead_job: Option<ProcessId>,
     refusal: Option<Refusal>,
@@ -75,6 +77,7 @@ impl Tail {
             position,
             seen: None,
             job: None,
+            job_start_time: None,
             dead_job: None,
             refusal: None,
             failures: 0,
@@ -111,9 +114,9 @@ impl Tail {
         self.position
     }
 
-    /// The job that last wrote the log, and the size that it was read to.
-    pub fn last_writer(&self) -> Option<(ProcessId, u64)> {
-        self.cursor.writer.map(|writer| (writer, self.cursor.anchor_end))
+    /// The cursor, less the parser's part.
+    pub(crate) fn place(&self) -> &Cursor {
+        &self.cursor
     }
 
     pub fn refusal(&self) -> Option<&Refusal> {
@@ -121,8 +124,9 @@ impl Tail {
     }
 
     /// Says which live job writes the log now, if any.
-    pub fn set_job(&mut self, job: Option<ProcessId>) {
-        let job = job.filter(|job| Some(*job) != self.dead_job);
+    pub fn set_job(&mut self, job: Option<&JobTree>) {
+        self.job_start_time = job.and_then(|job| job.start_time);
+        let job = job.map(|job| job.id).filter(|job| Some(*job) != self.dead_job);
         if std::mem::replace(&mut self.job, job) != job {
             self.seen = None;
             self.behind = true;
@@ -315,6 +319,7 @@ impl Tail {
     fn claim_for_job(&mut self) {
         if self.has_new_writer() || (self.job.is_some() && !self.cursor.open) {
             (self.cursor.writer, self.cursor.open) = (self.job, true);
+            self.cursor.writer_start_time = self.job_start_time;
             self.pending.changed = true;
         }
     }

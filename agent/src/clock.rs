@@ -1,0 +1,38 @@
+//! The time, in the form that the shared logic takes it.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant, SystemTime},
+};
+
+use gpuwatch_core::{host::parse_utc_offset, ingest::Clock, machine::Now};
+
+use crate::local::command;
+
+/// Often enough to follow daylight saving.
+const ZONE_PERIOD: Duration = Duration::from_secs(600);
+
+/// The time since this was first called.
+pub fn steady() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+/// The host's clock and time zone. `date` knows the zone, which saves carrying a reader for it.
+#[derive(Default)]
+pub struct HostClock {
+    utc_offset: i32,
+    next_zone_check: Duration,
+}
+
+impl HostClock {
+    pub fn now(&mut self) -> Now {
+        if steady() >= self.next_zone_check {
+            let offset = command::quick(&["date", "+%z"]).and_then(|text| parse_utc_offset(&text));
+            self.utc_offset = offset.unwrap_or(self.utc_offset);
+            self.next_zone_check = steady() + ZONE_PERIOD;
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        Now { steady: steady(), clock: Clock { now, utc_offset: self.utc_offset } }
+    }
+}

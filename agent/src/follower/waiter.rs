@@ -1,0 +1,81 @@
+//! Sleeps until a watched file is written, or another thread rings.
+//!
+//! Watches only make reading prompt. Where there are none to be had, or the
+//! filesystem is silent, the next tick finds the same bytes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    mem::MaybeUninit,
+    os::fd::OwnedFd,
+    sync::Arc,
+    time::Duration,
+};
+
+use rustix::{
+    event::{EventfdFlags, PollFd, PollFlags, eventfd, poll},
+    fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
+};
+
+#[derive(Clone)]
+pub(super) struct Bell(Arc<OwnedFd>);
+
+impl Bell {
+    pub fn ring(&self) {
+        // It fails only when it is already ringing as loudly as it can.
+        let _ = rustix::io::write(&*self.0, &1_u64.to_ne_bytes());
+    }
+}
+
+pub(super) struct Waiter {
+    bell: Bell,
+    inotify: Option<OwnedFd>,
+    watches: BTreeMap<String, i32>,
+}
+
+impl Waiter {
+    pub fn new() -> io::Result<(Self, Bell)> {
+        let bell = Bell(Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?));
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        Ok((Self { bell: bell.clone(), inotify, watches: BTreeMap::new() }, bell))
+    }
+
+    /// Watches just these files. A watch fires once and is then set again by
+    /// path, so it moves on to the new file after a rotation.
+    pub fn watch<'a>(&mut self, files: impl Iterator<Item = &'a str>) {
+        let Some(inotify) = &self.inotify else { return };
+        let files: BTreeSet<&str> = files.collect();
+        for (_, watch) in self.watches.extract_if(.., |file, _| !files.contains(file.as_str())) {
+            // It may have just fired, which removes it too.
+            let _ = inotify::remove_watch(inotify, watch);
+        }
+        let events = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::ONESHOT;
+        for file in files {
+            if !self.watches.contains_key(file)
+                && let Ok(watch) = inotify::add_watch(inotify, file, events)
+            {
+                self.watches.insert(file.into(), watch);
+            }
+        }
+    }
+
+    /// Returns the files that were written.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> BTreeSet<String> {
+        let sources = self.inotify.iter().chain([&*self.bell.0]);
+        let mut sources: Vec<PollFd<'_>> = sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        // An early return, or a bell that did not ring, only costs one more turn of the loop.
+        let _ = poll(&mut sources, timeout.and_then(|it| it.try_into().ok()).as_ref());
+        let _ = rustix::io::read(&*self.bell.0, &mut [0; 8]);
+
+        let mut written = BTreeSet::new();
+        let Some(inotify) = &self.inotify else { return written };
+        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let mut events = inotify::Reader::new(inotify, &mut buffer);
+        while let Ok(event) = events.next() {
+            let lost_some = event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+            let fired = self.watches.extract_if(.., |_, watch| lost_some || *watch == event.wd());
+            written.extend(fired.map(|(file, _)| file));
+        }
+        written
+    }
+}

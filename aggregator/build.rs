@@ -1,0 +1,57 @@
+//! Builds the agent for the aggregator to carry, or takes ready-made ones,
+//! named `gpuwatch-agent-ARCH`, from `GPUWATCH_AGENT_DIR`.
+
+#[path = "../agent/build/nested.rs"]
+mod nested;
+
+use std::{
+    env,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+type Agents = Vec<(String, PathBuf)>;
+
+const AGENT_SOURCES: [&str; 5] =
+    ["agent/Cargo.toml", "agent/build", "agent/src", "agent/core/Cargo.toml", "agent/core/src"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed=GPUWATCH_AGENT_DIR");
+    let agents = match env::var_os("GPUWATCH_AGENT_DIR") {
+        Some(directory) => ready_made(&nested::workspace().join(directory))?,
+        None if cfg!(target_os = "linux") => build()?,
+        None => {
+            println!("cargo::warning=agents are built on Linux only, so hosts will be read with shell recipes");
+            Vec::new()
+        }
+    };
+    let entries = agents.iter().map(|(arch, path)| format!("({arch:?}, include_bytes!({path:?})),"));
+    let list = format!("&[{}]", entries.collect::<String>());
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("agents.rs"), list)?)
+}
+
+fn ready_made(directory: &Path) -> Result<Agents, Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={}", directory.display());
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let agents = entries.filter_map(|entry| {
+        Some((entry.file_name().to_str()?.strip_prefix("gpuwatch-agent-")?.into(), entry.path()))
+    });
+    let agents: Agents = agents.collect();
+    if agents.is_empty() {
+        return Err(format!("GPUWATCH_AGENT_DIR: {} has no gpuwatch-agent-ARCH", directory.display()).into());
+    }
+    Ok(agents)
+}
+
+/// With musl where that target is installed, else with glibc linked statically.
+fn build() -> Result<Agents, Box<dyn Error>> {
+    let arch = env::consts::ARCH;
+    let musl = format!("{arch}-unknown-linux-musl");
+    let sysroot = Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;
+    let has_musl = Path::new(String::from_utf8(sysroot)?.trim()).join("lib/rustlib").join(&musl).exists();
+    let target = if has_musl { musl } else { format!("{arch}-unknown-linux-gnu") };
+    let flags = "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static";
+    Ok(vec![(arch.into(), nested::build("gpuwatch-agent", (&target, flags), &AGENT_SOURCES)?)])
+}

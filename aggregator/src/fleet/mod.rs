@@ -1,0 +1,93 @@
+//! The fleet's present state. One task owns it and makes every verdict once.
+
+mod pace;
+mod state;
+mod verdict;
+
+use std::{sync::Arc, time::Duration};
+
+use gpuwatch_proto::{Snapshot, watch_fleet_response::Change};
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+pub use self::state::{Event, Session, State};
+use crate::{clock::wall, settings::Thresholds};
+
+const QUEUED_MESSAGES: usize = 1024;
+/// A watcher that falls further behind than this starts again from a snapshot.
+const QUEUED_CHANGES: usize = 4096;
+const TICK: Duration = Duration::from_secs(1);
+
+/// A change, and the host that it concerns.
+pub type Notice = Arc<(String, Change)>;
+
+type Question = Box<dyn FnOnce(&State, &broadcast::Sender<Notice>) + Send>;
+
+enum Message {
+    Event(String, Event),
+    Question(Question),
+}
+
+#[derive(Clone)]
+pub struct Fleet(mpsc::Sender<Message>);
+
+/// The aggregator is shutting down.
+pub struct Stopped;
+
+impl Fleet {
+    pub fn spawn(thresholds: Thresholds) -> Self {
+        let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
+        tokio::spawn(run(State::new(thresholds), messages));
+        Self(sender)
+    }
+
+    pub async fn tell(&self, host: &str, event: Event) {
+        // The task ends only at shutdown, when nobody needs the news.
+        let _ = self.0.send(Message::Event(host.into(), event)).await;
+    }
+
+    /// Looks at the state, on its task. `read` must be quick.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        self.call(|state, _| read(state)).await
+    }
+
+    /// A snapshot of these hosts, or of all, and every change to any host from that moment on.
+    pub async fn watch(&self, hosts: Vec<String>) -> Result<(Snapshot, broadcast::Receiver<Notice>), Stopped> {
+        self.call(move |state, notices| {
+            (Snapshot { hosts: state.hosts(&hosts), runs: state.runs(&hosts) }, notices.subscribe())
+        })
+        .await
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&State, &broadcast::Sender<Notice>) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        let question: Question = Box::new(|state, notices| drop(reply.send(work(state, notices))));
+        self.0.send(Message::Question(question)).await.map_err(|_| Stopped)?;
+        answer.await.map_err(|_| Stopped)
+    }
+}
+
+async fn run(mut state: State, mut messages: mpsc::Receiver<Message>) {
+    let notices = broadcast::Sender::new(QUEUED_CHANGES);
+    let mut tick = tokio::time::interval(TICK);
+    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            message = messages.recv() => match message {
+                Some(Message::Event(host, event)) => state.apply(&host, event, wall()),
+                Some(Message::Question(question)) => question(&state, &notices),
+                None => return,
+            },
+            _ = tick.tick() => state.tick(wall()),
+        }
+        for change in state.take_changes() {
+            // Often nobody is watching.
+            let _ = notices.send(Arc::new(change));
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Reads what the functions of `recipes.sh` print.
+
+use std::{borrow::Cow, collections::BTreeMap, str::FromStr};
+
+use gpuwatch_core::{
+    host::{LOAD_FILES, LoadFiles},
+    machine::{Answer, FileInfo, Identity, Login, OpenFiles, Read, Refusal, Stamp},
+    process::ProcStat,
+};
+use memchr::{memchr, memmem};
+
+pub struct Sections<'a>(Vec<Section<'a>>);
+
+pub struct Section<'a> {
+    kind: &'a str,
+    pub words: Vec<&'a str>,
+    body: &'a [u8],
+}
+
+impl<'a> Section<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let end = memchr(b'\n', bytes)?;
+        let mut words = str::from_utf8(&bytes[..end]).ok()?.split_whitespace();
+        Some(Self { kind: words.next()?, words: words.collect(), body: &bytes[end + 1..] })
+    }
+
+    pub fn number<T: FromStr>(&self, at: usize) -> Option<T> {
+        self.words.get(at)?.parse().ok()
+    }
+
+    pub fn text(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.body)
+    }
+
+    fn stamp(&self, at: usize) -> Option<Stamp> {
+        Some(Stamp { inode: self.number(at)?, size: self.number(at + 1)?, modified: self.number(at + 2)? })
+    }
+
+    fn answer(&self, read: &Read) -> Option<Answer> {
+        Some(Answer::Refused(match *self.words.first()? {
+            "unchanged" => return Some(Answer::Unchanged),
+            "bytes" => {
+                let stamp = self.stamp(1)?;
+                // A pipeline hides a failed read, and a short one would look like another file.
+                let expected = stamp.size.saturating_sub(read.offset).min(read.limit as u64);
+                let bytes = self.body.get(..usize::try_from(expected).ok()?)?.to_vec();
+                return Some(Answer::Bytes { stamp, bytes });
+            }
+            "missing" => Refusal::Missing,
+            "denied" => Refusal::Denied,
+            "irregular" => Refusal::NotRegular,
+            "owner" => Refusal::WrongOwner,
+            _ => return None,
+        }))
+    }
+}
+
+impl<'a> Sections<'a> {
+    pub fn split(output: &'a [u8], marker: &str) -> Self {
+        let divider = format!("\n{marker} ");
+        let starts: Vec<usize> = memmem::find_iter(output, &divider).collect();
+        let ends = starts.iter().skip(1).copied().chain([output.len()]);
+        let pieces = starts.iter().zip(ends).map(|(start, end)| &output[start + divider.len()..end]);
+        Self(pieces.filter_map(Section::parse).collect())
+    }
+
+    pub fn first(&self, kind: &'static str) -> Option<&Section<'a>> {
+        self.all(kind).next()
+    }
+
+    /// Also the shell's pid.
+    pub fn login(&self) -> (Login, u32) {
+        let Some(section) = self.first("login") else { return Default::default() };
+        let login = Login {
+            // No process belongs to this one.
+            uid: section.number(0).unwrap_or(u32::MAX),
+            home: section.text().into(),
+            boot_id: section.words.get(2).copied().unwrap_or_default().into(),
+        };
+        (login, section.number(1).unwrap_or(u32::MAX))
+    }
+
+    pub fn load_files(&self) -> LoadFiles {
+        let mut files = self.files();
+        LOAD_FILES.map(|path| files.remove(path).unwrap_or_default())
+    }
+
+    pub fn stats(&self) -> Vec<ProcStat> {
+        let stats = self.files().into_iter().filter_map(|(path, text)| {
+            ProcStat::parse(&text).filter(|stat| path == format!("/proc/{}/stat", stat.id.pid))
+        });
+        stats.collect()
+    }
+
+    pub fn identities(&self) -> Vec<Identity> {
+        let identities = self.all("identity").filter_map(|section| {
+            Identity::parse(section.number(0)?, &format!("Uid: {}", section.words.get(1)?), section.body)
+        });
+        identities.collect()
+    }
+
+    pub fn open_files(&self) -> Vec<OpenFiles> {
+        let processes = self.all("open").filter_map(|section| {
+            let text = section.text();
+            let links: Vec<&str> = text.split_terminator('\0').collect();
+            // A descriptor that closed meanwhile would shift the rest.
+            let (cwd, links) = links.split_first().filter(|_| links.len() == section.words.len())?;
+            let fds = (1..).map(|at| section.number(at));
+            let mut links: Vec<(u32, String)> = fds.zip(links).filter_map(|(fd, link)| Some((fd?, (*link).into()))).collect();
+            links.sort();
+            links.truncate(OpenFiles::MAX_LINKS);
+            Some(OpenFiles { pid: section.number(0)?, cwd: (*cwd).into(), links })
+        });
+        processes.collect()
+    }
+
+    /// The files under each root.
+    pub fn listings(&self) -> Vec<Vec<FileInfo>> {
+        let mut listings: Vec<(Cow<'_, str>, Vec<FileInfo>)> = Vec::new();
+        for section in &self.0 {
+            match (section.kind, listings.last_mut()) {
+                ("root", _) => listings.push((section.text(), Vec::new())),
+                ("file", Some((root, files))) => files.extend(file_info(section, root)),
+                _ => {}
+            }
+        }
+        listings.into_iter().map(|(_, files)| files).collect()
+    }
+
+    pub fn answers(&self, reads: &[Read]) -> Vec<Answer> {
+        let mut sections = self.all("read");
+        let answers = reads.iter().map(|read| sections.next().and_then(|section| section.answer(read)));
+        let failed = || Answer::Refused(Refusal::Failed("the host's stat, tail or head gave an error".into()));
+        answers.map(|answer| answer.unwrap_or_else(failed)).collect()
+    }
+
+    fn all(&self, kind: &'static str) -> impl Iterator<Item = &Section<'a>> {
+        self.0.iter().filter(move |section| section.kind == kind)
+    }
+
+    /// Each file's text, by path.
+    fn files(&self) -> BTreeMap<String, String> {
+        let mut files = BTreeMap::<String, String>::new();
+        for line in self.first("files").map(Section::text).unwrap_or_default().lines() {
+            let Some((path, line)) = line.split_once(':') else { continue };
+            let text = files.entry(path.into()).or_default();
+            // A watched process may also be one of the account's own, and so come twice.
+            let is_whole_stat = path != "/proc/stat" && path.ends_with("/stat") && ProcStat::parse(text).is_some();
+            if !is_whole_stat {
+                text.extend([line, "\n"]);
+            }
+        }
+        files
+    }
+}
+
+fn file_info(section: &Section<'_>, root: &str) -> Option<FileInfo> {
+    let path = str::from_utf8(section.body).ok()?.strip_suffix('\n')?;
+    Some(FileInfo {
+        path: path.into(),
+        relative: path.strip_prefix(root)?.trim_start_matches('/').into(),
+        stamp: section.stamp(0)?,
+        uid: section.number(3)?,
+    })
+}

@@ -1,0 +1,196 @@
+//! The settings file.
+
+mod edit;
+mod values;
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use gpuwatch_core::ingest::Rules;
+use gpuwatch_proto::{CurveRules, HostSpec};
+use serde::Deserialize;
+
+pub use self::{
+    edit::{remove_host, save_host},
+    values::{Address, HostName, Interval, LogPath},
+};
+use self::values::{Delay, Percent};
+use crate::directories;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub interval: Interval,
+    pub ssh_interval: Interval,
+    pub agent_retry: Delay,
+    pub listen: Address,
+    pub free: Thresholds,
+    curves: Curves,
+    hosts: BTreeMap<HostName, Host>,
+}
+
+/// A GPU is free when both of its figures are under these.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    pub utilization_percent: Percent,
+    pub memory_percent: Percent,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "CurveLists")]
+struct Curves(CurveRules);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CurveLists {
+    patterns: Vec<String>,
+    include: Vec<String>,
+    exclude: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Host {
+    logs: Vec<LogPath>,
+    ssh_only: bool,
+    ssh_config: Option<String>,
+    interval: Option<Interval>,
+    tmux: bool,
+    local: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            interval: Interval(Duration::from_secs(1)),
+            ssh_interval: Interval(Duration::from_secs(3)),
+            agent_retry: Delay(Duration::from_secs(600)),
+            listen: Address(SocketAddr::from(([127, 0, 0, 1], 7610))),
+            free: Thresholds::default(),
+            curves: Curves::default(),
+            hosts: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { utilization_percent: Percent(10.0), memory_percent: Percent(5.0) }
+    }
+}
+
+impl TryFrom<CurveLists> for Curves {
+    type Error = String;
+
+    fn try_from(CurveLists { patterns, include, exclude }: CurveLists) -> Result<Self, String> {
+        Rules::new(&patterns, &include, &exclude).map_err(|error| error.to_string())?;
+        Ok(Self(CurveRules { patterns, include, exclude }))
+    }
+}
+
+impl Settings {
+    pub fn path() -> Result<PathBuf> {
+        Ok(directories::config()?.join("config.toml"))
+    }
+
+    /// With no file, the defaults.
+    pub fn load() -> Result<Self> {
+        let path = Self::path()?;
+        Self::parse(&read(&path)?, &path)
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self> {
+        toml_edit::de::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let number = before.matches('\n').count();
+            let line = text.lines().nth(number).unwrap_or_default().trim();
+            let problem = error.message().trim().replace("unknown field", "unknown setting").replace('\n', "; ");
+            anyhow!("{}, line {}: {problem}. Correct `{line}`", path.display(), number + 1)
+        })
+    }
+
+    pub fn curve_rules(&self) -> &CurveRules {
+        &self.curves.0
+    }
+
+    pub fn enrolled(&self) -> impl Iterator<Item = HostSpec> {
+        self.hosts.keys().map(|name| self.host(name))
+    }
+
+    pub fn is_enrolled(&self, name: &HostName) -> bool {
+        self.hosts.contains_key(name)
+    }
+
+    /// A host that is not enrolled has the defaults.
+    pub fn host(&self, name: &HostName) -> HostSpec {
+        let host = self.hosts.get(name).cloned().unwrap_or_default();
+        HostSpec {
+            name: name.to_string(),
+            ssh_config: host.ssh_config,
+            ssh_only: host.ssh_only,
+            logs: host.logs.into_iter().map(|log| log.0).collect(),
+            interval: host.interval.map(|interval| interval.0.as_secs_f64()),
+            tmux: host.tmux,
+            local: host.local,
+        }
+    }
+}
+
+/// Empty if there is no such file.
+fn read(path: &Path) -> Result<String> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(anyhow!("{} is not UTF-8 text. Save it as UTF-8", path.display()))
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Settings, String> {
+        Settings::parse(text, Path::new("config.toml")).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_interval_can_be_typed_in_many_ways() {
+        for typed in [r#""5s""#, r#""5 s""#, r#""5""#, "5", "5.0", r#""5000ms""#, r#""5 seconds""#] {
+            let settings = parse(&format!("interval = {typed}\r\n")).unwrap();
+            assert_eq!(settings.interval.0, Duration::from_secs(5), "{typed}");
+        }
+        assert_eq!(parse("interval = '0.5s'").unwrap().interval.0, Duration::from_millis(500));
+        assert_eq!(parse("interval = '5 min'").unwrap().interval.0, Duration::from_secs(300));
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_with_its_line() {
+        for (text, expected) in [
+            ("# c\nintervall = 1", "line 2: unknown setting `intervall`, expected one of `interval`"),
+            ("interval = '0.4s'", "line 1: the interval must be from 0.5s to 5m"),
+            ("interval = '6m'", "line 1: the interval must be from 0.5s to 5m"),
+            ("interval = -1", r#"line 1: "-1" is not a duration"#),
+            ("interval = 5s", "line 1: "),
+            ("[free]\nmemory_percent = 101", "line 2: a percentage must be from 0 to 100"),
+            ("[hosts.a]\nssh_only = 'yes'", "line 2: invalid type"),
+            ("[hosts.a]\nlogs = ['[']", "line 2: "),
+            ("[hosts.'-oX']", "line 1: "),
+            ("listen = 'nowhere'", r#"line 1: "nowhere" is not an address"#),
+            ("[curves]\npatterns = ['(']", "line 1: "),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.starts_with(&format!("config.toml, {expected}")), "{error}");
+            assert_eq!(error.lines().count(), 1, "{error}");
+        }
+    }
+}

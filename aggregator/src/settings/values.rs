@@ -1,0 +1,142 @@
+//! Values that are checked the same way in the settings and on the command line.
+
+use std::{
+    fmt,
+    net::{SocketAddr, ToSocketAddrs},
+    ops::RangeInclusive,
+    str::FromStr,
+    time::Duration,
+};
+
+use gpuwatch_core::discover::check_pattern;
+use serde::{Deserialize, Deserializer, de::Error};
+
+const INTERVALS: RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_secs(300);
+const DELAYS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
+
+/// The time between readings.
+#[derive(Clone, Copy, Debug)]
+pub struct Interval(pub Duration);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Delay(pub Duration);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Percent(pub f64);
+
+/// Where to listen.
+#[derive(Clone, Copy, Debug)]
+pub struct Address(pub SocketAddr);
+
+/// What `ssh` would be given.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostName(String);
+
+/// A path or glob on a host.
+#[derive(Clone, Debug)]
+pub struct LogPath(pub String);
+
+impl FromStr for Interval {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let interval = Some(duration(text)?).filter(|interval| INTERVALS.contains(interval));
+        interval.map(Self).ok_or_else(|| "the interval must be from 0.5s to 5m".into())
+    }
+}
+
+impl FromStr for Delay {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let delay = Some(duration(text)?).filter(|delay| DELAYS.contains(delay));
+        delay.map(Self).ok_or_else(|| "the delay must be from 1s to 30d".into())
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let percent = text.trim_end_matches(['%', ' ']).parse().ok();
+        let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+        percent.map(Self).ok_or_else(|| "a percentage must be from 0 to 100".into())
+    }
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let addresses = match text.trim_start_matches(':').parse::<u16>() {
+            Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
+            Err(_) => text.to_socket_addrs(),
+        };
+        let address = addresses.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+        address.map(Self).ok_or_else(|| format!("{text:?} is not an address such as 127.0.0.1:7610"))
+    }
+}
+
+impl FromStr for HostName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A name can end up in a ProxyCommand, which a shell reads.
+        let is_allowed = |char: char| char.is_alphanumeric() || "-_.@:%+/[]".contains(char);
+        if text.is_empty() || text.starts_with('-') || !text.chars().all(is_allowed) {
+            return Err(format!("{text:?} is not a host name such as gpu1 or user@gpu1"));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Display for HostName {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(to)
+    }
+}
+
+impl FromStr for LogPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match check_pattern(text) {
+            Ok(()) if text.is_empty() => Err("a log's path cannot be empty".into()),
+            Ok(()) => Ok(Self(text.into())),
+            Err(error) => Err(format!("{text:?} is not a path or glob: {}. Write a plain [ as [[]", error.msg)),
+        }
+    }
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 5s or 2m"))
+}
+
+/// In the settings, any of these may be written with or without quotes where TOML allows.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number, or text in quotes")]
+enum Scalar {
+    Text(String),
+    Number(f64),
+}
+
+macro_rules! deserialize_by_parsing {
+    ($($kind:ty),*) => {$(
+        impl<'de> Deserialize<'de> for $kind {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                match Scalar::deserialize(from)? {
+                    Scalar::Text(text) => text.parse(),
+                    Scalar::Number(number) => number.to_string().parse(),
+                }
+                .map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+
+deserialize_by_parsing!(Interval, Delay, Percent, Address, HostName, LogPath);

@@ -1,0 +1,189 @@
+//! A run's curves, kept within the bounds that `gpuwatch_core::compact` sets.
+
+use std::cmp::Ordering;
+
+use gpuwatch_core::compact::{self, Admission, MAX_POINTS};
+use gpuwatch_proto::{Curve, LatestValue, LogBatch, Point, Sample};
+use rusqlite::{Connection, Result};
+
+use super::{Seen, sql::Sql};
+
+/// Thinning is done in bulk, once a curve has this many. Reading thins the rest of the way.
+const MAX_STORED: u64 = (MAX_POINTS + MAX_POINTS / 4) as u64;
+const MAX_NAME_BYTES: usize = 512;
+
+/// The file that points come from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub log: i64,
+    pub generation: u32,
+}
+
+struct Head {
+    id: i64,
+    name: String,
+    log: i64,
+    count: u64,
+    stored: u64,
+    last: Sample,
+    changed: bool,
+}
+
+pub fn append(db: &Connection, run: &str, source: Source, batch: &LogBatch, now: f64) -> Result<()> {
+    if batch.samples.is_empty() {
+        return Ok(());
+    }
+    let mut heads = heads(db, run)?;
+    let rivals = rival_logs(db, run, source.log)?;
+    for sample in &batch.samples {
+        let Some(name) = batch.names.get(sample.name as usize) else { continue };
+        let at = match heads.iter().position(|head| head.name == *name) {
+            Some(at) => at,
+            None if add_curve(db, run, name, source.log, &mut heads)? => heads.len() - 1,
+            None => continue,
+        };
+        let head = &mut heads[at];
+        if rivals.contains(&head.log) {
+            continue;
+        }
+        db.run(
+            "INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                head.id,
+                head.count.cast_signed(),
+                source.log,
+                source.generation,
+                sample.offset.cast_signed(),
+                sample.value,
+                sample.step.map(u64::cast_signed),
+                sample.epoch,
+                sample.time.filter(|time| time.is_finite()).unwrap_or(now),
+            ),
+        )?;
+        (head.count, head.stored) = (head.count + 1, head.stored + 1);
+        (head.log, head.last, head.changed) = (source.log, *sample, true);
+    }
+    for head in heads.iter_mut().filter(|head| head.changed) {
+        if head.stored >= MAX_STORED {
+            thin(db, head)?;
+        }
+        let Sample { value, step, epoch, .. } = head.last;
+        db.run(
+            "UPDATE curves SET log_id = ?, count = ?, stored = ?, last_value = ?, last_step = ?, last_epoch = ?
+             WHERE id = ?",
+            (head.log, head.count.cast_signed(), head.stored.cast_signed(), value, step.map(u64::cast_signed), epoch, head.id),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn read(db: &Connection, run: &str, names: &[String], limit: usize, seen: &mut Seen) -> Result<Vec<Curve>> {
+    let mut curves = Vec::new();
+    let before = std::mem::take(seen);
+    for head in heads(db, run)?.into_iter().filter(|head| names.is_empty() || names.contains(&head.name)) {
+        let from = before.get(&head.name).filter(|(id, _)| *id == head.id).map_or(0, |(_, count)| *count);
+        seen.insert(head.name.clone(), (head.id, head.count));
+        if from < head.count {
+            let mut points = points(db, head.id, from)?;
+            if from == 0 || points.len() > limit {
+                compact::thin(&mut points, head.count, limit);
+            }
+            curves.push(Curve { name: head.name, points, count: head.count });
+        }
+    }
+    Ok(curves)
+}
+
+pub fn latest(db: &Connection, run: &str) -> Result<Vec<LatestValue>> {
+    let latest = |head: Head| LatestValue { name: head.name, value: head.last.value, step: head.last.step, count: head.count };
+    Ok(heads(db, run)?.into_iter().map(latest).collect())
+}
+
+/// The batch's first position against where the same curve of the run left off.
+pub fn compare_steps(db: &Connection, run: &str, batch: &LogBatch) -> Result<Option<Ordering>> {
+    let heads = heads(db, run)?;
+    Ok(batch.samples.iter().find_map(|sample| {
+        let name = batch.names.get(sample.name as usize)?;
+        let last = heads.iter().find(|head| head.name == *name)?.last;
+        let epochs = sample.epoch.zip(last.epoch).map(|(new, old)| new.total_cmp(&old));
+        let steps = sample.step.zip(last.step).map(|(new, old)| new.cmp(&old));
+        epochs.filter(|order| order.is_ne()).or(steps)
+    }))
+}
+
+fn heads(db: &Connection, run: &str) -> Result<Vec<Head>> {
+    let sql = "SELECT id, name, log_id, count, stored, last_value, last_step, last_epoch
+               FROM curves WHERE run_id = ? ORDER BY id";
+    db.all(sql, [run], |row| {
+        Ok(Head {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            log: row.get(2)?,
+            count: row.get::<_, i64>(3)?.cast_unsigned(),
+            stored: row.get::<_, i64>(4)?.cast_unsigned(),
+            last: Sample {
+                value: row.get::<_, Option<f64>>(5)?.unwrap_or(f64::NAN),
+                step: row.get::<_, Option<i64>>(6)?.map(i64::cast_unsigned),
+                epoch: row.get(7)?,
+                ..Sample::default()
+            },
+            changed: false,
+        })
+    })
+}
+
+/// A job often writes the same lines to several files, so a curve is fed by the first log
+/// that gave it. Only a log that an earlier attempt has left behind gives its curves up.
+fn rival_logs(db: &Connection, run: &str, log: i64) -> Result<Vec<i64>> {
+    db.all(
+        "SELECT other.log_id FROM run_logs AS other
+         JOIN run_logs AS own ON own.run_id = other.run_id AND own.log_id = ?2
+         JOIN logs ON logs.id = other.log_id
+         WHERE other.run_id = ?1 AND other.log_id != ?2
+           AND (open OR coalesce(other.attempt_id >= own.attempt_id, 1))",
+        (run, log),
+        |row| row.get(0),
+    )
+}
+
+/// Returns whether there was room.
+fn add_curve(db: &Connection, run: &str, name: &str, log: i64, heads: &mut Vec<Head>) -> Result<bool> {
+    match compact::admit(name, heads.iter().map(|head| (head.name.as_str(), head.count))) {
+        _ if name.len() > MAX_NAME_BYTES => return Ok(false),
+        Admission::Refuse => return Ok(false),
+        Admission::Replace(at) => drop(db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?),
+        Admission::Admit => {}
+    }
+    db.run("INSERT INTO curves (run_id, name, log_id, count, stored) VALUES (?, ?, ?, 0, 0)", (run, name, log))?;
+    let id = db.last_insert_rowid();
+    heads.push(Head { id, name: name.into(), log, count: 0, stored: 0, last: Sample::default(), changed: false });
+    Ok(true)
+}
+
+fn thin(db: &Connection, head: &mut Head) -> Result<()> {
+    let mut kept = points(db, head.id, 0)?;
+    compact::thin(&mut kept, head.count, MAX_POINTS);
+    for pair in kept.windows(2).filter(|pair| pair[0].index + 1 < pair[1].index) {
+        db.run(
+            "DELETE FROM points WHERE curve_id = ? AND position > ? AND position < ?",
+            (head.id, pair[0].index.cast_signed(), pair[1].index.cast_signed()),
+        )?;
+    }
+    head.stored = kept.len() as u64;
+    Ok(())
+}
+
+fn points(db: &Connection, curve: i64, from: u64) -> Result<Vec<Point>> {
+    let sql = "SELECT value, step, epoch, time, offset, position FROM readable_points
+               WHERE curve_id = ? AND position >= ? ORDER BY position";
+    db.all(sql, (curve, from.cast_signed()), |row| {
+        Ok(Point {
+            value: row.get::<_, Option<f64>>(0)?.unwrap_or(f64::NAN),
+            step: row.get::<_, Option<i64>>(1)?.map(i64::cast_unsigned),
+            epoch: row.get(2)?,
+            time: row.get(3)?,
+            offset: row.get::<_, i64>(4)?.cast_unsigned(),
+            index: row.get::<_, i64>(5)?.cast_unsigned(),
+        })
+    })
+}

@@ -1,0 +1,118 @@
+//! Takes each batch: its cursor, its summary and its points.
+
+use std::collections::BTreeSet;
+
+use gpuwatch_core::logs::MAX_RESTING_CURSORS;
+use gpuwatch_proto::{Cursor, LogBatch};
+use prost::Message;
+use rusqlite::{Connection, Result};
+
+use super::{
+    Boot,
+    attempts::{self, Attempt},
+    curves::{self, Source},
+    placement::{Batch, JobRun, LogRun, Placement, place},
+    runs,
+    sql::{Sql, message},
+};
+
+/// Oldest first. Those past the limit are forgotten, so such a log would start a new run.
+pub fn cursors(db: &Connection, host: &str) -> Result<Vec<Cursor>> {
+    db.run(
+        "UPDATE logs SET cursor = NULL, open = 0, run_id = NULL WHERE id IN (
+             SELECT id FROM logs WHERE host = ? AND cursor NOTNULL
+             ORDER BY open DESC, read_time DESC LIMIT -1 OFFSET ?)",
+        (host, MAX_RESTING_CURSORS as i64),
+    )?;
+    let sql = "SELECT cursor FROM logs WHERE host = ? AND cursor NOTNULL ORDER BY read_time";
+    Ok(db.all(sql, [host], |row| message(row, 0))?.into_iter().flatten().collect())
+}
+
+pub fn cursor_of(db: &Connection, run: &str, path: &str) -> Result<Option<Cursor>> {
+    let sql = "SELECT cursor FROM logs WHERE run_id = ? AND path = ?";
+    Ok(db.first(sql, [run, path], |row| message(row, 0))?.flatten())
+}
+
+/// Returns the runs that this may have changed.
+pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result<BTreeSet<String>> {
+    let Some(cursor) = &batch.cursor else { return Ok(BTreeSet::new()) };
+    let log: i64 = db.query_row(
+        "INSERT INTO logs (host, path, cursor, open, read_time) VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT DO UPDATE SET cursor = ?3, open = ?4, read_time = ?5 RETURNING id",
+        (&boot.host, &cursor.path, cursor.encode_to_vec(), cursor.open, now),
+        |row| row.get(0),
+    )?;
+    let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
+    let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;
+    let log_run = log_run(db, log, &batch, cursor.generation)?;
+    let mut touched: BTreeSet<String> =
+        job_run.iter().map(|run| run.id.clone()).chain(log_run.iter().map(|run| run.id.clone())).collect();
+
+    let about = Batch {
+        has_points: !batch.samples.is_empty(),
+        follows_rotation: cursor.follows_rotation,
+        is_unclaimed: cursor.writer.is_none() && cursor.owner.is_none(),
+    };
+    let last_write = now - batch.idle_seconds.clamp(0.0, now).max(0.0);
+    let (run, is_decided) = match place(job_run, log_run, &about) {
+        Placement::In(run) => (run, true),
+        Placement::Restart { restart, earlier } => {
+            attempts::merge(db, &restart, &earlier)?;
+            (earlier, true)
+        }
+        Placement::Takeover { run, from } => {
+            db.run("UPDATE OR IGNORE curves SET run_id = ? WHERE run_id = ? AND log_id = ?", (&run, &from, log))?;
+            db.run("DELETE FROM curves WHERE run_id = ? AND log_id = ?", (&from, log))?;
+            db.run("DELETE FROM run_logs WHERE run_id = ? AND log_id = ?", (&from, log))?;
+            (run, true)
+        }
+        Placement::New => {
+            let seed = format!("{} {}", cursor.generation, cursor.path);
+            (runs::create(db, &boot.host, &seed, now)?, true)
+        }
+        Placement::Undecided(Some(run)) => (run, false),
+        Placement::Undecided(None) => return Ok(touched),
+    };
+
+    if is_decided {
+        db.run("UPDATE logs SET run_id = ?, run_generation = ? WHERE id = ?", (&run, cursor.generation, log))?;
+    }
+    db.run(
+        "INSERT INTO run_logs (run_id, log_id, attempt_id, summary) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET attempt_id = coalesce(?3, attempt_id), summary = ?4",
+        (&run, log, attempt.map(|it| it.id), batch.summary.clone().unwrap_or_default().encode_to_vec()),
+    )?;
+    db.run("UPDATE runs SET last_write = max(last_write, ?) WHERE id = ?", (last_write, &run))?;
+    curves::append(db, &run, Source { log, generation: cursor.generation }, &batch, now)?;
+    touched.insert(run);
+    Ok(touched)
+}
+
+fn job_run(db: &Connection, attempt: &Attempt) -> Result<JobRun> {
+    let curve = db.first("SELECT 1 FROM curves WHERE run_id = ? LIMIT 1", [&attempt.run], |_| Ok(()))?;
+    Ok(JobRun { id: attempt.run.clone(), has_curves: curve.is_some() })
+}
+
+fn log_run(db: &Connection, log: i64, batch: &LogBatch, generation: u32) -> Result<Option<LogRun>> {
+    let run = db.first(
+        "SELECT runs.id, run_generation = ?, job NOTNULL, coalesce(alive, 0)
+         FROM logs JOIN runs ON runs.id = logs.run_id
+         LEFT JOIN run_logs ON run_logs.run_id = runs.id AND log_id = logs.id
+         LEFT JOIN attempts ON attempts.id = attempt_id
+         WHERE logs.id = ?",
+        (generation, log),
+        |row| {
+            Ok(LogRun {
+                id: row.get(0)?,
+                same_generation: row.get(1)?,
+                had_process: row.get(2)?,
+                writer_alive: row.get(3)?,
+                steps: None,
+            })
+        },
+    )?;
+    match run {
+        Some(run) if !run.same_generation => Ok(Some(LogRun { steps: curves::compare_steps(db, &run.id, batch)?, ..run })),
+        run => Ok(run),
+    }
+}

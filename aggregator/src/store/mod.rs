@@ -1,0 +1,126 @@
+//! Runs, their curves and their logs' cursors, in SQLite, on a thread of its own.
+//!
+//! A batch of points and the cursor that follows them are one transaction. That
+//! is why no outage, restart or change of mode loses or repeats a point.
+
+mod attempts;
+mod curves;
+mod logs;
+mod open;
+mod placement;
+mod runs;
+mod sql;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, path::Path, thread};
+
+use gpuwatch_proto::{Cursor, Curve, Job, LogBatch};
+use rusqlite::{Connection, Transaction};
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::runs::{LISTED_SECONDS, RunChanges, RunFacts};
+
+const QUEUED_CALLS: usize = 256;
+
+type Call = Box<dyn FnOnce(&mut Connection) + Send>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the database failed: {0}. Check the free space in the state directory")]
+    Database(#[from] rusqlite::Error),
+    #[error("the database has been closed")]
+    Closed,
+}
+
+#[derive(Clone)]
+pub struct Store(mpsc::Sender<Call>);
+
+/// How much of each curve a reader already has, by name: its id in the store, and its count.
+pub type Seen = HashMap<String, (i64, u64)>;
+
+impl Store {
+    /// The server's own, which is created if need be.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        Self::spawn(open::file(path)?)
+    }
+
+    /// One in memory, for a command that runs with no server. It starts out as
+    /// the database at `saved`, if there is one, and never writes to that.
+    pub fn scratch(saved: Option<&Path>) -> anyhow::Result<Self> {
+        Self::spawn(open::scratch(saved)?)
+    }
+
+    pub async fn cursors(&self, host: &str) -> Result<Vec<Cursor>, StoreError> {
+        let host = host.to_owned();
+        self.call(move |db| logs::cursors(db, &host)).await
+    }
+
+    pub async fn recent_runs(&self, host: &str, now: f64) -> Result<RunChanges, StoreError> {
+        let host = host.to_owned();
+        self.call(move |db| runs::changes(db, runs::recent(db, &host, now)?)).await
+    }
+
+    /// Takes every live job of a host. Those that are not among them have ended.
+    pub async fn record_jobs(&self, host: &str, boot_id: &str, jobs: Vec<Job>, now: f64) -> Result<RunChanges, StoreError> {
+        let boot = Boot { host: host.into(), id: boot_id.into() };
+        self.call(move |db| runs::settle(db, attempts::record(db, &boot, jobs, now)?, now)).await
+    }
+
+    pub async fn record_batch(&self, host: &str, boot_id: &str, batch: LogBatch, now: f64) -> Result<RunChanges, StoreError> {
+        let boot = Boot { host: host.into(), id: boot_id.into() };
+        self.call(move |db| runs::settle(db, logs::record(db, &boot, batch, now)?, now)).await
+    }
+
+    /// A few of the runs whose ids start with `prefix`.
+    pub async fn find_runs(&self, prefix: &str) -> Result<Vec<RunFacts>, StoreError> {
+        let prefix = prefix.to_owned();
+        self.call(move |db| Ok(runs::changes(db, runs::starting_with(db, &prefix)?)?.changed)).await
+    }
+
+    /// The points that are not yet `seen` of these curves, or of all, with at most `limit` in each.
+    pub async fn curves(&self, run: &str, names: Vec<String>, limit: usize, mut seen: Seen) -> Result<(Vec<Curve>, Seen), StoreError> {
+        let run = run.to_owned();
+        self.call(move |db| Ok((curves::read(db, &run, &names, limit, &mut seen)?, seen))).await
+    }
+
+    /// The cursor of a log, unless another run has overwritten what this one wrote there.
+    pub async fn cursor_of(&self, run: &str, path: &str) -> Result<Option<Cursor>, StoreError> {
+        let (run, path) = (run.to_owned(), path.to_owned());
+        self.call(move |db| logs::cursor_of(db, &run, &path)).await
+    }
+
+    fn spawn(mut connection: Connection) -> anyhow::Result<Self> {
+        let (sender, mut calls) = mpsc::channel::<Call>(QUEUED_CALLS);
+        thread::Builder::new().name("store".into()).spawn(move || {
+            while let Some(call) = calls.blocking_recv() {
+                call(&mut connection);
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    /// Runs `work` as one transaction.
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let call: Call = Box::new(|connection| {
+            let result = connection.transaction().and_then(|transaction| {
+                let value = work(&transaction)?;
+                transaction.commit().map(|()| value)
+            });
+            // The caller may have been cancelled.
+            let _ = reply.send(result);
+        });
+        self.0.send(call).await.map_err(|_| StoreError::Closed)?;
+        Ok(answer.await.map_err(|_| StoreError::Closed)??)
+    }
+}
+
+/// One boot of one host. Within it, a pid and a start time name a process.
+struct Boot {
+    host: String,
+    id: String,
+}

@@ -1,0 +1,166 @@
+//! Runs: their ids, their ends, and the facts that the fleet judges them by.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use data_encoding::HEXLOWER;
+use gpuwatch_core::discover::{log_notes, no_curve_in_log};
+use gpuwatch_proto::{Job, LogSummary, Run};
+use ring::digest::{SHA256, digest};
+use rusqlite::{Connection, Result};
+
+use super::{
+    curves,
+    sql::{Sql, message},
+};
+
+/// How long a run stays listed once nothing is happening to it.
+pub const LISTED_SECONDS: f64 = 86_400.0;
+const ID_BYTES: usize = 4;
+
+/// All that is known of a run. Its state is the fleet's to say.
+#[derive(Clone, Debug, Default)]
+pub struct RunFacts {
+    pub run: Run,
+    /// When one of its logs was last written.
+    pub last_write: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct RunChanges {
+    pub changed: Vec<RunFacts>,
+    pub removed: Vec<String>,
+}
+
+struct Log {
+    path: String,
+    attempt: Option<i64>,
+    summary: LogSummary,
+    curves: i64,
+}
+
+impl RunFacts {
+    pub fn last_active(&self, now: f64) -> f64 {
+        match self.run.end_time {
+            Some(end) => end.max(self.last_write),
+            None if self.run.pid.is_some() => now,
+            None => self.run.start_time.max(self.last_write),
+        }
+    }
+}
+
+/// The id comes from what the run is, so a command that runs with no server arrives at the same one.
+pub fn create(db: &Connection, host: &str, seed: &str, start_time: f64) -> Result<String> {
+    let mut hash = digest(&SHA256, format!("{host} {seed}").as_bytes());
+    loop {
+        let id = HEXLOWER.encode(&hash.as_ref()[..ID_BYTES]);
+        let sql = "INSERT OR IGNORE INTO runs (id, host, start_time, last_write) VALUES (?, ?, ?, 0)";
+        if db.run(sql, (&id, host, start_time))? == 1 {
+            return Ok(id);
+        }
+        hash = digest(&SHA256, hash.as_ref());
+    }
+}
+
+pub fn job(db: &Connection, run: &str) -> Result<Option<Job>> {
+    Ok(db.first("SELECT job FROM runs WHERE id = ?", [run], |row| message(row, 0))?.flatten())
+}
+
+pub fn recent(db: &Connection, host: &str, now: f64) -> Result<Vec<String>> {
+    let sql = "SELECT id FROM runs WHERE host = ? AND (
+                   (job NOTNULL AND end_time ISNULL) OR max(coalesce(end_time, start_time), last_write) >= ?)";
+    db.all(sql, (host, now - LISTED_SECONDS), |row| row.get(0))
+}
+
+pub fn starting_with(db: &Connection, prefix: &str) -> Result<Vec<String>> {
+    db.all("SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT 32", [prefix], |row| row.get(0))
+}
+
+/// Ends or revives each run, and drops those that turned out to be nothing.
+///
+/// A run ends only when its logs have been read out, so that its last lines are part of the verdict.
+pub fn settle(db: &Connection, runs: BTreeSet<String>, now: f64) -> Result<RunChanges> {
+    for run in &runs {
+        db.run(
+            "UPDATE runs SET end_time = iif(
+                 EXISTS (SELECT 1 FROM attempts WHERE run_id = ?1 AND alive)
+                     OR EXISTS (SELECT 1 FROM logs WHERE run_id = ?1 AND open),
+                 NULL, coalesce(end_time, ?2))
+             WHERE id = ?1 AND job NOTNULL",
+            (run, now),
+        )?;
+    }
+    let changes = changes(db, runs)?;
+    for run in &changes.removed {
+        db.run("DELETE FROM runs WHERE id = ? AND (end_time NOTNULL OR job ISNULL)", [run])?;
+    }
+    Ok(changes)
+}
+
+/// The facts of each run, or its id among the removed if it is not one to show.
+pub fn changes(db: &Connection, runs: impl IntoIterator<Item = String>) -> Result<RunChanges> {
+    let mut changes = RunChanges::default();
+    for id in runs {
+        match facts(db, &id)? {
+            Some(facts) => changes.changed.push(facts),
+            None => changes.removed.push(id),
+        }
+    }
+    Ok(changes)
+}
+
+fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
+    let sql = "SELECT host, start_time, end_time, last_write, job FROM runs WHERE id = ?";
+    let row = db.first(sql, [id], |row| {
+        let run = Run { id: id.into(), host: row.get(0)?, start_time: row.get(1)?, end_time: row.get(2)?, ..Run::default() };
+        Ok((run, row.get(3)?, message::<Job>(row, 4)?))
+    })?;
+    let Some((mut run, last_write, job)) = row else { return Ok(None) };
+    run.latest = curves::latest(db, id)?;
+    let logs = logs(db, id)?;
+
+    let worth_showing = match job {
+        Some(Job { id, gpus, training, search, .. }) => {
+            let search = search.unwrap_or_default();
+            (run.pid, run.gpus) = (id.map(|id| id.pid), gpus);
+            (run.user, run.command) = (search.user, Some(search.subject));
+            run.no_curve_reason = search.no_curve_reason;
+            training || !run.latest.is_empty()
+        }
+        None => {
+            run.no_curve_reason = logs.first().map(|log| no_curve_in_log(&log.summary));
+            !logs.is_empty()
+        }
+    };
+    run.no_curve_reason.take_if(|_| !run.latest.is_empty());
+    describe_logs(&mut run, logs);
+    Ok(worth_showing.then_some(RunFacts { run, last_write }))
+}
+
+fn logs(db: &Connection, run: &str) -> Result<Vec<Log>> {
+    let mut logs = db.all(
+        "SELECT path, attempt_id, summary,
+             (SELECT count(*) FROM curves WHERE run_id = ?1 AND curves.log_id = logs.id)
+         FROM run_logs JOIN logs ON logs.id = log_id WHERE run_logs.run_id = ?1 ORDER BY path",
+        [run],
+        |row| Ok(Log { path: row.get(0)?, attempt: row.get(1)?, summary: message(row, 2)?.unwrap_or_default(), curves: row.get(3)? }),
+    )?;
+    logs.sort_by_key(|log| Reverse((log.attempt, log.summary.error.is_none(), log.curves)));
+    Ok(logs)
+}
+
+/// `logs` are those of the latest attempt first, and of these the richest first.
+fn describe_logs(run: &mut Run, logs: Vec<Log>) {
+    let Some(main) = logs.first() else { return };
+    let current = || logs.iter().take_while(|log| log.attempt == main.attempt).map(|log| &log.summary);
+    let progress = current().filter_map(|summary| summary.progress.as_ref());
+    run.progress = progress.min_by_key(|progress| progress.total.is_none()).cloned();
+    let readable = current().filter(|summary| summary.error.is_none() || !run.latest.is_empty());
+    if let Some(worst) = readable.min_by_key(|summary| Reverse(summary.outcome)) {
+        (run.outcome, run.evidence) = (worst.outcome, worst.evidence.clone());
+    }
+    run.log = Some(main.path.clone());
+    for Log { path, summary, .. } in logs {
+        run.notes.extend(log_notes(&summary).into_iter().map(|note| format!("{path}: {note}")));
+        run.logs.push(path);
+    }
+}
