@@ -23,11 +23,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         Some(directory) => ready_made(&nested::workspace().join(directory))?,
         None if cfg!(target_os = "linux") => build()?,
         None => {
-            println!("cargo::warning=agents are built on Linux only, so hosts will be read with shell recipes");
+            println!(
+                "cargo::warning=agents are built on Linux only, so hosts will be read with shell recipes"
+            );
             Vec::new()
         }
     };
-    let entries = agents.iter().map(|(arch, path)| format!("({arch:?}, include_bytes!({path:?})),"));
+    let entries =
+        agents.iter().map(|(arch, path)| format!("({arch:?}, include_bytes!({path:?})),"));
     let list = format!("&[{}]", entries.collect::<String>());
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("agents.rs"), list)?)
 }
@@ -40,7 +43,11 @@ fn ready_made(directory: &Path) -> Result<Agents, Box<dyn Error>> {
     });
     let agents: Agents = agents.collect();
     if agents.is_empty() {
-        return Err(format!("GPUWATCH_AGENT_DIR: {} has no gpuwatch-agent-ARCH", directory.display()).into());
+        return Err(format!(
+            "GPUWATCH_AGENT_DIR: {} has no gpuwatch-agent-ARCH",
+            directory.display()
+        )
+        .into());
     }
     Ok(agents)
 }
@@ -50,7 +57,8 @@ fn build() -> Result<Agents, Box<dyn Error>> {
     let arch = env::consts::ARCH;
     let musl = format!("{arch}-unknown-linux-musl");
     let sysroot = Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;
-    let has_musl = Path::new(String::from_utf8(sysroot)?.trim()).join("lib/rustlib").join(&musl).exists();
+    let has_musl =
+        Path::new(String::from_utf8(sysroot)?.trim()).join("lib/rustlib").join(&musl).exists();
     let target = if has_musl { musl } else { format!("{arch}-unknown-linux-gnu") };
     let flags = "-Ctarget-feature=+crt-static\x1f-Crelocation-model=static";
     Ok(vec![(arch.into(), nested::build("gpuwatch-agent", (&target, flags), &AGENT_SOURCES)?)])

@@ -25,7 +25,8 @@ const JSON_FIELDS: [(&str, &str); 9] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=gpuwatch");
-    let descriptors = protox::compile(FILES.map(|name| format!("gpuwatch/v1/{name}.proto")), ["."])?;
+    let descriptors =
+        protox::compile(FILES.map(|name| format!("gpuwatch/v1/{name}.proto")), ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 

@@ -31,7 +31,16 @@ pub fn build(
     let directory = root.join(package);
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo.current_dir(workspace()).env("GPUWATCH_NESTED_ROOT", &root);
-    cargo.args(["build", "--locked", "--profile", "agent", "--package", package, "--target", target]);
+    cargo.args([
+        "build",
+        "--locked",
+        "--profile",
+        "agent",
+        "--package",
+        package,
+        "--target",
+        target,
+    ]);
     cargo.env("CARGO_TARGET_DIR", &directory).env("CARGO_BUILD_BUILD_DIR", &directory);
     // Inherited flags would make the helper static too, or the agent dynamic.
     cargo.env("CARGO_ENCODED_RUSTFLAGS", rustflags);

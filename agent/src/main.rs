@@ -41,11 +41,14 @@ fn main() -> ExitCode {
                 Err(error) => (format!("gpuwatch-agent: {error}"), 1),
             }
         }
-        Some(flag) if flag == "--version" => (format!("gpuwatch-agent {}", env!("CARGO_PKG_VERSION")), 0),
+        Some(flag) if flag == "--version" => {
+            (format!("gpuwatch-agent {}", env!("CARGO_PKG_VERSION")), 0)
+        }
         Some(flag) if flag == "--help" || flag == "-h" => (HELP.into(), 0),
         _ => (HELP.into(), 2),
     };
     // If nobody is reading, there is nobody to tell.
-    let _ = if code == 0 { writeln!(io::stdout(), "{text}") } else { writeln!(io::stderr(), "{text}") };
+    let _ =
+        if code == 0 { writeln!(io::stdout(), "{text}") } else { writeln!(io::stderr(), "{text}") };
     ExitCode::from(code)
 }

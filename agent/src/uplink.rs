@@ -73,7 +73,9 @@ async fn obey(
     readings: Outbox,
     log_reports: Outbox,
 ) -> Result<(), Box<dyn Error>> {
-    let Some(Directive { kind: Some(directive::Kind::Start(start)) }) = directives.message().await? else {
+    let Some(Directive { kind: Some(directive::Kind::Start(start)) }) =
+        directives.message().await?
+    else {
         return Err("the aggregator did not say what to watch".into());
     };
     let interval = Duration::try_from_secs_f64(start.interval)?;

@@ -21,7 +21,9 @@ pub fn create(directory: PathBuf) -> Result<PathBuf> {
 
 fn xdg(name: &str, under_home: &str) -> Result<PathBuf> {
     let base = variable(name).or_else(|| Some(env::home_dir()?.join(under_home)));
-    Ok(base.with_context(|| format!("there is no home directory. Set HOME or {name}"))?.join("gpuwatch"))
+    Ok(base
+        .with_context(|| format!("there is no home directory. Set HOME or {name}"))?
+        .join("gpuwatch"))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -4,7 +4,12 @@ use std::path::PathBuf;
 
 use gpuwatch_proto::HostSpec;
 
-use crate::{fleet::Fleet, link::Links, settings::{HostName, Settings}, store::Store};
+use crate::{
+    fleet::Fleet,
+    link::Links,
+    settings::{HostName, Settings},
+    store::Store,
+};
 
 #[derive(Clone)]
 pub struct Engine {
@@ -32,7 +37,8 @@ impl Engine {
 
 /// The hosts to watch: those that are named and those that are enrolled or, with neither, this machine.
 pub fn hosts_to_watch(settings: &Settings, named: &[HostName]) -> Vec<HostSpec> {
-    let extra = named.iter().filter(|name| !settings.is_enrolled(name)).map(|name| settings.host(name));
+    let extra =
+        named.iter().filter(|name| !settings.is_enrolled(name)).map(|name| settings.host(name));
     let hosts: Vec<HostSpec> = settings.enrolled().chain(extra).collect();
     if hosts.is_empty() { vec![this_machine()] } else { hosts }
 }

@@ -1,1 +1,45 @@
-fn main(){}
+//! gpuwatch's one program: the server, and the commands that are its clients.
+//!
+//! A [`link`] to each host yields reports, from the agent or the [`recipes`].
+//! They go to the [`store`] and the [`fleet`], which the [`api`] serves to the [`cli`].
+
+mod api;
+mod cli;
+mod clock;
+mod directories;
+mod engine;
+mod fleet;
+mod link;
+mod recipes;
+mod render;
+mod settings;
+mod state_dir;
+mod store;
+
+use std::{io, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match run(cli::Cli::parse()) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            render::complain(&cli::describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: cli::Cli) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(cli.run());
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -58,12 +58,15 @@ impl StateDir {
     pub fn token(&self) -> Result<String> {
         let path = self.token_file();
         let mut file = create_private(&path)?;
-        let saved = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let saved =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
         if !saved.trim().is_empty() {
             return Ok(saved.trim().into());
         }
         let mut secret = [0; 32];
-        SystemRandom::new().fill(&mut secret).map_err(|_| anyhow!("the system has no random numbers"))?;
+        SystemRandom::new()
+            .fill(&mut secret)
+            .map_err(|_| anyhow!("the system has no random numbers"))?;
         let token = HEXLOWER.encode(&secret);
         writeln!(file, "{token}").with_context(|| format!("cannot write {}", path.display()))?;
         Ok(token)

@@ -14,7 +14,9 @@ pub enum ConnectError {
     UnknownHost { hostname: String },
     #[error("cannot connect to {address}: {cause}. Check that the host is up and runs sshd")]
     Unreachable { address: String, cause: io::Error },
-    #[error("the proxy to this host failed: {0}. Check ProxyJump or ProxyCommand in your SSH config")]
+    #[error(
+        "the proxy to this host failed: {0}. Check ProxyJump or ProxyCommand in your SSH config"
+    )]
     Proxy(String),
     #[error(
         "timed out: no login at {address} within {} s. Check that `{ssh}` works",

@@ -17,8 +17,18 @@ pub const MAX_CURVES: usize = 256;
 pub const KEPT_PER_BUCKET: usize = 5;
 
 const FAMILIAR_WORDS: [&str; 12] = [
-    "acc", "accuracy", "eval", "f1", "learning", "lr", "map", "perplexity", "ppl", "reward",
-    "test", "val",
+    "acc",
+    "accuracy",
+    "eval",
+    "f1",
+    "learning",
+    "lr",
+    "map",
+    "perplexity",
+    "ppl",
+    "reward",
+    "test",
+    "val",
 ];
 
 /// Thins the points of a curve that has had `count` points, to at most `limit`.
@@ -70,7 +80,8 @@ pub fn admit<'a>(
     let single = |(_, (_, count)): &(usize, (&str, u64))| *count == 1;
     let mut victim = strangers.clone().find(single);
     if victim.is_none() && is_familiar(name) {
-        victim = strangers.min_by_key(|(_, (_, count))| *count).or_else(|| curves.clone().find(single));
+        victim =
+            strangers.min_by_key(|(_, (_, count))| *count).or_else(|| curves.clone().find(single));
     }
     victim.map_or(Admission::Refuse, |(at, _)| Admission::Replace(at))
 }

@@ -40,9 +40,12 @@ impl Logs {
     pub fn new(start: Start, login: Login) -> Self {
         let rules = start.rules.unwrap_or_default();
         // The aggregator has already refused rules that do not compile.
-        let rules = Arc::new(Rules::new(&rules.patterns, &rules.include, &rules.exclude).unwrap_or_default());
+        let rules = Arc::new(
+            Rules::new(&rules.patterns, &rules.include, &rules.exclude).unwrap_or_default(),
+        );
         // A log left open is read to its end, even if its job ended while we were away.
-        let (open, resting): (Vec<_>, _) = start.cursors.into_iter().partition(|cursor| cursor.open);
+        let (open, resting): (Vec<_>, _) =
+            start.cursors.into_iter().partition(|cursor| cursor.open);
         let tails = open.into_iter().map(|it| (it.path.clone(), Tail::resume(it, rules.clone())));
         Self {
             patterns: start.logs.iter().map(|text| LogPattern::new(text, &login.home)).collect(),
@@ -67,7 +70,9 @@ impl Logs {
         self.jobs = jobs;
         let (claims, tails) = (&self.claims, &self.tails);
         let has_curves = |job| {
-            claims.logs_of(claims.whole(job)).any(|path| tails.get(path).is_some_and(Tail::has_points))
+            claims
+                .logs_of(claims.whole(job))
+                .any(|path| tails.get(path).is_some_and(Tail::has_points))
         };
         self.discovery.update(machine, &self.jobs, has_curves, now).await?;
         for pattern in &mut self.patterns {
@@ -75,7 +80,9 @@ impl Logs {
                 pattern.add(machine.list(&listings).await?.concat(), now.steady);
             }
         }
-        self.claims = self.claims.settle(&self.jobs, &self.discovery, |found, job| self.is_leftover(found, job));
+        self.claims = self
+            .claims
+            .settle(&self.jobs, &self.discovery, |found, job| self.is_leftover(found, job));
         self.assign();
         Ok(())
     }
@@ -94,7 +101,9 @@ impl Logs {
     /// One read of up to `limit` new bytes for each log that is `wanted`, so that none starves another.
     pub fn requests(&self, limit: usize, wanted: impl Fn(&Tail) -> bool) -> Vec<Request> {
         let wanted = self.files().filter(|(_, tail)| wanted(tail));
-        wanted.map(|(log, tail)| Request { log: log.clone(), limit, read: tail.request(limit) }).collect()
+        wanted
+            .map(|(log, tail)| Request { log: log.clone(), limit, read: tail.request(limit) })
+            .collect()
     }
 
     pub async fn absorb<M: Machine>(
@@ -121,7 +130,8 @@ impl Logs {
         for (path, tail) in &mut self.tails {
             let Some(pane) = Pane::of_log(path) else { continue };
             let job = self.jobs.iter().find(|job| Some(job.id) == self.claims.owner(path));
-            batches.extend(tail.read_pane(machine, &pane, job.map(|job| &*job.command), clock).await?);
+            batches
+                .extend(tail.read_pane(machine, &pane, job.map(|job| &*job.command), clock).await?);
         }
         Ok(batches)
     }
@@ -151,7 +161,8 @@ impl Logs {
                 tail.set_job(None);
             }
         }
-        let done = self.tails.extract_if(.., |path, tail| !wanted.contains_key(path) && tail.is_done());
+        let done =
+            self.tails.extract_if(.., |path, tail| !wanted.contains_key(path) && tail.is_done());
         self.resting.extend(done.map(|(_, tail)| tail.cursor()));
         self.resting.drain(..self.resting.len().saturating_sub(MAX_RESTING_CURSORS));
 
@@ -181,9 +192,11 @@ impl Logs {
     fn is_leftover(&self, found: &Found, job: &JobTree) -> bool {
         let resting = || self.resting.iter().find(|cursor| cursor.path == found.path);
         let cursor = self.tails.get(&found.path).map(Tail::place).or_else(resting);
-        cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job.id)).is_some_and(|cursor| {
-            cursor.writer_start_time > job.start_time || found.size == Some(cursor.anchor_end)
-        })
+        cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job.id)).is_some_and(
+            |cursor| {
+                cursor.writer_start_time > job.start_time || found.size == Some(cursor.anchor_end)
+            },
+        )
     }
 
     fn tail(&self, path: &str) -> Option<&Tail> {
@@ -197,12 +210,17 @@ impl Logs {
         gpus.dedup();
 
         let findings = self.discovery.findings(job.id);
-        let candidates = findings.iter().flat_map(|findings| &findings.candidates).map(|found| Candidate {
-            path: found.path.clone(),
-            reason: found.reason.clone(),
-            rejection: self.claims.rejection(found, job.id).or_else(|| self.refusal(&found.path)),
-        });
-        let logs: Vec<&Tail> = self.claims.logs_of(job.id).filter_map(|path| self.tail(path)).collect();
+        let candidates =
+            findings.iter().flat_map(|findings| &findings.candidates).map(|found| Candidate {
+                path: found.path.clone(),
+                reason: found.reason.clone(),
+                rejection: self
+                    .claims
+                    .rejection(found, job.id)
+                    .or_else(|| self.refusal(&found.path)),
+            });
+        let logs: Vec<&Tail> =
+            self.claims.logs_of(job.id).filter_map(|path| self.tail(path)).collect();
         let search = Search {
             pid: Some(job.id.pid),
             user: Some(job.user.clone()),

@@ -20,8 +20,9 @@ const TOKEN_PREFIXES: [(&str, usize); 11] = [
 ];
 
 /// Before "token", these make it a language model's token.
-const MODEL_TOKENS: [&str; 13] =
-    ["bos", "cls", "end", "eod", "eos", "image", "mask", "max", "pad", "per", "sep", "start", "unk"];
+const MODEL_TOKENS: [&str; 13] = [
+    "bos", "cls", "end", "eod", "eos", "image", "mask", "max", "pad", "per", "sep", "start", "unk",
+];
 /// Before "key", these make it a credential.
 const SECRET_KEYS: [&str; 8] =
     ["access", "api", "auth", "hf", "license", "private", "secret", "wandb"];

@@ -9,12 +9,14 @@ use nvml_wrapper::{
 };
 
 pub fn read(nvml: &Nvml, index: u32, driver: &str) -> GpuReading {
-    let mut gpu = GpuReading { index: Some(index), driver: Some(driver.into()), ..GpuReading::default() };
+    let mut gpu =
+        GpuReading { index: Some(index), driver: Some(driver.into()), ..GpuReading::default() };
     match nvml.device_by_index(index) {
         Ok(device) => read_figures(&device, &mut gpu),
         Err(error) => {
             // A GPU that has fallen off the bus gives "unknown error" here.
-            let error = if matches!(error, NvmlError::Unknown) { NvmlError::GpuLost } else { error };
+            let error =
+                if matches!(error, NvmlError::Unknown) { NvmlError::GpuLost } else { error };
             let mut figure = Figures(&mut gpu);
             figure.missing(Figure::Utilization, &error);
             figure.missing(Figure::Memory, &error);

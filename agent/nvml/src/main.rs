@@ -21,7 +21,8 @@ fn main() -> io::Result<()> {
     let (mut stdin, mut stdout) = (io::stdin().lock(), io::stdout().lock());
     while stdin.read(&mut [0])? == 1 {
         let sample = driver.as_ref().map_err(String::clone).and_then(Driver::sample);
-        let sample = sample.unwrap_or_else(|error| GpuSample { error: Some(error), ..GpuSample::default() });
+        let sample =
+            sample.unwrap_or_else(|error| GpuSample { error: Some(error), ..GpuSample::default() });
         let bytes = sample.encode_to_vec();
         stdout.write_all(&[&(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat())?;
         stdout.flush()?;
@@ -40,7 +41,9 @@ struct Driver {
 impl Driver {
     fn open() -> Result<Self, String> {
         let nvml = match Nvml::init() {
-            Err(NvmlError::LibloadingError(_)) => Nvml::builder().lib_path(WSL_LIBRARY.as_ref()).init(),
+            Err(NvmlError::LibloadingError(_)) => {
+                Nvml::builder().lib_path(WSL_LIBRARY.as_ref()).init()
+            }
             loaded => loaded,
         };
         let nvml = nvml.map_err(|error| match error {
@@ -58,7 +61,9 @@ impl Driver {
         match self.nvml.device_count() {
             Ok(0) => Err("NVML lists no GPUs".into()),
             Ok(count) => Ok(GpuSample {
-                gpus: (0..count).map(|index| device::read(&self.nvml, index, &self.version)).collect(),
+                gpus: (0..count)
+                    .map(|index| device::read(&self.nvml, index, &self.version))
+                    .collect(),
                 source: Some("nvml".into()),
                 ..GpuSample::default()
             }),

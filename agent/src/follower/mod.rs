@@ -16,13 +16,7 @@ use std::{
     time::Duration,
 };
 
-use gpuwatch_core::{
-    logs::Logs,
-    machine::Login,
-    process::JobTree,
-    tail::Tail,
-    text::TextRequests,
-};
+use gpuwatch_core::{logs::Logs, machine::Login, process::JobTree, tail::Tail, text::TextRequests};
 use gpuwatch_proto::{CaughtUp, LogBatch, ReadText, Start, report::Kind};
 
 use self::waiter::{Bell, Waiter};
@@ -94,7 +88,11 @@ struct Reader {
 }
 
 impl Reader {
-    fn run(mut self, jobs: &Mutex<Option<Vec<JobTree>>>, asked: &Receiver<ReadText>) -> Result<(), Closed> {
+    fn run(
+        mut self,
+        jobs: &Mutex<Option<Vec<JobTree>>>,
+        asked: &Receiver<ReadText>,
+    ) -> Result<(), Closed> {
         let (mut started, mut caught_up) = (false, false);
         let mut written = BTreeSet::new();
         loop {
@@ -118,7 +116,8 @@ impl Reader {
             for text in local::run(self.texts.answer(&mut self.local, steady())) {
                 self.outbox.send(Kind::Text(text))?;
             }
-            let until_due = self.texts.next_deadline().map(|deadline| deadline.saturating_sub(steady()));
+            let until_due =
+                self.texts.next_deadline().map(|deadline| deadline.saturating_sub(steady()));
             written = self.waiter.wait(if is_behind { Some(Duration::ZERO) } else { until_due });
             if !written.is_empty() && !is_behind {
                 thread::sleep(SETTLE);
@@ -136,7 +135,8 @@ impl Reader {
 
         let sizes = self.logs.files().map(|(_, tail)| (tail.file().to_owned(), tail.bytes_read()));
         let before = std::mem::replace(&mut self.sizes, sizes.collect());
-        let unchanged = self.sizes.iter().filter(|(file, size)| before.get(*file).is_none_or(|it| it == *size));
+        let unchanged =
+            self.sizes.iter().filter(|(file, size)| before.get(*file).is_none_or(|it| it == *size));
         self.quiet = unchanged.map(|(file, _)| file.clone()).collect();
         self.local.files.retain(|file| self.sizes.contains_key(file));
         Ok(())

@@ -49,7 +49,8 @@ impl Waiter {
             // It may have just fired, which removes it too.
             let _ = inotify::remove_watch(inotify, watch);
         }
-        let events = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::ONESHOT;
+        let events =
+            WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::ONESHOT;
         for file in files {
             if !self.watches.contains_key(file)
                 && let Ok(watch) = inotify::add_watch(inotify, file, events)
@@ -62,7 +63,8 @@ impl Waiter {
     /// Returns the files that were written.
     pub fn wait(&mut self, timeout: Option<Duration>) -> BTreeSet<String> {
         let sources = self.inotify.iter().chain([&*self.bell.0]);
-        let mut sources: Vec<PollFd<'_>> = sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        let mut sources: Vec<PollFd<'_>> =
+            sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         // An early return, or a bell that did not ring, only costs one more turn of the loop.
         let _ = poll(&mut sources, timeout.and_then(|it| it.try_into().ok()).as_ref());
         let _ = rustix::io::read(&*self.bell.0, &mut [0; 8]);

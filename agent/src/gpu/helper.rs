@@ -21,7 +21,8 @@ pub(super) struct Helper(Child);
 
 impl Helper {
     pub fn start() -> Result<Self, String> {
-        let path = unpack().map_err(|error| format!("the NVML helper cannot be unpacked: {error}"))?;
+        let path =
+            unpack().map_err(|error| format!("the NVML helper cannot be unpacked: {error}"))?;
         let child = command::tied(path).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         child.map(Self).map_err(|error| format!("the NVML helper does not start: {error}"))
     }
@@ -31,7 +32,9 @@ impl Helper {
         let why = match self.exchange() {
             Ok(GpuSample { error: Some(why), .. }) => why,
             Ok(sample) => return Ok((self, sample)),
-            Err(_) => "the NVML helper ended without an answer; the host's glibc may be too old".into(),
+            Err(_) => {
+                "the NVML helper ended without an answer; the host's glibc may be too old".into()
+            }
         };
         command::abandon(self.0);
         Err(why)
@@ -58,7 +61,8 @@ impl Helper {
 /// file, unlike one in memory, is something that an administrator can inspect.
 fn unpack() -> io::Result<PathBuf> {
     let agent = env::current_exe()?;
-    let path = PathBuf::from(format!("{}-nvml", agent.to_string_lossy().trim_end_matches(" (deleted)")));
+    let path =
+        PathBuf::from(format!("{}-nvml", agent.to_string_lossy().trim_end_matches(" (deleted)")));
     if fs::metadata(&path).is_ok_and(|file| file.len() == HELPER.len() as u64) {
         return Ok(path);
     }

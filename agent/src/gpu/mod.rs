@@ -70,7 +70,9 @@ impl Sources {
         if self.helper.is_some() || steady() >= self.next_helper_try {
             match self.ask_helper() {
                 Ok(sample) => return sample,
-                Err(why) => (self.helper_failure, self.next_helper_try) = (Some(why), steady() + RETRY),
+                Err(why) => {
+                    (self.helper_failure, self.next_helper_try) = (Some(why), steady() + RETRY)
+                }
             }
         }
         GpuSample { source_reason: self.helper_failure.clone(), ..self.smi.sample() }

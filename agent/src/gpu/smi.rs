@@ -30,7 +30,8 @@ impl Smi {
             self.query = MINIMAL_GPU_QUERY;
             gpus = call(self.query);
         }
-        let processes = if gpus.status == EXIT_NOT_FOUND { gpus.clone() } else { call(PROCESS_QUERY) };
+        let processes =
+            if gpus.status == EXIT_NOT_FOUND { gpus.clone() } else { call(PROCESS_QUERY) };
         nvidia_smi::parse(self.query, &gpus, &processes)
     }
 }

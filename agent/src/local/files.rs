@@ -45,7 +45,10 @@ impl HeldFiles {
 
     fn held(&self, path: &str, following: Following) -> Option<(&File, Metadata)> {
         let file = self.0.get(path)?;
-        file.metadata().ok().filter(|it| it.ino() == following.inode).map(|metadata| (file, metadata))
+        file.metadata()
+            .ok()
+            .filter(|it| it.ino() == following.inode)
+            .map(|metadata| (file, metadata))
     }
 }
 
@@ -59,7 +62,8 @@ fn open(path: &str) -> Result<(File, Metadata), Refusal> {
         return Err(Refusal::NotRegular);
     }
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(|e| refusal(e.into()))?);
+    let file =
+        File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(|e| refusal(e.into()))?);
     let metadata = file.metadata().map_err(refusal)?;
     Ok((file, metadata))
 }

@@ -37,7 +37,8 @@ pub(super) fn open_files(pid: u32) -> Option<OpenFiles> {
     let links = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().filter_map(|entry| {
         let fd: u32 = entry.file_name().to_str()?.parse().ok()?;
         let is_written_file = || {
-            entry.metadata().is_ok_and(|link| link.mode() & OPEN_FOR_WRITING != 0) && entry.path().is_file()
+            entry.metadata().is_ok_and(|link| link.mode() & OPEN_FOR_WRITING != 0)
+                && entry.path().is_file()
         };
         (fd <= 2 || is_written_file()).then(|| Some((fd, link(&entry.path())?)))?
     });

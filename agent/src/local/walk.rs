@@ -30,7 +30,8 @@ pub(super) fn list(listing: &Listing) -> Vec<FileInfo> {
         return describe(&root, metadata).into_iter().collect();
     }
 
-    let names: Vec<Pattern> = listing.names.iter().filter_map(|name| Pattern::new(name).ok()).collect();
+    let names: Vec<Pattern> =
+        listing.names.iter().filter_map(|name| Pattern::new(name).ok()).collect();
     let mut files = Vec::new();
     let mut budget = MAX_ENTRIES;
     let mut directories = VecDeque::from([(root.clone(), listing.depth)]);
@@ -38,11 +39,21 @@ pub(super) fn list(listing: &Listing) -> Vec<FileInfo> {
         let entries = fs::read_dir(directory).into_iter().flatten().flatten();
         for entry in entries.take(budget.min(MAX_ENTRIES_PER_DIRECTORY)) {
             budget -= 1;
-            let (Ok(kind), Ok(name)) = (entry.file_type(), entry.file_name().into_string()) else { continue };
-            if kind.is_dir() && depth > 1 && !name.starts_with('.') && !Listing::SKIPPED.contains(&&*name) {
+            let (Ok(kind), Ok(name)) = (entry.file_type(), entry.file_name().into_string()) else {
+                continue;
+            };
+            if kind.is_dir()
+                && depth > 1
+                && !name.starts_with('.')
+                && !Listing::SKIPPED.contains(&&*name)
+            {
                 directories.push_back((entry.path(), depth - 1));
-            } else if kind.is_file() && (listing.names.is_empty() || names.iter().any(|it| it.matches(&name))) {
-                files.extend(entry.metadata().ok().and_then(|metadata| describe(&entry.path(), metadata)));
+            } else if kind.is_file()
+                && (listing.names.is_empty() || names.iter().any(|it| it.matches(&name)))
+            {
+                files.extend(
+                    entry.metadata().ok().and_then(|metadata| describe(&entry.path(), metadata)),
+                );
             }
         }
         if budget == 0 || files.len() >= Listing::MAX_FILES {

@@ -70,7 +70,8 @@ impl Sampler {
         let load = self.load.read(&LOAD_FILES.map(proc::text));
         let stats = self.processes.stats(self.tracker.watched());
         let time = (self.load.boot(), steady());
-        let jobs = local::run(self.tracker.update(&mut Local::default(), stats, &mut gpus.gpus, time));
+        let jobs =
+            local::run(self.tracker.update(&mut Local::default(), stats, &mut gpus.gpus, time));
         (Reading { gpus: Some(gpus), load: Some(load), disks: self.disks.changes() }, jobs)
     }
 }

@@ -39,8 +39,14 @@ impl OwnProcesses {
         self.tick = self.tick.wrapping_add(1);
         let tick = self.tick;
         for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            let known = self.known.entry(pid).or_insert(Known { first_tick: tick, last_tick: tick, stat: None });
+            let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {
+                continue;
+            };
+            let known = self.known.entry(pid).or_insert(Known {
+                first_tick: tick,
+                last_tick: tick,
+                stat: None,
+            });
             known.last_tick = tick;
             let period = if known.stat.is_some() { OWN_PERIOD } else { OTHERS_PERIOD };
             let is_new = tick.wrapping_sub(known.first_tick) < NEW_TICKS;

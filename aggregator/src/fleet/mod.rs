@@ -54,7 +54,10 @@ impl Fleet {
     }
 
     /// A snapshot of these hosts, or of all, and every change to any host from that moment on.
-    pub async fn watch(&self, hosts: Vec<String>) -> Result<(Snapshot, broadcast::Receiver<Notice>), Stopped> {
+    pub async fn watch(
+        &self,
+        hosts: Vec<String>,
+    ) -> Result<(Snapshot, broadcast::Receiver<Notice>), Stopped> {
         self.call(move |state, notices| {
             (Snapshot { hosts: state.hosts(&hosts), runs: state.runs(&hosts) }, notices.subscribe())
         })

@@ -35,7 +35,8 @@ impl Pace {
         if progress.per_second.is_none() && end - start >= LEAST_SPAN_SECONDS {
             let rate = (to - from) as f64 / (end - start);
             progress.per_second = Some(rate);
-            progress.seconds_left = progress.total.map(|total| total.saturating_sub(to) as f64 / rate);
+            progress.seconds_left =
+                progress.total.map(|total| total.saturating_sub(to) as f64 / rate);
         }
     }
 }
@@ -58,7 +59,10 @@ mod tests {
     #[test]
     fn backfill_does_not_count_as_speed() {
         assert_eq!(estimate(&[(0.0, 1), (1.0, 500)]), (None, None));
-        assert_eq!(estimate(&[(0.0, 1), (1.0, 500), (10.0, 520), (20.0, 540)]), (Some(2.0), Some(230.0)));
+        assert_eq!(
+            estimate(&[(0.0, 1), (1.0, 500), (10.0, 520), (20.0, 540)]),
+            (Some(2.0), Some(230.0))
+        );
     }
 
     #[test]

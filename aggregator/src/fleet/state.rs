@@ -81,9 +81,10 @@ impl State {
     }
 
     /// Any run on record, listed or not.
-    pub fn run(&self, facts: &RunFacts, now: f64) -> Run {
-        let listed = self.hosts.get(&facts.run.host).and_then(|entry| entry.runs.get(&facts.run.id));
-        listed.map_or_else(|| verdict::run(facts, false, now), |entry| entry.run.clone())
+    pub fn run(&self, facts: RunFacts, now: f64) -> Run {
+        let listed =
+            self.hosts.get(&facts.run.host).and_then(|entry| entry.runs.get(&facts.run.id));
+        listed.map_or_else(|| verdict::run(&facts, false, now), |entry| entry.run.clone())
     }
 
     pub fn searches(&self, host: &str) -> Option<Vec<Search>> {
@@ -111,12 +112,15 @@ impl State {
                 changes.extend(entry.runs.keys().cloned().map(Change::RunRemoved));
                 changes.push(Change::HostRemoved(name.into()));
                 self.hosts.remove(name);
-                return self.changes.extend(changes.into_iter().map(|change| (name.into(), change)));
+                return self
+                    .changes
+                    .extend(changes.into_iter().map(|change| (name.into(), change)));
             }
             Event::Down(error) => entry.lose_contact(error),
             Event::Session(Session { mode, reason, interval }) => {
                 entry.host.set_mode(mode);
-                (entry.host.mode_reason, entry.interval, entry.host.backfilling) = (reason, interval, true);
+                (entry.host.mode_reason, entry.interval, entry.host.backfilling) =
+                    (reason, interval, true);
             }
             Event::Reading(reading) => entry.take_reading(*reading, self.thresholds, now),
             Event::Jobs(searches) => entry.searches = Some(searches),
@@ -138,7 +142,9 @@ impl State {
             let silence = now - entry.host.read_time.unwrap_or(now);
             if entry.host.online && silence > 2.0 * entry.interval.as_secs_f64() + GRACE_SECONDS {
                 let before = entry.host.clone();
-                entry.blank("its readings have stopped. The host or the network may be overloaded".into());
+                entry.blank(
+                    "its readings have stopped. The host or the network may be overloaded".into(),
+                );
                 log_change(&before, &entry.host);
                 changes.push(Change::Host(entry.host.clone()));
             }
@@ -153,7 +159,9 @@ impl State {
     }
 
     fn entries(&self, names: &[String]) -> impl Iterator<Item = &Entry> {
-        self.hosts.values().filter(move |entry| names.is_empty() || names.contains(&entry.host.name))
+        self.hosts
+            .values()
+            .filter(move |entry| names.is_empty() || names.contains(&entry.host.name))
     }
 }
 
@@ -164,7 +172,10 @@ impl Entry {
         if sample.error.is_some() && sample.gpus.is_empty() {
             host.gpus.iter_mut().for_each(blank_gpu);
         } else {
-            let judge = |gpu: GpuReading| Gpu { state: verdict::gpu(&gpu, thresholds).into(), reading: Some(gpu) };
+            let judge = |gpu: GpuReading| Gpu {
+                state: verdict::gpu(&gpu, thresholds).into(),
+                reading: Some(gpu),
+            };
             host.gpus = sample.gpus.into_iter().map(judge).collect();
         }
         (host.online, host.connecting, host.read_time) = (true, false, Some(now));
@@ -176,7 +187,12 @@ impl Entry {
         }
     }
 
-    fn take_runs(&mut self, RunChanges { changed, removed }: RunChanges, now: f64, changes: &mut Vec<Change>) {
+    fn take_runs(
+        &mut self,
+        RunChanges { changed, removed }: RunChanges,
+        now: f64,
+        changes: &mut Vec<Change>,
+    ) {
         let removed = removed.into_iter().filter(|id| self.runs.remove(id).is_some());
         changes.extend(removed.map(Change::RunRemoved));
         for facts in changed {
@@ -190,11 +206,17 @@ impl Entry {
 
     fn judge_runs(&mut self, now: f64, changes: &mut Vec<Change>) {
         let in_contact = self.host.online && self.searches.is_some();
-        let expired = self.runs.extract_if(.., |_, entry| entry.facts.last_active(now) < now - LISTED_SECONDS);
-        changes.extend(expired.filter(|(_, it)| !it.run.id.is_empty()).map(|(id, _)| Change::RunRemoved(id)));
+        let expired = self
+            .runs
+            .extract_if(.., |_, entry| entry.facts.last_active(now) < now - LISTED_SECONDS);
+        changes.extend(
+            expired.filter(|(_, it)| !it.run.id.is_empty()).map(|(id, _)| Change::RunRemoved(id)),
+        );
         for entry in self.runs.values_mut() {
             let mut run = verdict::run(&entry.facts, in_contact, now);
-            if let Some(progress) = run.progress.as_mut().filter(|_| run.end_time.is_none() && in_contact) {
+            if let Some(progress) =
+                run.progress.as_mut().filter(|_| run.end_time.is_none() && in_contact)
+            {
                 entry.pace.complete(progress);
             }
             if !is_same(&run, &entry.run) {
@@ -232,11 +254,17 @@ fn log_change(before: &Host, after: &Host) {
     let (name, mode) = (&after.name, after.mode().word().unwrap_or_default());
     if after.online && !(before.online && before.mode == after.mode) {
         match &after.mode_reason {
-            Some(reason) => tracing::info!("{name}: online in {mode} mode: {}", reason.replace(char::is_control, " ")),
+            Some(reason) => tracing::info!(
+                "{name}: online in {mode} mode: {}",
+                reason.replace(char::is_control, " ")
+            ),
             None => tracing::info!("{name}: online in {mode} mode"),
         }
     } else if !after.online && !after.connecting && before.error != after.error {
-        tracing::warn!("{name}: offline: {}", after.error.as_deref().unwrap_or_default().replace(char::is_control, " "));
+        tracing::warn!(
+            "{name}: offline: {}",
+            after.error.as_deref().unwrap_or_default().replace(char::is_control, " ")
+        );
     }
 }
 

@@ -28,9 +28,14 @@ pub fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
         (None, _) => Sign::Unreadable,
     };
     let total = gpu.memory_total_bytes.filter(|total| *total > 0);
-    let memory = gpu.memory_used_bytes.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
+    let memory =
+        gpu.memory_used_bytes.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
     let signs = [
-        sign(Figure::Utilization, gpu.utilization_percent.map(f64::from), thresholds.utilization_percent.0),
+        sign(
+            Figure::Utilization,
+            gpu.utilization_percent.map(f64::from),
+            thresholds.utilization_percent.0,
+        ),
         sign(Figure::Memory, memory, thresholds.memory_percent.0),
     ];
     if signs.contains(&Sign::Unreadable) {
@@ -51,7 +56,8 @@ pub fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
 /// The run as clients see it.
 pub fn run(facts: &RunFacts, in_contact: bool, now: f64) -> Run {
     let mut run = facts.run.clone();
-    let is_complete = run.progress.as_ref().is_some_and(|it| it.total.is_some_and(|total| it.current >= total));
+    let is_complete =
+        run.progress.as_ref().is_some_and(|it| it.total.is_some_and(|total| it.current >= total));
     let state = match run.outcome() {
         _ if run.end_time.is_none() => {
             let is_active = run.pid.is_some() || now - facts.last_write < QUIET_SECONDS;

@@ -41,7 +41,8 @@ pub(super) async fn serve(
 ) -> Result<String, SessionError> {
     let (stream, mut stderr) = agent.into_parts();
     let (handoff, calls) = mpsc::channel(1);
-    let service = AgentServiceServer::new(Handoff(handoff)).max_decoding_message_size(MAX_REPORT_BYTES);
+    let service =
+        AgentServiceServer::new(Handoff(handoff)).max_decoding_message_size(MAX_REPORT_BYTES);
     let connection = http2::Builder::new(TokioExecutor::new())
         .initial_stream_window_size(WINDOW_BYTES)
         .max_concurrent_streams(1)
@@ -94,7 +95,10 @@ struct Handoff(mpsc::Sender<Call>);
 impl AgentService for Handoff {
     type AttachStream = ReceiverStream<Directives>;
 
-    async fn attach(&self, request: Request<Streaming<Report>>) -> Result<Response<Self::AttachStream>, Status> {
+    async fn attach(
+        &self,
+        request: Request<Streaming<Report>>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
         let (directives, stream) = mpsc::channel(QUEUED_DIRECTIVES);
         let handed = self.0.try_send((request.into_inner(), directives));
         handed.map_err(|_| Status::already_exists("this channel already has its call"))?;

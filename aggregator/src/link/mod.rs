@@ -53,7 +53,12 @@ struct Running {
 }
 
 impl Links {
-    pub fn new(settings: Settings, ssh_config: Option<PathBuf>, fleet: Fleet, store: Store) -> Self {
+    pub fn new(
+        settings: Settings,
+        ssh_config: Option<PathBuf>,
+        fleet: Fleet,
+        store: Store,
+    ) -> Self {
         Self(Arc::new(Shared { settings, ssh_config, fleet, store, running: Mutex::default() }))
     }
 
@@ -67,7 +72,8 @@ impl Links {
 
         let (stage, stages) = watch::channel(Stage::Doing("connecting".into()));
         let (texts, inbox) = text::channel();
-        let own_interval = host.interval.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let own_interval =
+            host.interval.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let task = Task {
             target: self.target(&host),
             agent_interval: own_interval.unwrap_or(settings.interval.0),

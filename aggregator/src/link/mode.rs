@@ -10,7 +10,10 @@ const WINDOW: Duration = Duration::from_secs(300);
 pub enum Choice {
     Agent,
     /// For this long, or for good.
-    Recipes { reason: String, duration: Option<Duration> },
+    Recipes {
+        reason: String,
+        duration: Option<Duration>,
+    },
 }
 
 pub struct ModePolicy {
@@ -28,7 +31,9 @@ impl ModePolicy {
 
     pub fn choose(&self, now: Duration) -> Choice {
         match &self.fallback {
-            _ if self.ssh_only => Choice::Recipes { reason: "ssh_only is set".into(), duration: None },
+            _ if self.ssh_only => {
+                Choice::Recipes { reason: "ssh_only is set".into(), duration: None }
+            }
             Some((reason, until)) if now < *until => {
                 Choice::Recipes { reason: reason.clone(), duration: Some(*until - now) }
             }
@@ -67,7 +72,10 @@ mod tests {
     fn a_refused_agent_is_tried_again_later() {
         let mut policy = ModePolicy::new(false, RETRY);
         policy.agent_refused("noexec".into(), at(10));
-        assert_eq!(policy.choose(at(110)), Choice::Recipes { reason: "noexec".into(), duration: Some(at(500)) });
+        assert_eq!(
+            policy.choose(at(110)),
+            Choice::Recipes { reason: "noexec".into(), duration: Some(at(500)) }
+        );
         assert_eq!(policy.choose(at(610)), Choice::Agent);
     }
 

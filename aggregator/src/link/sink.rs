@@ -41,8 +41,21 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub(super) fn new(host: String, fleet: Fleet, store: Store, stage: watch::Sender<Stage>) -> Self {
-        Self { host, fleet, store, stage, unannounced: None, boot_id: String::new(), uploaded_bytes: 0 }
+    pub(super) fn new(
+        host: String,
+        fleet: Fleet,
+        store: Store,
+        stage: watch::Sender<Stage>,
+    ) -> Self {
+        Self {
+            host,
+            fleet,
+            store,
+            stage,
+            unannounced: None,
+            boot_id: String::new(),
+            uploaded_bytes: 0,
+        }
     }
 
     pub async fn report(&mut self, report: report::Kind) -> Result<(), StoreError> {

@@ -85,17 +85,24 @@ impl Task {
 
     async fn install(&mut self, shell: &mut Shell) -> Result<String, InstallError> {
         self.sink.doing("looking for the agent");
-        let progress = |sent, total| self.sink.doing(&format!("uploading the agent: {}%", 100 * sent / total));
+        let progress =
+            |sent, total| self.sink.doing(&format!("uploading the agent: {}%", 100 * sent / total));
         let installed = install::install(shell, &AGENTS, progress).await?;
         self.sink.uploaded_bytes += installed.uploaded_bytes;
         Ok(installed.path)
     }
 
     /// Returns once the agent has ended, and fails if that was not the agent's own doing.
-    async fn run_agent(&mut self, connection: &Connection, shell: Shell, path: &str) -> Result<(), SessionError> {
+    async fn run_agent(
+        &mut self,
+        connection: &Connection,
+        shell: Shell,
+        path: &str,
+    ) -> Result<(), SessionError> {
         self.sink.doing("starting the agent");
         let start = self.begin(Mode::Agent, None, self.agent_interval).await?;
-        let how = agent::serve(shell.exec(path).await?, start, &mut self.sink, &mut self.texts).await?;
+        let how =
+            agent::serve(shell.exec(path).await?, start, &mut self.sink, &mut self.texts).await?;
         if !connection.is_alive().await {
             return Err(SessionError::ConnectionLost);
         }
@@ -105,7 +112,12 @@ impl Task {
         Ok(())
     }
 
-    async fn begin(&mut self, mode: Mode, reason: Option<String>, interval: Duration) -> Result<Start, SessionError> {
+    async fn begin(
+        &mut self,
+        mode: Mode,
+        reason: Option<String>,
+        interval: Duration,
+    ) -> Result<Start, SessionError> {
         self.texts.forget_asked();
         Ok(Start {
             interval: interval.as_secs_f64(),

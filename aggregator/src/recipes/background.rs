@@ -49,7 +49,11 @@ impl Background {
 
     /// The step that starts a reading of the GPUs, unless one is still under way.
     pub fn ask_gpus(&mut self, now: Duration) -> String {
-        if self.latest.begin(now) { script::gpus(self.start(None), self.query) } else { String::new() }
+        if self.latest.begin(now) {
+            script::gpus(self.start(None), self.query)
+        } else {
+            String::new()
+        }
     }
 
     /// The steps that probe the mounts in `table`.
@@ -82,7 +86,8 @@ impl Background {
 
     fn start(&mut self, mount: Option<String>) -> u64 {
         self.last_tag += 1;
-        self.running.insert(self.last_tag, Command { mount, finished: Vec::new(), text: String::new() });
+        self.running
+            .insert(self.last_tag, Command { mount, finished: Vec::new(), text: String::new() });
         self.last_tag
     }
 

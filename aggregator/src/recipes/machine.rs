@@ -39,7 +39,11 @@ impl Remote {
         Sections::split(output, &self.marker)
     }
 
-    async fn ask<T>(&mut self, steps: &str, read: impl FnOnce(Sections<'_>) -> T) -> Result<T, ShellError> {
+    async fn ask<T>(
+        &mut self,
+        steps: &str,
+        read: impl FnOnce(Sections<'_>) -> T,
+    ) -> Result<T, ShellError> {
         let output = self.run(steps).await?;
         Ok(read(self.sections(&output)))
     }
@@ -76,6 +80,7 @@ impl Machine for Remote {
     }
 
     async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, ShellError> {
-        self.ask(&script::output(argv), |sections| Some(sections.first("output")?.text().into())).await
+        self.ask(&script::output(argv), |sections| Some(sections.first("output")?.text().into()))
+            .await
     }
 }

@@ -66,7 +66,11 @@ pub async fn run(
         for text in texts.answer(&mut poller.remote, steady()).await? {
             inbox.answer(text);
         }
-        let wake = if is_behind { Duration::ZERO } else { texts.next_deadline().unwrap_or(next_poll).min(next_poll) };
+        let wake = if is_behind {
+            Duration::ZERO
+        } else {
+            texts.next_deadline().unwrap_or(next_poll).min(next_poll)
+        };
         tokio::select! {
             biased;
             request = inbox.next() => texts.push(request, steady()),
@@ -94,7 +98,8 @@ struct Poller<'a> {
 impl<'a> Poller<'a> {
     async fn start(shell: Shell, start: Start, sink: &'a mut Sink) -> Result<Self, SessionError> {
         let mut remote = Remote::new(shell).await?;
-        let output = remote.run(&format!("gw_login\ngw_surroundings {MOUNTS}\n{}", script::load())).await?;
+        let output =
+            remote.run(&format!("gw_login\ngw_surroundings {MOUNTS}\n{}", script::load())).await?;
         let sections = remote.sections(&output);
         let (login, shell_pid): (Login, u32) = sections.login();
         let mut poller = Self {
@@ -137,7 +142,9 @@ impl<'a> Poller<'a> {
         let time = (self.load.boot(), steady());
         let jobs = self.tracker.update(&mut self.remote, stats, &mut gpus.gpus, time).await?;
         let disks = self.background.disks.changes(steady());
-        self.sink.report(Kind::Reading(Reading { gpus: Some(gpus), load: Some(load), disks })).await?;
+        self.sink
+            .report(Kind::Reading(Reading { gpus: Some(gpus), load: Some(load), disks }))
+            .await?;
 
         let now = self.now();
         self.logs.update(&mut self.remote, jobs, now).await?;
@@ -159,7 +166,11 @@ impl<'a> Poller<'a> {
         self.logs.requests(share.clamp(TURN_BYTES.0, TURN_BYTES.1), wanted)
     }
 
-    async fn absorb(&mut self, requests: &[Request], answers: Vec<Answer>) -> Result<(), SessionError> {
+    async fn absorb(
+        &mut self,
+        requests: &[Request],
+        answers: Vec<Answer>,
+    ) -> Result<(), SessionError> {
         let clock = self.now().clock;
         for answered in requests.iter().zip(answers) {
             let batches = self.logs.absorb(&mut self.remote, answered, clock).await?;
@@ -185,7 +196,8 @@ impl<'a> Poller<'a> {
     fn take_surroundings(&mut self, sections: &Sections<'_>) {
         if let Some(date) = sections.first("date") {
             self.clock_offset = date.number::<i64>(0).map_or(0.0, |host| host as f64 - wall());
-            self.utc_offset = date.words.get(1).and_then(|zone| parse_utc_offset(zone)).unwrap_or(0);
+            self.utc_offset =
+                date.words.get(1).and_then(|zone| parse_utc_offset(zone)).unwrap_or(0);
         }
         if let Some(mounts) = sections.first("mounts") {
             self.disk_probes = self.background.ask_disks(&mounts.text(), steady());
@@ -193,7 +205,10 @@ impl<'a> Poller<'a> {
     }
 
     fn now(&self) -> Now {
-        Now { steady: steady(), clock: Clock { now: wall() + self.clock_offset, utc_offset: self.utc_offset } }
+        Now {
+            steady: steady(),
+            clock: Clock { now: wall() + self.clock_offset, utc_offset: self.utc_offset },
+        }
     }
 }
 

@@ -26,7 +26,11 @@ pub fn stats(pids: &[u32]) -> String {
 }
 
 pub fn identities(pids: &[u32]) -> String {
-    format!("gw_identities {} {}\n", Identity::MAX_CMDLINE_BYTES, words(pids.iter().map(u32::to_string)))
+    format!(
+        "gw_identities {} {}\n",
+        Identity::MAX_CMDLINE_BYTES,
+        words(pids.iter().map(u32::to_string))
+    )
 }
 
 pub fn open_files(pids: &[u32]) -> String {
@@ -35,17 +39,21 @@ pub fn open_files(pids: &[u32]) -> String {
 
 pub fn listing(Listing { root, depth, names }: &Listing) -> String {
     let skipped = any_name([".*"].into_iter().chain(Listing::SKIPPED));
-    let wanted = if names.is_empty() { String::new() } else { any_name(names.iter().map(String::as_str)) };
+    let wanted =
+        if names.is_empty() { String::new() } else { any_name(names.iter().map(String::as_str)) };
     let (root, limit) = (quote(root), Listing::MAX_FILES);
     format!("gw_list {root} {depth} {limit} -type d {skipped} -prune -o -type f {wanted}\n")
 }
 
 pub fn reads(reads: &[Read]) -> String {
-    let conditional = words(reads.iter().filter(|it| it.unless.is_some()).map(|it| quote(&it.path)));
-    let stamps = if conditional.is_empty() { String::new() } else { format!("gw_stamps {conditional}\n") };
+    let conditional =
+        words(reads.iter().filter(|it| it.unless.is_some()).map(|it| quote(&it.path)));
+    let stamps =
+        if conditional.is_empty() { String::new() } else { format!("gw_stamps {conditional}\n") };
     let calls = reads.iter().map(|Read { path, owner, offset, limit, unless, .. }| {
         let owner = owner.map_or("'*'".into(), |uid| uid.to_string());
-        let stamp = unless.map_or("none".into(), |it| format!("'{} {} {}'", it.inode, it.size, it.modified));
+        let stamp = unless
+            .map_or("none".into(), |it| format!("'{} {} {}'", it.inode, it.size, it.modified));
         format!("gw_read {} {owner} {offset} {limit} {stamp}\n", quote(path))
     });
     stamps + &calls.collect::<String>()
@@ -69,7 +77,8 @@ fn stat_files<'a>(pids: impl IntoIterator<Item = &'a u32>) -> String {
 
 fn any_name<'a>(globs: impl Iterator<Item = &'a str>) -> String {
     // To `find`, a backslash escapes; in our globs it is a plain character.
-    let tests: Vec<String> = globs.map(|glob| format!("-name {}", quote(&glob.replace('\\', r"\\")))).collect();
+    let tests: Vec<String> =
+        globs.map(|glob| format!("-name {}", quote(&glob.replace('\\', r"\\")))).collect();
     format!("'(' {} ')'", tests.join(" -o "))
 }
 

@@ -33,7 +33,11 @@ impl<'a> Section<'a> {
     }
 
     fn stamp(&self, at: usize) -> Option<Stamp> {
-        Some(Stamp { inode: self.number(at)?, size: self.number(at + 1)?, modified: self.number(at + 2)? })
+        Some(Stamp {
+            inode: self.number(at)?,
+            size: self.number(at + 1)?,
+            modified: self.number(at + 2)?,
+        })
     }
 
     fn answer(&self, read: &Read) -> Option<Answer> {
@@ -60,7 +64,8 @@ impl<'a> Sections<'a> {
         let divider = format!("\n{marker} ");
         let starts: Vec<usize> = memmem::find_iter(output, &divider).collect();
         let ends = starts.iter().skip(1).copied().chain([output.len()]);
-        let pieces = starts.iter().zip(ends).map(|(start, end)| &output[start + divider.len()..end]);
+        let pieces =
+            starts.iter().zip(ends).map(|(start, end)| &output[start + divider.len()..end]);
         Self(pieces.filter_map(Section::parse).collect())
     }
 
@@ -94,7 +99,11 @@ impl<'a> Sections<'a> {
 
     pub fn identities(&self) -> Vec<Identity> {
         let identities = self.all("identity").filter_map(|section| {
-            Identity::parse(section.number(0)?, &format!("Uid: {}", section.words.get(1)?), section.body)
+            Identity::parse(
+                section.number(0)?,
+                &format!("Uid: {}", section.words.get(1)?),
+                section.body,
+            )
         });
         identities.collect()
     }
@@ -104,9 +113,11 @@ impl<'a> Sections<'a> {
             let text = section.text();
             let links: Vec<&str> = text.split_terminator('\0').collect();
             // A descriptor that closed meanwhile would shift the rest.
-            let (cwd, links) = links.split_first().filter(|_| links.len() == section.words.len())?;
+            let (cwd, links) =
+                links.split_first().filter(|_| links.len() == section.words.len())?;
             let fds = (1..).map(|at| section.number(at));
-            let mut links: Vec<(u32, String)> = fds.zip(links).filter_map(|(fd, link)| Some((fd?, (*link).into()))).collect();
+            let mut links: Vec<(u32, String)> =
+                fds.zip(links).filter_map(|(fd, link)| Some((fd?, (*link).into()))).collect();
             links.sort();
             links.truncate(OpenFiles::MAX_LINKS);
             Some(OpenFiles { pid: section.number(0)?, cwd: (*cwd).into(), links })
@@ -129,8 +140,11 @@ impl<'a> Sections<'a> {
 
     pub fn answers(&self, reads: &[Read]) -> Vec<Answer> {
         let mut sections = self.all("read");
-        let answers = reads.iter().map(|read| sections.next().and_then(|section| section.answer(read)));
-        let failed = || Answer::Refused(Refusal::Failed("the host's stat, tail or head gave an error".into()));
+        let answers =
+            reads.iter().map(|read| sections.next().and_then(|section| section.answer(read)));
+        let failed = || {
+            Answer::Refused(Refusal::Failed("the host's stat, tail or head gave an error".into()))
+        };
         answers.map(|answer| answer.unwrap_or_else(failed)).collect()
     }
 
@@ -145,7 +159,8 @@ impl<'a> Sections<'a> {
             let Some((path, line)) = line.split_once(':') else { continue };
             let text = files.entry(path.into()).or_default();
             // A watched process may also be one of the account's own, and so come twice.
-            let is_whole_stat = path != "/proc/stat" && path.ends_with("/stat") && ProcStat::parse(text).is_some();
+            let is_whole_stat =
+                path != "/proc/stat" && path.ends_with("/stat") && ProcStat::parse(text).is_some();
             if !is_whole_stat {
                 text.extend([line, "\n"]);
             }

@@ -129,7 +129,9 @@ mod tests {
 
     #[test]
     fn a_new_host_goes_below_what_is_there() {
-        for before in ["# Our lab.\n", "# Our lab.\ninterval = 2 # slow\n", "[hosts.a] # old\n# end\n"] {
+        for before in
+            ["# Our lab.\n", "# Our lab.\ninterval = 2 # slow\n", "[hosts.a] # old\n# end\n"]
+        {
             let after = edited(before, |it| set_host(it, &host("u@gpu1.lab", &["~/a.log"])));
             assert_eq!(after, format!("{before}\n[hosts.\"u@gpu1.lab\"]\nlogs = [\"~/a.log\"]\n"));
         }
@@ -139,7 +141,10 @@ mod tests {
     fn enrolling_again_changes_only_what_differs() {
         let before = "[hosts.a]\nssh_only = true # policy\nlogs = ['x'] # mine\ninterval = 5\n";
         let after = edited(before, |it| set_host(it, &host("a", &["x", "y"])));
-        assert_eq!(after, "[hosts.a]\nssh_only = false # policy\nlogs = ['x', \"y\"] # mine\ninterval = 5\n");
+        assert_eq!(
+            after,
+            "[hosts.a]\nssh_only = false # policy\nlogs = ['x', \"y\"] # mine\ninterval = 5\n"
+        );
     }
 
     #[test]

@@ -16,11 +16,11 @@ use gpuwatch_core::ingest::Rules;
 use gpuwatch_proto::{CurveRules, HostSpec};
 use serde::Deserialize;
 
+use self::values::{Delay, Percent};
 pub use self::{
     edit::{remove_host, save_host},
     values::{Address, HostName, Interval, LogPath},
 };
-use self::values::{Delay, Percent};
 use crate::directories;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -111,7 +111,11 @@ impl Settings {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let number = before.matches('\n').count();
             let line = text.lines().nth(number).unwrap_or_default().trim();
-            let problem = error.message().trim().replace("unknown field", "unknown setting").replace('\n', "; ");
+            let problem = error
+                .message()
+                .trim()
+                .replace("unknown field", "unknown setting")
+                .replace('\n', "; ");
             anyhow!("{}, line {}: {problem}. Correct `{line}`", path.display(), number + 1)
         })
     }
@@ -165,7 +169,8 @@ mod tests {
 
     #[test]
     fn an_interval_can_be_typed_in_many_ways() {
-        for typed in [r#""5s""#, r#""5 s""#, r#""5""#, "5", "5.0", r#""5000ms""#, r#""5 seconds""#] {
+        for typed in [r#""5s""#, r#""5 s""#, r#""5""#, "5", "5.0", r#""5000ms""#, r#""5 seconds""#]
+        {
             let settings = parse(&format!("interval = {typed}\r\n")).unwrap();
             assert_eq!(settings.interval.0, Duration::from_secs(5), "{typed}");
         }
@@ -176,7 +181,10 @@ mod tests {
     #[test]
     fn a_bad_setting_is_named_with_its_line() {
         for (text, expected) in [
-            ("# c\nintervall = 1", "line 2: unknown setting `intervall`, expected one of `interval`"),
+            (
+                "# c\nintervall = 1",
+                "line 2: unknown setting `intervall`, expected one of `interval`",
+            ),
             ("interval = '0.4s'", "line 1: the interval must be from 0.5s to 5m"),
             ("interval = '6m'", "line 1: the interval must be from 0.5s to 5m"),
             ("interval = -1", r#"line 1: "-1" is not a duration"#),

@@ -73,7 +73,9 @@ impl FromStr for Address {
             Err(_) => text.to_socket_addrs(),
         };
         let address = addresses.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-        address.map(Self).ok_or_else(|| format!("{text:?} is not an address such as 127.0.0.1:7610"))
+        address
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not an address such as 127.0.0.1:7610"))
     }
 }
 
@@ -103,7 +105,10 @@ impl FromStr for LogPath {
         match check_pattern(text) {
             Ok(()) if text.is_empty() => Err("a log's path cannot be empty".into()),
             Ok(()) => Ok(Self(text.into())),
-            Err(error) => Err(format!("{text:?} is not a path or glob: {}. Write a plain [ as [[]", error.msg)),
+            Err(error) => Err(format!(
+                "{text:?} is not a path or glob: {}. Write a plain [ as [[]",
+                error.msg
+            )),
         }
     }
 }

@@ -32,7 +32,12 @@ pub fn record(db: &Connection, boot: &Boot, jobs: Vec<Job>, now: f64) -> Result<
                 db.run("UPDATE attempts SET alive = 1 WHERE id = ?", [attempt.id])?;
                 attempt.run
             }
-            None => add(db, boot, process, job.start_time.filter(|time| time.is_finite()).unwrap_or(now))?,
+            None => add(
+                db,
+                boot,
+                process,
+                job.start_time.filter(|time| time.is_finite()).unwrap_or(now),
+            )?,
         };
         // A source that has just started does not know which GPUs a job held before.
         if let Some(before) = runs::job(db, &run)?.filter(|before| before.id == job.id) {

@@ -29,7 +29,13 @@ struct Head {
     changed: bool,
 }
 
-pub fn append(db: &Connection, run: &str, source: Source, batch: &LogBatch, now: f64) -> Result<()> {
+pub fn append(
+    db: &Connection,
+    run: &str,
+    source: Source,
+    batch: &LogBatch,
+    now: f64,
+) -> Result<()> {
     if batch.samples.is_empty() {
         return Ok(());
     }
@@ -77,11 +83,20 @@ pub fn append(db: &Connection, run: &str, source: Source, batch: &LogBatch, now:
     Ok(())
 }
 
-pub fn read(db: &Connection, run: &str, names: &[String], limit: usize, seen: &mut Seen) -> Result<Vec<Curve>> {
+pub fn read(
+    db: &Connection,
+    run: &str,
+    names: &[String],
+    limit: usize,
+    seen: &mut Seen,
+) -> Result<Vec<Curve>> {
     let mut curves = Vec::new();
     let before = std::mem::take(seen);
-    for head in heads(db, run)?.into_iter().filter(|head| names.is_empty() || names.contains(&head.name)) {
-        let from = before.get(&head.name).filter(|(id, _)| *id == head.id).map_or(0, |(_, count)| *count);
+    for head in
+        heads(db, run)?.into_iter().filter(|head| names.is_empty() || names.contains(&head.name))
+    {
+        let from =
+            before.get(&head.name).filter(|(id, _)| *id == head.id).map_or(0, |(_, count)| *count);
         seen.insert(head.name.clone(), (head.id, head.count));
         if from < head.count {
             let mut points = points(db, head.id, from)?;
@@ -95,7 +110,12 @@ pub fn read(db: &Connection, run: &str, names: &[String], limit: usize, seen: &m
 }
 
 pub fn latest(db: &Connection, run: &str) -> Result<Vec<LatestValue>> {
-    let latest = |head: Head| LatestValue { name: head.name, value: head.last.value, step: head.last.step, count: head.count };
+    let latest = |head: Head| LatestValue {
+        name: head.name,
+        value: head.last.value,
+        step: head.last.step,
+        count: head.count,
+    };
     Ok(heads(db, run)?.into_iter().map(latest).collect())
 }
 
@@ -147,16 +167,35 @@ fn rival_logs(db: &Connection, run: &str, log: i64) -> Result<Vec<i64>> {
 }
 
 /// Returns whether there was room.
-fn add_curve(db: &Connection, run: &str, name: &str, log: i64, heads: &mut Vec<Head>) -> Result<bool> {
+fn add_curve(
+    db: &Connection,
+    run: &str,
+    name: &str,
+    log: i64,
+    heads: &mut Vec<Head>,
+) -> Result<bool> {
     match compact::admit(name, heads.iter().map(|head| (head.name.as_str(), head.count))) {
         _ if name.len() > MAX_NAME_BYTES => return Ok(false),
         Admission::Refuse => return Ok(false),
-        Admission::Replace(at) => drop(db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?),
+        Admission::Replace(at) => {
+            drop(db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?)
+        }
         Admission::Admit => {}
     }
-    db.run("INSERT INTO curves (run_id, name, log_id, count, stored) VALUES (?, ?, ?, 0, 0)", (run, name, log))?;
+    db.run(
+        "INSERT INTO curves (run_id, name, log_id, count, stored) VALUES (?, ?, ?, 0, 0)",
+        (run, name, log),
+    )?;
     let id = db.last_insert_rowid();
-    heads.push(Head { id, name: name.into(), log, count: 0, stored: 0, last: Sample::default(), changed: false });
+    heads.push(Head {
+        id,
+        name: name.into(),
+        log,
+        count: 0,
+        stored: 0,
+        last: Sample::default(),
+        changed: false,
+    });
     Ok(true)
 }
 

@@ -45,8 +45,11 @@ pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result
     let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
     let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;
     let log_run = log_run(db, log, &batch, cursor.generation)?;
-    let mut touched: BTreeSet<String> =
-        job_run.iter().map(|run| run.id.clone()).chain(log_run.iter().map(|run| run.id.clone())).collect();
+    let mut touched: BTreeSet<String> = job_run
+        .iter()
+        .map(|run| run.id.clone())
+        .chain(log_run.iter().map(|run| run.id.clone()))
+        .collect();
 
     let about = Batch {
         has_points: !batch.samples.is_empty(),
@@ -61,7 +64,10 @@ pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result
             (earlier, true)
         }
         Placement::Takeover { run, from } => {
-            db.run("UPDATE OR IGNORE curves SET run_id = ? WHERE run_id = ? AND log_id = ?", (&run, &from, log))?;
+            db.run(
+                "UPDATE OR IGNORE curves SET run_id = ? WHERE run_id = ? AND log_id = ?",
+                (&run, &from, log),
+            )?;
             db.run("DELETE FROM curves WHERE run_id = ? AND log_id = ?", (&from, log))?;
             db.run("DELETE FROM run_logs WHERE run_id = ? AND log_id = ?", (&from, log))?;
             (run, true)
@@ -75,12 +81,20 @@ pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result
     };
 
     if is_decided {
-        db.run("UPDATE logs SET run_id = ?, run_generation = ? WHERE id = ?", (&run, cursor.generation, log))?;
+        db.run(
+            "UPDATE logs SET run_id = ?, run_generation = ? WHERE id = ?",
+            (&run, cursor.generation, log),
+        )?;
     }
     db.run(
         "INSERT INTO run_logs (run_id, log_id, attempt_id, summary) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT DO UPDATE SET attempt_id = coalesce(?3, attempt_id), summary = ?4",
-        (&run, log, attempt.map(|it| it.id), batch.summary.clone().unwrap_or_default().encode_to_vec()),
+        (
+            &run,
+            log,
+            attempt.map(|it| it.id),
+            batch.summary.clone().unwrap_or_default().encode_to_vec(),
+        ),
     )?;
     db.run("UPDATE runs SET last_write = max(last_write, ?) WHERE id = ?", (last_write, &run))?;
     curves::append(db, &run, Source { log, generation: cursor.generation }, &batch, now)?;
@@ -89,7 +103,8 @@ pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result
 }
 
 fn job_run(db: &Connection, attempt: &Attempt) -> Result<JobRun> {
-    let curve = db.first("SELECT 1 FROM curves WHERE run_id = ? LIMIT 1", [&attempt.run], |_| Ok(()))?;
+    let curve =
+        db.first("SELECT 1 FROM curves WHERE run_id = ? LIMIT 1", [&attempt.run], |_| Ok(()))?;
     Ok(JobRun { id: attempt.run.clone(), has_curves: curve.is_some() })
 }
 
@@ -112,7 +127,9 @@ fn log_run(db: &Connection, log: i64, batch: &LogBatch, generation: u32) -> Resu
         },
     )?;
     match run {
-        Some(run) if !run.same_generation => Ok(Some(LogRun { steps: curves::compare_steps(db, &run.id, batch)?, ..run })),
+        Some(run) if !run.same_generation => {
+            Ok(Some(LogRun { steps: curves::compare_steps(db, &run.id, batch)?, ..run }))
+        }
         run => Ok(run),
     }
 }

@@ -62,12 +62,24 @@ impl Store {
     }
 
     /// Takes every live job of a host. Those that are not among them have ended.
-    pub async fn record_jobs(&self, host: &str, boot_id: &str, jobs: Vec<Job>, now: f64) -> Result<RunChanges, StoreError> {
+    pub async fn record_jobs(
+        &self,
+        host: &str,
+        boot_id: &str,
+        jobs: Vec<Job>,
+        now: f64,
+    ) -> Result<RunChanges, StoreError> {
         let boot = Boot { host: host.into(), id: boot_id.into() };
         self.call(move |db| runs::settle(db, attempts::record(db, &boot, jobs, now)?, now)).await
     }
 
-    pub async fn record_batch(&self, host: &str, boot_id: &str, batch: LogBatch, now: f64) -> Result<RunChanges, StoreError> {
+    pub async fn record_batch(
+        &self,
+        host: &str,
+        boot_id: &str,
+        batch: LogBatch,
+        now: f64,
+    ) -> Result<RunChanges, StoreError> {
         let boot = Boot { host: host.into(), id: boot_id.into() };
         self.call(move |db| runs::settle(db, logs::record(db, &boot, batch, now)?, now)).await
     }
@@ -79,7 +91,13 @@ impl Store {
     }
 
     /// The points that are not yet `seen` of these curves, or of all, with at most `limit` in each.
-    pub async fn curves(&self, run: &str, names: Vec<String>, limit: usize, mut seen: Seen) -> Result<(Vec<Curve>, Seen), StoreError> {
+    pub async fn curves(
+        &self,
+        run: &str,
+        names: Vec<String>,
+        limit: usize,
+        mut seen: Seen,
+    ) -> Result<(Vec<Curve>, Seen), StoreError> {
         let run = run.to_owned();
         self.call(move |db| Ok((curves::read(db, &run, &names, limit, &mut seen)?, seen))).await
     }

@@ -41,7 +41,8 @@ pub fn scratch(saved: Option<&Path>) -> Result<Connection> {
 
 /// Copies all but the points, which are many, and are read where they lie.
 fn copy_from(db: &Connection, path: &Path) -> Result<bool> {
-    let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
+    let escaped =
+        path.to_string_lossy().replace('%', "%25").replace('?', "%3F").replace('#', "%23");
     db.execute("ATTACH ? AS saved", [format!("file:{escaped}?mode=ro")])?;
     if !has_schema(db, "saved")? {
         return Ok(false);
@@ -62,13 +63,17 @@ fn has_schema(db: &Connection, name: &str) -> Result<bool> {
     match db.query_row(&format!("PRAGMA {name}.user_version"), [], |row| row.get(0))? {
         0 => Ok(false),
         FORMAT => Ok(true),
-        other => bail!("it has format {other}, from a newer gpuwatch; this one reads format {FORMAT}"),
+        other => {
+            bail!("it has format {other}, from a newer gpuwatch; this one reads format {FORMAT}")
+        }
     }
 }
 
 /// `points` is the query for every point that can be read.
 fn ready(db: Connection, points: &str) -> Result<Connection> {
-    db.execute_batch(&format!("PRAGMA foreign_keys = ON; CREATE TEMP VIEW readable_points AS {points}"))?;
+    db.execute_batch(&format!(
+        "PRAGMA foreign_keys = ON; CREATE TEMP VIEW readable_points AS {points}"
+    ))?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(db)
 }

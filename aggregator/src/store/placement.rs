@@ -32,9 +32,15 @@ pub struct Batch {
 pub enum Placement {
     In(String),
     /// The job is a restart of an earlier run, and becomes part of it.
-    Restart { restart: String, earlier: String },
+    Restart {
+        restart: String,
+        earlier: String,
+    },
     /// The log was this job's all along, and its curves move over.
-    Takeover { run: String, from: String },
+    Takeover {
+        run: String,
+        from: String,
+    },
     New,
     /// Points or a job will tell. Until then, the log's summary may still be this run's.
     Undecided(Option<String>),
@@ -55,7 +61,9 @@ pub fn place(job: Option<JobRun>, log: Option<LogRun>, batch: &Batch) -> Placeme
         (None, None) if batch.has_points || batch.is_unclaimed => Placement::New,
         (None, None) => Placement::Undecided(None),
         (None, Some(log)) if log.same_generation => Placement::In(log.id),
-        (None, Some(log)) if !batch.has_points => Placement::Undecided(batch.follows_rotation.then_some(log.id)),
+        (None, Some(log)) if !batch.has_points => {
+            Placement::Undecided(batch.follows_rotation.then_some(log.id))
+        }
         // With no process to go by, the steps tell a rotation from a new run.
         (None, Some(log)) => match log.steps {
             Some(Ordering::Greater) => Placement::In(log.id),

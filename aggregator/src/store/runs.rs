@@ -53,7 +53,8 @@ pub fn create(db: &Connection, host: &str, seed: &str, start_time: f64) -> Resul
     let mut hash = digest(&SHA256, format!("{host} {seed}").as_bytes());
     loop {
         let id = HEXLOWER.encode(&hash.as_ref()[..ID_BYTES]);
-        let sql = "INSERT OR IGNORE INTO runs (id, host, start_time, last_write) VALUES (?, ?, ?, 0)";
+        let sql =
+            "INSERT OR IGNORE INTO runs (id, host, start_time, last_write) VALUES (?, ?, ?, 0)";
         if db.run(sql, (&id, host, start_time))? == 1 {
             return Ok(id);
         }
@@ -72,7 +73,11 @@ pub fn recent(db: &Connection, host: &str, now: f64) -> Result<Vec<String>> {
 }
 
 pub fn starting_with(db: &Connection, prefix: &str) -> Result<Vec<String>> {
-    db.all("SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT 32", [prefix], |row| row.get(0))
+    db.all(
+        "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT 32",
+        [prefix],
+        |row| row.get(0),
+    )
 }
 
 /// Ends or revives each run, and drops those that turned out to be nothing.
@@ -111,7 +116,13 @@ pub fn changes(db: &Connection, runs: impl IntoIterator<Item = String>) -> Resul
 fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
     let sql = "SELECT host, start_time, end_time, last_write, job FROM runs WHERE id = ?";
     let row = db.first(sql, [id], |row| {
-        let run = Run { id: id.into(), host: row.get(0)?, start_time: row.get(1)?, end_time: row.get(2)?, ..Run::default() };
+        let run = Run {
+            id: id.into(),
+            host: row.get(0)?,
+            start_time: row.get(1)?,
+            end_time: row.get(2)?,
+            ..Run::default()
+        };
         Ok((run, row.get(3)?, message::<Job>(row, 4)?))
     })?;
     let Some((mut run, last_write, job)) = row else { return Ok(None) };
@@ -142,7 +153,14 @@ fn logs(db: &Connection, run: &str) -> Result<Vec<Log>> {
              (SELECT count(*) FROM curves WHERE run_id = ?1 AND curves.log_id = logs.id)
          FROM run_logs JOIN logs ON logs.id = log_id WHERE run_logs.run_id = ?1 ORDER BY path",
         [run],
-        |row| Ok(Log { path: row.get(0)?, attempt: row.get(1)?, summary: message(row, 2)?.unwrap_or_default(), curves: row.get(3)? }),
+        |row| {
+            Ok(Log {
+                path: row.get(0)?,
+                attempt: row.get(1)?,
+                summary: message(row, 2)?.unwrap_or_default(),
+                curves: row.get(3)?,
+            })
+        },
     )?;
     logs.sort_by_key(|log| Reverse((log.attempt, log.summary.error.is_none(), log.curves)));
     Ok(logs)
@@ -151,7 +169,8 @@ fn logs(db: &Connection, run: &str) -> Result<Vec<Log>> {
 /// `logs` are those of the latest attempt first, and of these the richest first.
 fn describe_logs(run: &mut Run, logs: Vec<Log>) {
     let Some(main) = logs.first() else { return };
-    let current = || logs.iter().take_while(|log| log.attempt == main.attempt).map(|log| &log.summary);
+    let current =
+        || logs.iter().take_while(|log| log.attempt == main.attempt).map(|log| &log.summary);
     let progress = current().filter_map(|summary| summary.progress.as_ref());
     run.progress = progress.min_by_key(|progress| progress.total.is_none()).cloned();
     let readable = current().filter(|summary| summary.error.is_none() || !run.latest.is_empty());

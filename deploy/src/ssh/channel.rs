@@ -51,7 +51,9 @@ pub(super) async fn start_sh(
 async fn open(handle: &Handle<Trust>) -> Result<Channel<Msg>, russh::Error> {
     for pause_ms in [5, 50, 250, 1000] {
         match handle.channel_open_session().await {
-            Err(russh::Error::ChannelOpenFailure(_)) => sleep(Duration::from_millis(pause_ms)).await,
+            Err(russh::Error::ChannelOpenFailure(_)) => {
+                sleep(Duration::from_millis(pause_ms)).await
+            }
             opened => return opened,
         }
     }

@@ -57,9 +57,12 @@ impl Settings {
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
             let said = said.lines().next().unwrap_or("`ssh -G` failed").trim();
-            return Err(ConnectError::Settings(format!("{said}. Check the name and your SSH config")));
+            return Err(ConnectError::Settings(format!(
+                "{said}. Check the name and your SSH config"
+            )));
         }
-        let settings = Self::parse(&String::from_utf8_lossy(&output.stdout), |name| env::var(name).ok());
+        let settings =
+            Self::parse(&String::from_utf8_lossy(&output.stdout), |name| env::var(name).ok());
         Ok(Self { destination: destination.into(), config: config.map(Into::into), ..settings })
     }
 

@@ -49,15 +49,22 @@ impl Trust {
             Verdict::Trusted => Ok(()),
             Verdict::Unknown if self.settings.accept_new_keys => {
                 let Some(file) = self.settings.user_known_hosts.first() else { return Ok(()) };
-                self.record(key, file).map_err(|cause| {
-                    ConnectError::RecordKey { file: file.display().to_string(), cause, ssh }
+                self.record(key, file).map_err(|cause| ConnectError::RecordKey {
+                    file: file.display().to_string(),
+                    cause,
+                    ssh,
                 })
             }
             Verdict::Unknown => Err(ConnectError::UnknownKey { fingerprint, ssh }),
             Verdict::Changed(entry) => {
                 let (file, name) = (entry.file.to_string_lossy(), self.settings.known_name());
                 let forget = format!("ssh-keygen -f {} -R {}", quote(&file), quote(&name));
-                Err(ConnectError::ChangedKey { fingerprint, recorded_at: place(entry), forget, ssh })
+                Err(ConnectError::ChangedKey {
+                    fingerprint,
+                    recorded_at: place(entry),
+                    forget,
+                    ssh,
+                })
             }
             Verdict::Revoked(entry) => {
                 Err(ConnectError::RevokedKey { fingerprint, recorded_at: place(entry) })
@@ -73,7 +80,8 @@ impl Trust {
         if let Some(directory) = file.parent() {
             DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         }
-        let unfinished = fs::read(file).is_ok_and(|old| old.last().is_some_and(|end| *end != b'\n'));
+        let unfinished =
+            fs::read(file).is_ok_and(|old| old.last().is_some_and(|end| *end != b'\n'));
         let key = key.to_openssh().map_err(io::Error::other)?;
         // One write, so that hosts accepted at the same moment do not mix their lines.
         let line = format!("{}{name} {key}\n", if unfinished { "\n" } else { "" });

@@ -5,7 +5,8 @@ use gpuwatch_proto::LogSummary;
 use super::{Findings, Output};
 use crate::{process::JobTree, tail::Tail};
 
-const REDIRECT: &str = "Start it with `> train.log 2>&1`, or name its log with `deploy-agent --log`";
+const REDIRECT: &str =
+    "Start it with `> train.log 2>&1`, or name its log with `deploy-agent --log`";
 
 const BINARY: &str = "the log is binary, not text. Name a text log instead";
 const NOTHING_PARSES: &str = "nothing in the log parses as a metric. \
@@ -22,25 +23,32 @@ pub(crate) fn no_curve_reason(
     }
     let readable: Vec<&&Tail> = logs.iter().filter(|log| log.refusal().is_none()).collect();
     if readable.is_empty() {
-        return Some(match (job, logs.first().and_then(|log| Some((log.file(), log.refusal()?)))) {
-            (Some((job, findings)), _) if findings.output == Output::Hidden && job.uid != own_uid => {
-                format!(
-                    "the job is another account's, and no log of it is readable. \
+        return Some(
+            match (job, logs.first().and_then(|log| Some((log.file(), log.refusal()?)))) {
+                (Some((job, findings)), _)
+                    if findings.output == Output::Hidden && job.uid != own_uid =>
+                {
+                    format!(
+                        "the job is another account's, and no log of it is readable. \
                      Enrol the host as {} to see its curves",
-                    job.user
-                )
-            }
-            (_, Some((path, refusal))) => format!("{path} is not read: {refusal}"),
-            (Some((_, findings)), None) => without_a_log(findings),
-            (None, None) => "no file matches yet".into(),
-        });
+                        job.user
+                    )
+                }
+                (_, Some((path, refusal))) => format!("{path} is not read: {refusal}"),
+                (Some((_, findings)), None) => without_a_log(findings),
+                (None, None) => "no file matches yet".into(),
+            },
+        );
     }
 
-    let may_buffer = job.is_some_and(|(job, it)| it.output == Output::File && job.command.may_buffer());
+    let may_buffer =
+        job.is_some_and(|(job, it)| it.output == Output::File && job.command.may_buffer());
     let is_empty = readable.iter().all(|log| log.bytes_read() == 0);
     Some(match (is_empty, may_buffer) {
         _ if readable.iter().all(|log| log.is_binary()) => BINARY.into(),
-        (true, true) => "the log is empty, so output is probably buffered. Set PYTHONUNBUFFERED=1".into(),
+        (true, true) => {
+            "the log is empty, so output is probably buffered. Set PYTHONUNBUFFERED=1".into()
+        }
         (true, false) => "the log is still empty".into(),
         (false, true) => format!("{NOTHING_PARSES}. If output is buffered, set PYTHONUNBUFFERED=1"),
         (false, false) => NOTHING_PARSES.into(),
@@ -57,10 +65,14 @@ pub fn no_curve_in_log(summary: &LogSummary) -> String {
 }
 
 /// What may be missing from a log's curves.
-pub fn log_notes(LogSummary { skipped_bytes, skipped_lines, error, .. }: &LogSummary) -> Vec<String> {
+pub fn log_notes(
+    LogSummary { skipped_bytes, skipped_lines, error, .. }: &LogSummary,
+) -> Vec<String> {
     let notes = [
-        (*skipped_bytes > 0).then(|| format!("the first {} MB were not read", skipped_bytes.div_ceil(1 << 20))),
-        (*skipped_lines > 0).then(|| format!("lines skipped as too long or too deeply nested: {skipped_lines}")),
+        (*skipped_bytes > 0)
+            .then(|| format!("the first {} MB were not read", skipped_bytes.div_ceil(1 << 20))),
+        (*skipped_lines > 0)
+            .then(|| format!("lines skipped as too long or too deeply nested: {skipped_lines}")),
         error.clone(),
     ];
     notes.into_iter().flatten().collect()

@@ -46,7 +46,9 @@ impl Claims {
             let sure = candidates(job).iter().filter(|found| found.strength <= Strength::Named);
             let mut owners = sure.map(|found| claims.owner(&found.path));
             let only = owners.next().flatten().filter(|only| owners.all(|it| it == Some(*only)));
-            if let Some(elder) = jobs[..age].iter().find(|it| Some(it.id) == only && it.uid == job.uid) {
+            if let Some(elder) =
+                jobs[..age].iter().find(|it| Some(it.id) == only && it.uid == job.uid)
+            {
                 claims.merged.insert(job.id, elder.id);
             }
         }

@@ -14,15 +14,22 @@ const MAX_PIPE_HOPS: usize = 4;
 pub(super) type Open = BTreeMap<u32, OpenFiles>;
 
 /// The descriptors of the jobs' members and, where they write to a pipe, of who may be reading it.
-pub(super) async fn inspect<M: Machine>(machine: &mut M, jobs: &[&JobTree]) -> Result<Open, M::Error> {
+pub(super) async fn inspect<M: Machine>(
+    machine: &mut M,
+    jobs: &[&JobTree],
+) -> Result<Open, M::Error> {
     let by_pid = |files: OpenFiles| (files.pid, files);
     let members: Vec<u32> = jobs.iter().flat_map(|job| &job.members).copied().collect();
     let mut open: Open = machine.open_files(&members).await?.into_iter().map(by_pid).collect();
 
     let is_piped = |job: &&&JobTree| {
-        job.members.iter().filter_map(|pid| open.get(pid)).any(|files| pipes(files).next().is_some())
+        job.members
+            .iter()
+            .filter_map(|pid| open.get(pid))
+            .any(|files| pipes(files).next().is_some())
     };
-    let readers = jobs.iter().filter(is_piped).flat_map(|job| job.neighbours.iter().chain(&job.wrapper));
+    let readers =
+        jobs.iter().filter(is_piped).flat_map(|job| job.neighbours.iter().chain(&job.wrapper));
     let readers: BTreeSet<u32> = readers.copied().filter(|pid| !open.contains_key(pid)).collect();
     if !readers.is_empty() {
         open.extend(machine.open_files(&Vec::from_iter(readers)).await?.into_iter().map(by_pid));
@@ -48,7 +55,11 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     let mut piped_to_file = false;
     for reader in pipe_readers(job, &members, open) {
         for (_, path) in reader.links.iter().filter(|(fd, link)| *fd > 0 && is_file(link)) {
-            add(path, Strength::Stream, format!("written by pid {}, at the far end of its pipe", reader.pid));
+            add(
+                path,
+                Strength::Stream,
+                format!("written by pid {}, at the far end of its pipe", reader.pid),
+            );
             piped_to_file = true;
         }
     }
@@ -57,7 +68,11 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
         && leader.link(1).is_some_and(is_pipe)
         && let Some(path) = wrapper.link(1).filter(|link| is_file(link))
     {
-        add(path, Strength::Stream, format!("stdout of pid {}, which started it and takes its output", wrapper.pid));
+        add(
+            path,
+            Strength::Stream,
+            format!("stdout of pid {}, which started it and takes its output", wrapper.pid),
+        );
         piped_to_file = true;
     }
 
@@ -79,7 +94,11 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
 }
 
 /// The processes that the job's output passes through.
-fn pipe_readers<'a>(job: &JobTree, members: &[&'a OpenFiles], open: &'a Open) -> Vec<&'a OpenFiles> {
+fn pipe_readers<'a>(
+    job: &JobTree,
+    members: &[&'a OpenFiles],
+    open: &'a Open,
+) -> Vec<&'a OpenFiles> {
     let mut readers: Vec<&OpenFiles> = Vec::new();
     let mut wanted: BTreeSet<&str> = members.iter().flat_map(|files| pipes(files)).collect();
     for _ in 0..MAX_PIPE_HOPS {
@@ -105,5 +124,8 @@ fn is_pipe(link: &str) -> bool {
 
 fn is_file(link: &str) -> bool {
     let is_device = link.starts_with("/dev/") && !link.starts_with("/dev/shm/");
-    link.starts_with('/') && !is_device && !link.starts_with("/proc/") && !link.ends_with(" (deleted)")
+    link.starts_with('/')
+        && !is_device
+        && !link.starts_with("/proc/")
+        && !link.ends_with(" (deleted)")
 }

@@ -11,7 +11,10 @@ use std::{collections::BTreeMap, time::Duration};
 use gpuwatch_proto::ProcessId;
 
 pub(crate) use self::{advice::no_curve_reason, claims::Claims, pattern::LogPattern};
-pub use self::{advice::{log_notes, no_curve_in_log}, pattern::check_pattern};
+pub use self::{
+    advice::{log_notes, no_curve_in_log},
+    pattern::check_pattern,
+};
 use crate::{
     machine::{Listing, Machine, Now, OpenFiles},
     process::JobTree,
@@ -166,7 +169,8 @@ impl Discovery {
         if searches.is_empty() {
             return Ok(());
         }
-        let listings: Vec<Listing> = searches.iter().map(|(_, place)| place.listing.clone()).collect();
+        let listings: Vec<Listing> =
+            searches.iter().map(|(_, place)| place.listing.clone()).collect();
         for ((job, place), files) in searches.iter().zip(machine.list(&listings).await?) {
             if let Some(findings) = self.findings.get_mut(&job.id) {
                 place.add_files(findings, job, files);

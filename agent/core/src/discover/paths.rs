@@ -9,11 +9,19 @@ use crate::{
 
 /// Names that a log, and little else, has.
 const LOG_NAMES: [&str; 9] = [
-    "*.log", "*.out", "*.jsonl", "*log*.txt", "*log*.json", "*log*.csv", "metrics.*sv",
-    "results.*sv", "progress.*sv",
+    "*.log",
+    "*.out",
+    "*.jsonl",
+    "*log*.txt",
+    "*log*.json",
+    "*log*.csv",
+    "metrics.*sv",
+    "results.*sv",
+    "progress.*sv",
 ];
 /// Endings that make a file a log if a job holds it open, or names it.
-const LOG_ENDINGS: [&str; 8] = [".log", ".out", ".err", ".txt", ".jsonl", ".ndjson", ".csv", ".tsv"];
+const LOG_ENDINGS: [&str; 8] =
+    [".log", ".out", ".err", ".txt", ".jsonl", ".ndjson", ".csv", ".tsv"];
 const DIRECTORY_FLAGS: &str = "o out outdir output outputdir outputpath workdir logdir loggingdir \
     savedir rundir expdir modeldir defaultrootdir resultsdir";
 /// Three directories down, as in `outputs/DATE/TIME/train.log`.
@@ -39,13 +47,14 @@ pub(super) fn places(job: &JobTree, cwd: Option<&str>, guess: bool) -> Vec<Place
             _ => continue,
         };
         let name = flag.rsplit('.').next().unwrap_or(flag).replace(['-', '_'], "").to_lowercase();
-        let (listing, reason) = if is_log_like(value) || ["log", "logfile", "logpath"].contains(&&*name) {
-            (Listing { root, depth: 0, names: Vec::new() }, "named on its command line".into())
-        } else if DIRECTORY_FLAGS.split(' ').any(|known| known == name) {
-            (Listing { root, depth: 3, names: log_names() }, format!("under its {flag}"))
-        } else {
-            continue;
-        };
+        let (listing, reason) =
+            if is_log_like(value) || ["log", "logfile", "logpath"].contains(&&*name) {
+                (Listing { root, depth: 0, names: Vec::new() }, "named on its command line".into())
+            } else if DIRECTORY_FLAGS.split(' ').any(|known| known == name) {
+                (Listing { root, depth: 3, names: log_names() }, format!("under its {flag}"))
+            } else {
+                continue;
+            };
         places.push(Place { listing, reason, shared: false });
     }
     places.truncate(MAX_NAMED_PLACES);
@@ -90,13 +99,15 @@ pub(super) fn is_log_like(path: &str) -> bool {
     let is_wandb_internal = path.contains("/wandb/") && name != "output.log";
     let named_log = name.contains("log") && (name.ends_with(".json") || !name.contains('.'));
     let ends_as_log = LOG_ENDINGS.iter().any(|ending| name.ends_with(ending));
-    (ends_as_log || (named_log && path.starts_with('/') && !name.ends_with("logs"))) && !is_wandb_internal
+    (ends_as_log || (named_log && path.starts_with('/') && !name.ends_with("logs")))
+        && !is_wandb_internal
 }
 
 /// An editor's language server should not adopt whatever log is written near it.
 fn may_guess(job: &JobTree, cwd: &str) -> bool {
     let entry = job.command.entry();
-    let runs_local_script = entry.ends_with(".py") && (!entry.starts_with('/') || entry.starts_with(cwd));
+    let runs_local_script =
+        entry.ends_with(".py") && (!entry.starts_with('/') || entry.starts_with(cwd));
     cwd != "/" && (!job.gpus.is_empty() || job.command.looks_like_training() || runs_local_script)
 }
 

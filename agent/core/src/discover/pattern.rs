@@ -59,14 +59,18 @@ impl LogPattern {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         files.retain(|file| {
             let mut globs = self.glob.iter();
-            file.relative.is_empty() || globs.any(|(_, glob)| glob.matches_with(&file.relative, options))
+            file.relative.is_empty()
+                || globs.any(|(_, glob)| glob.matches_with(&file.relative, options))
         });
         files.sort_by_key(|file| Reverse(file.stamp.modified));
-        let mut paths: Vec<String> = files.into_iter().take(MAX_MATCHES).map(|it| it.path).collect();
-        let vanished: Vec<String> = self.matches.drain(..).filter(|it| !paths.contains(it)).collect();
+        let mut paths: Vec<String> =
+            files.into_iter().take(MAX_MATCHES).map(|it| it.path).collect();
+        let vanished: Vec<String> =
+            self.matches.drain(..).filter(|it| !paths.contains(it)).collect();
         paths.extend(vanished);
         let is_old_part = |path: &String| paths.iter().any(|log| is_rotation(log, path));
-        self.matches = paths.iter().filter(|it| !is_old_part(it)).take(MAX_MATCHES).cloned().collect();
+        self.matches =
+            paths.iter().filter(|it| !is_old_part(it)).take(MAX_MATCHES).cloned().collect();
         let is_settled = self.glob.is_none() && !self.matches.is_empty();
         self.next_look = now + if is_settled { LAZY } else { EAGER };
     }

@@ -61,8 +61,12 @@ fn parse_row(fields: &[&str], line: &str) -> Option<GpuReading> {
             "driver_version" => gpu.driver = text(),
             "name" => gpu.name = text(),
             "utilization.gpu" => gpu.utilization_percent = number(it, Figure::Utilization, cell),
-            "memory.used" => gpu.memory_used_bytes = number(it, Figure::Memory, cell).map(mebibytes),
-            "memory.total" => gpu.memory_total_bytes = number(it, Figure::Memory, cell).map(mebibytes),
+            "memory.used" => {
+                gpu.memory_used_bytes = number(it, Figure::Memory, cell).map(mebibytes)
+            }
+            "memory.total" => {
+                gpu.memory_total_bytes = number(it, Figure::Memory, cell).map(mebibytes)
+            }
             "temperature.gpu" => gpu.temperature_celsius = number(it, Figure::Temperature, cell),
             "power.draw" => gpu.power_watts = number(it, Figure::Power, cell),
             "power.limit" => gpu.power_limit_watts = number(it, Figure::PowerLimit, cell),
@@ -151,7 +155,10 @@ fn diagnose(output: &Output) -> String {
     } else if output.status == EXIT_NO_DEVICES || said("No devices were found") {
         "no GPUs are visible to this login"
     } else {
-        return format!("the GPUs cannot be read: {}. Try `nvidia-smi` on the host", first_line(output));
+        return format!(
+            "the GPUs cannot be read: {}. Try `nvidia-smi` on the host",
+            first_line(output)
+        );
     };
     known.into()
 }

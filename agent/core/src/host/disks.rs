@@ -66,7 +66,8 @@ impl DiskWatch {
     pub fn changes(&mut self, now: Duration) -> Option<Disks> {
         let disks = self.mounts.iter().filter_map(|(mount, usage)| {
             let hung = self.asked.get(mount).is_some_and(|asked| now >= *asked + PATIENCE);
-            let usage = if hung { Err("the mount does not answer".into()) } else { usage.clone()? };
+            let usage =
+                if hung { Err("the mount does not answer".into()) } else { usage.clone()? };
             let figure = |get: fn(&Usage) -> u64| usage.as_ref().ok().map(get);
             Some(Disk {
                 mount: mount.clone(),

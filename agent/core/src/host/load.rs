@@ -66,14 +66,16 @@ impl LoadMeter {
         let cpu = cpu_ticks(stat);
         load.cpu_percent = self.cpu.zip(cpu).and_then(|(before, now)| cpu_percent(before, now));
         let cores = stat.lines().filter(|line| line.starts_with("cpu")).count();
-        load.cpu_count = u32::try_from(cores).ok().filter(|count| *count > 1).map(|count| count - 1);
+        load.cpu_count =
+            u32::try_from(cores).ok().filter(|count| *count > 1).map(|count| count - 1);
 
         let mut averages = loadavg.split_whitespace().map(finite);
         [load.load1, load.load5, load.load15] = [(); 3].map(|()| averages.next().flatten());
 
         let uptime = uptime.split_whitespace().next().and_then(finite);
         let seconds = uptime.zip(self.boot.uptime).map(|(now, before)| now - before);
-        let traffic: Vec<Traffic> = net_dev.lines().filter_map(traffic).take(MAX_INTERFACES).collect();
+        let traffic: Vec<Traffic> =
+            net_dev.lines().filter_map(traffic).take(MAX_INTERFACES).collect();
         load.networks = traffic.iter().map(|now| self.rate(now, seconds)).collect();
 
         let unreadable = LOAD_FILES.iter().zip(files).filter(|(_, text)| text.is_empty());

@@ -59,7 +59,8 @@ impl Command {
 
     pub(crate) fn looks_like_training(&self) -> bool {
         let entry = file_name(self.entry()).to_lowercase();
-        let is_training_flag = |argument: &String| TRAINING_FLAGS.iter().any(|it| argument.starts_with(it));
+        let is_training_flag =
+            |argument: &String| TRAINING_FLAGS.iter().any(|it| argument.starts_with(it));
         (self.is_launcher() && self.is_interpreter())
             || TRAINING_WORDS.iter().any(|word| entry.contains(word))
             || self.arguments().iter().any(is_training_flag)
@@ -83,7 +84,8 @@ impl Command {
         };
         self.argv == parent.argv
             || self.arguments().iter().any(is_helper)
-            || (self.entry().ends_with(".py") && file_name(self.entry()) == file_name(parent.entry()))
+            || (self.entry().ends_with(".py")
+                && file_name(self.entry()) == file_name(parent.entry()))
     }
 
     /// Python holds back stdout that is not a terminal, unless it is told not to.

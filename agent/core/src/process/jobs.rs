@@ -61,7 +61,8 @@ impl Table {
         earlier_gpus: &BTreeMap<ProcessId, Vec<u32>>,
         boot: Boot,
     ) -> Vec<JobTree> {
-        let still_alive = |id: &&ProcessId| self.0.get(&id.pid).is_some_and(|it| it.stat.id == **id);
+        let still_alive =
+            |id: &&ProcessId| self.0.get(&id.pid).is_some_and(|it| it.stat.id == **id);
         let idle_holders = earlier_gpus.keys().filter(still_alive).map(|id| id.pid);
         let others = idle_holders.chain(self.cpu_candidates(own_uid)).map(|pid| (pid, None));
 
@@ -132,7 +133,8 @@ impl Table {
         job.cpu_ticks = members.fold(0, |sum, process| sum.wrapping_add(process.stat.cpu_ticks));
 
         // `> >(tee log)` in a script starts its reader before the job, in the same group.
-        let mut group: Vec<&ProcStat> = jobless().filter(|stat| stat.group == leader.group).collect();
+        let mut group: Vec<&ProcStat> =
+            jobless().filter(|stat| stat.group == leader.group).collect();
         group.sort_by_key(|stat| stat.id.start_ticks.abs_diff(leader.id.start_ticks));
         job.neighbours = group.iter().take(MAX_NEIGHBOURS).map(|stat| stat.id.pid).collect();
 

@@ -16,7 +16,8 @@ use super::{
 use crate::{host::Boot, machine::Machine};
 
 /// Programs that come and go all the time and are never a job.
-const PLUMBING: &str = "awk bash cat dash fish grep head sed sh sleep sort sshd tail tee timeout zsh";
+const PLUMBING: &str =
+    "awk bash cat dash fish grep head sed sh sleep sort sshd tail tee timeout zsh";
 /// Until it is this many seconds old, a process may still be about to `exec`.
 const SETTLING_SECONDS: f64 = 2.0;
 
@@ -123,7 +124,8 @@ impl Tracker {
                     self.table.0.insert(stat.id.pid, Process { stat, identity: None });
                 }
             }
-            let nameless = |pid: &u32| self.table.0.get(pid).is_some_and(|it| it.identity.is_none());
+            let nameless =
+                |pid: &u32| self.table.0.get(pid).is_some_and(|it| it.identity.is_none());
             let nameless: Vec<u32> = pids.iter().copied().filter(nameless).collect();
             self.identify(machine, &nameless, boot).await?;
             let parents = pids.iter().filter_map(|pid| self.table.0.get(pid));
@@ -155,7 +157,8 @@ impl Tracker {
             };
             process.identity = Some((identity.uid, Arc::new(Command::new(argv))));
         }
-        let is_settled = |id: &ProcessId| boot.age(id.start_ticks).is_none_or(|age| age > SETTLING_SECONDS);
+        let is_settled =
+            |id: &ProcessId| boot.age(id.start_ticks).is_none_or(|age| age > SETTLING_SECONDS);
         self.settled.extend(ids.into_iter().filter(is_settled));
         Ok(())
     }

@@ -12,12 +12,12 @@ use std::{hash::Hasher, sync::Arc};
 use fnv::FnvHasher;
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId};
 
+use self::batch::Pending;
+pub(crate) use self::rotation::is_rotation;
 pub use self::{
     batch::summarize,
     pane::{PANE_PREFIX, Pane},
 };
-use self::batch::Pending;
-pub(crate) use self::rotation::is_rotation;
 use crate::{
     ingest::{Checkpoint, Clock, Ingest, Rules},
     machine::{Answer, FileInfo, Following, Machine, Read, Refusal, Stamp},
@@ -146,7 +146,8 @@ impl Tail {
     /// Asks for up to `limit` new bytes, and for those before them that identify the file.
     pub fn request(&self, limit: usize) -> Read {
         let anchor_end = self.cursor.anchor_end;
-        let offset = anchor_end.saturating_sub(ANCHOR_BYTES).min(self.position.saturating_sub(ANCHOR_BYTES));
+        let offset =
+            anchor_end.saturating_sub(ANCHOR_BYTES).min(self.position.saturating_sub(ANCHOR_BYTES));
         Read {
             path: self.file().into(),
             owner: self.cursor.owner,
@@ -173,7 +174,8 @@ impl Tail {
             }
             Answer::Refused(refusal) => self.take_refusal(machine, refusal, clock).await?,
         };
-        self.failures = if matches!(refusal, Some(Refusal::Failed(_))) { self.failures + 1 } else { 0 };
+        self.failures =
+            if matches!(refusal, Some(Refusal::Failed(_))) { self.failures + 1 } else { 0 };
         self.pending.changed |= refusal != self.refusal;
         self.refusal = refusal;
 
@@ -274,7 +276,8 @@ impl Tail {
 
     fn read_from(&mut self, file: Option<FileInfo>) {
         self.cursor.inode = file.as_ref().map(|file| file.stamp.inode);
-        self.cursor.rotated_path = file.map(|file| file.path).filter(|path| *path != self.cursor.path);
+        self.cursor.rotated_path =
+            file.map(|file| file.path).filter(|path| *path != self.cursor.path);
         self.seen = None;
         self.behind = true;
     }
@@ -301,7 +304,8 @@ impl Tail {
             fed += slice.len();
             if fed == bytes.len() || self.pending.is_full() {
                 self.cursor.anchor_end = self.position;
-                self.cursor.anchor_hash = hash(&bytes[fed.saturating_sub(ANCHOR_BYTES as usize)..fed]);
+                self.cursor.anchor_hash =
+                    hash(&bytes[fed.saturating_sub(ANCHOR_BYTES as usize)..fed]);
             }
             if self.pending.is_full() {
                 self.end_batch(clock);

@@ -56,7 +56,8 @@ impl Tail {
         let unfinished = if column == "0" { None } else { lines.pop() };
 
         self.claim_for_job();
-        let anchor = |end: usize| hash(lines[end.saturating_sub(ANCHOR_LINES)..end].concat().as_bytes());
+        let anchor =
+            |end: usize| hash(lines[end.saturating_sub(ANCHOR_LINES)..end].concat().as_bytes());
         let start = match self.cursor.anchor_end {
             0 => command.and_then(|command| typed_at(&lines, command)),
             _ => (1..=lines.len()).rfind(|end| anchor(*end) == self.cursor.anchor_hash),
@@ -80,6 +81,7 @@ impl Tail {
 
 /// The line after the one where the command was last typed.
 fn typed_at(lines: &[&str], command: &Command) -> Option<usize> {
-    let shows_it = |line: &&str| line.contains(command.entry()) && !line.trim_start().starts_with("File ");
+    let shows_it =
+        |line: &&str| line.contains(command.entry()) && !line.trim_start().starts_with("File ");
     lines.iter().rposition(shows_it).map(|at| at + 1)
 }

@@ -34,8 +34,10 @@ pub(super) async fn find_moved<M: Machine>(
         return Ok(None);
     }
     let offset = cursor.anchor_end.saturating_sub(ANCHOR_BYTES);
-    let anchor = Read { owner: cursor.owner, offset, limit: ANCHOR_BYTES as usize, ..Read::default() };
-    let reads: Vec<Read> = files.iter().map(|it| Read { path: it.path.clone(), ..anchor.clone() }).collect();
+    let anchor =
+        Read { owner: cursor.owner, offset, limit: ANCHOR_BYTES as usize, ..Read::default() };
+    let reads: Vec<Read> =
+        files.iter().map(|it| Read { path: it.path.clone(), ..anchor.clone() }).collect();
     let answers = machine.read(&reads).await?;
     Ok(files.into_iter().zip(answers).find_map(|(file, answer)| match answer {
         Answer::Bytes { bytes, .. } if has_anchor(cursor, offset, &bytes) => Some(file),
@@ -63,7 +65,9 @@ pub(super) async fn successor<M: Machine>(
         is_rotation(&cursor.path, &file.path) && file.stamp.size > 0 && age(file) > age(current)
     });
     let live = files.iter().find(|file| {
-        file.path == cursor.path && file.stamp != current.stamp && (even_if_empty || file.stamp.size > 0)
+        file.path == cursor.path
+            && file.stamp != current.stamp
+            && (even_if_empty || file.stamp.size > 0)
     });
     Ok(later.min_by_key(|file| age(file)).or(live).cloned())
 }

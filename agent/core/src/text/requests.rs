@@ -51,7 +51,9 @@ impl TextRequests {
         });
         let answers = machine.read(&reads.collect::<Vec<_>>()).await?;
         let mut texts = Vec::new();
-        for ((request, deadline), answer) in std::mem::take(&mut self.waiting).into_iter().zip(answers) {
+        for ((request, deadline), answer) in
+            std::mem::take(&mut self.waiting).into_iter().zip(answers)
+        {
             let mut text = LogText { id: request.id, ..LogText::default() };
             match answer {
                 Answer::Bytes { stamp, bytes } => {
@@ -61,7 +63,8 @@ impl TextRequests {
                 Answer::Unchanged => text.size = request.offset,
             }
             // A log that is being rotated is missing for a moment.
-            let no_news = text.error.is_some() || (text.bytes.is_empty() && text.size == request.offset);
+            let no_news =
+                text.error.is_some() || (text.bytes.is_empty() && text.size == request.offset);
             if no_news && now < deadline {
                 self.waiting.push((request, deadline));
             } else {

@@ -1,0 +1,108 @@
+//! Streams the text of a run's log from its host.
+
+use std::time::Duration;
+
+use async_stream::try_stream;
+use futures_util::Stream;
+use gpuwatch_core::{
+    tail::PANE_PREFIX,
+    text::{MAX_PIECE_BYTES, WholeLines},
+};
+use gpuwatch_proto::{FollowLogRequest, FollowLogResponse, LogText, ReadText, Run};
+use tokio::time::sleep;
+use tonic::{Code, Status};
+
+use crate::engine::Engine;
+
+const RETRY: Duration = Duration::from_secs(1);
+/// Enough to show a file's encoding.
+const HEAD_BYTES: u32 = 2;
+
+/// One of a run's logs. Its path comes from the store, never from the client.
+struct Log {
+    engine: Engine,
+    run: Run,
+    path: String,
+}
+
+pub async fn follow(
+    engine: Engine,
+    run: Run,
+    FollowLogRequest { log, last_bytes, stop_at_end, .. }: FollowLogRequest,
+) -> Result<impl Stream<Item = Result<FollowLogResponse, Status>>, Status> {
+    let path = match run.logs.get(log as usize) {
+        Some(path) if path.starts_with(PANE_PREFIX) => {
+            return Err(Status::failed_precondition(format!(
+                "the output is in {path}, not in a file. Attach to it with tmux"
+            )));
+        }
+        Some(path) => path.clone(),
+        None => {
+            let why = run.no_curve_reason.as_ref().filter(|_| run.logs.is_empty());
+            let why = why
+                .cloned()
+                .unwrap_or_else(|| format!("it has {}, counted from 0", run.logs.len()));
+            return Err(Status::not_found(format!("run {} has no such log: {why}", run.id)));
+        }
+    };
+    let log = Log { engine, run, path };
+    let mut file = log.read(0, HEAD_BYTES, false).await?;
+    let mut lines =
+        WholeLines::new(&file.bytes, last_bytes.map_or(0, |last| file.size.saturating_sub(last)));
+
+    Ok(try_stream! {
+        let mut is_last_pass = stop_at_end;
+        loop {
+            let piece = match log.read(lines.offset(), MAX_PIECE_BYTES, !is_last_pass).await {
+                Err(status) if !is_last_pass && [Code::Unavailable, Code::NotFound].contains(&status.code()) => {
+                    sleep(RETRY).await;
+                    is_last_pass = log.has_ended().await?;
+                    continue;
+                }
+                piece => piece?,
+            };
+            let is_rotated = piece.inode != file.inode || piece.size < lines.offset();
+            let text = if is_rotated { lines.restart() } else { lines.push(&piece.bytes) };
+            if !text.is_empty() {
+                yield FollowLogResponse { text };
+            }
+            if stop_at_end && lines.offset() >= file.size || !is_rotated && piece.bytes.is_empty() && is_last_pass {
+                break;
+            }
+            file.inode = piece.inode;
+            is_last_pass |= piece.bytes.is_empty() && log.has_ended().await?;
+        }
+        let text = lines.restart();
+        if !text.is_empty() {
+            yield FollowLogResponse { text };
+        }
+    })
+}
+
+impl Log {
+    async fn read(&self, offset: u64, limit: u32, wait: bool) -> Result<LogText, Status> {
+        let Self { engine, run, path } = self;
+        let cursor = engine.store.cursor_of(&run.id, path).await?.ok_or_else(|| {
+            Status::failed_precondition(format!(
+                "a later run has taken over {path}. This run's curves are still there"
+            ))
+        })?;
+        let file = cursor.rotated_path.unwrap_or(cursor.path);
+        let request = ReadText { id: 0, path: file, owner: cursor.owner, offset, limit, wait };
+        match engine.links.read_text(&run.host, request).await {
+            Some(LogText { error: Some(why), .. }) => {
+                Err(Status::not_found(format!("{path} cannot be read: {why}")))
+            }
+            Some(text) => Ok(text),
+            None => Err(Status::unavailable(format!(
+                "the log is on {}, which is out of contact. `aggregator status` says why",
+                run.host
+            ))),
+        }
+    }
+
+    async fn has_ended(&self) -> Result<bool, Status> {
+        let found = self.engine.store.find_runs(&self.run.id).await?;
+        Ok(found.iter().all(|facts| facts.run.end_time.is_some()))
+    }
+}

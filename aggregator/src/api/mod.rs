@@ -1,0 +1,107 @@
+//! The gRPC services, and where each is served.
+
+mod auth;
+mod control;
+mod fleet;
+mod log_text;
+mod streams;
+
+use std::{io, time::Duration};
+
+use anyhow::Result;
+use futures_util::Stream;
+use gpuwatch_proto::{
+    DESCRIPTORS,
+    control_service_server::ControlServiceServer,
+    fleet_service_server::{self, FleetServiceServer},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+};
+use tonic::{
+    Status,
+    service::interceptor::InterceptedService,
+    transport::{
+        Server,
+        server::{Connected, TcpIncoming},
+    },
+};
+use tonic_health::{ServingStatus, server::health_reporter};
+
+use self::{auth::Gate, control::ControlApi, fleet::FleetApi};
+use crate::{engine::Engine, fleet::Stopped, store::StoreError};
+
+/// A watcher that vanished without a word is noticed by pinging it.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+/// The public API. All but the health check needs the token.
+pub async fn serve_public(engine: Engine, listener: TcpListener, token: String) -> Result<()> {
+    let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+    serve(engine, connections, Gate::Token(token.into())).await
+}
+
+/// Every service, for connections that can only be the owner's.
+pub async fn serve_owner<C>(
+    engine: Engine,
+    connections: impl Stream<Item = io::Result<C>>,
+) -> Result<()>
+where
+    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    serve(engine, connections, Gate::Owner).await
+}
+
+async fn serve<C>(
+    engine: Engine,
+    connections: impl Stream<Item = io::Result<C>>,
+    gate: Gate,
+) -> Result<()>
+where
+    C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
+{
+    let (reporter, health) = health_reporter();
+    reporter.set_service_status(fleet_service_server::SERVICE_NAME, ServingStatus::Serving).await;
+    let control =
+        matches!(gate, Gate::Owner).then(|| ControlServiceServer::new(ControlApi(engine.clone())));
+    let fleet =
+        FleetServiceServer::new(FleetApi(engine)).max_decoding_message_size(MAX_REQUEST_BYTES);
+
+    // The descriptors also name services that are not served here.
+    let reflection = || {
+        let builder = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
+            .with_service_name(fleet_service_server::SERVICE_NAME);
+        match gate {
+            Gate::Owner => {
+                builder.with_service_name(gpuwatch_proto::control_service_server::SERVICE_NAME)
+            }
+            Gate::Token(_) => builder,
+        }
+    };
+    Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .add_service(health)
+        .add_service(InterceptedService::new(fleet, gate.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate.clone()))
+        .add_optional_service(control)
+        .serve_with_incoming(connections)
+        .await?;
+    Ok(())
+}
+
+impl From<Stopped> for Status {
+    fn from(_: Stopped) -> Self {
+        Self::unavailable("the aggregator is shutting down")
+    }
+}
+
+impl From<StoreError> for Status {
+    fn from(error: StoreError) -> Self {
+        Self::internal(error.to_string())
+    }
+}

@@ -1,0 +1,237 @@
+//! Reaches the services: on a remote server, on this user's own, or, with none
+//! running, on an engine started in this process.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    io::{self, ErrorKind},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::{StreamExt, stream};
+use gpuwatch_proto::{
+    GetFleetRequest, Host, HostSpec, WatchFleetRequest,
+    control_service_client::ControlServiceClient, fleet_service_client::FleetServiceClient,
+    watch_fleet_response::Change,
+};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::timeout,
+};
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Channel, Endpoint},
+};
+
+use super::Reach;
+use crate::{
+    api,
+    engine::{Engine, hosts_to_watch, this_machine},
+    render,
+    settings::{HostName, Settings},
+    state_dir::StateDir,
+    store::Store,
+};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// With these, a server that has frozen is noticed within half a minute.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_DEADLINE: Duration = Duration::from_secs(20);
+const SETTLE_DEADLINE: Duration = Duration::from_secs(120);
+/// Room for every point of every curve of a run.
+const MAX_REPLY_BYTES: usize = 512 << 20;
+const PIPE_BYTES: usize = 256 << 10;
+
+pub type FleetClient = FleetServiceClient<InterceptedService<Channel, Bearer>>;
+
+/// What a command needs started, and waited for, if there is no server.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    /// No host.
+    Control,
+    /// A reading from each of these hosts, or from all.
+    Readings(&'a [HostName]),
+    /// Their logs too, read to the end.
+    Logs(&'a [HostName]),
+    /// Whatever comes, with no waiting.
+    Stream(&'a [HostName]),
+    /// The logs of whichever host has this run.
+    Run(&'a str),
+}
+
+pub struct Client {
+    channel: Channel,
+    bearer: Bearer,
+    /// Whether the engine is this process's own.
+    pub is_standalone: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}
+
+impl Client {
+    pub async fn connect(reach: Reach, need: Need<'_>) -> Result<Self> {
+        if let Some(url) = &reach.server {
+            return Self::remote(url).await;
+        }
+        let state = StateDir::locate()?;
+        match state.connect().await {
+            Ok(socket) => Ok(Self {
+                channel: over(socket).await?,
+                bearer: Bearer::default(),
+                is_standalone: false,
+            }),
+            Err(error)
+                if [ErrorKind::NotFound, ErrorKind::ConnectionRefused].contains(&error.kind()) =>
+            {
+                Self::standalone(reach, &state, need).await
+            }
+            Err(error) => bail!(
+                "cannot reach the server's socket: {error}. If the server is another account's, use --server"
+            ),
+        }
+    }
+
+    pub fn fleet(&self) -> FleetClient {
+        FleetServiceClient::with_interceptor(self.channel.clone(), self.bearer.clone())
+            .max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub fn control(&self) -> ControlServiceClient<Channel> {
+        ControlServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    /// Whether this process reached every host that it had to. It complains of those that it did not.
+    /// To a server, a host that is offline is a fact to report, and no failure.
+    pub async fn reached_all(&self) -> Result<bool> {
+        if !self.is_standalone {
+            return Ok(true);
+        }
+        let hosts = self.fleet().get_fleet(GetFleetRequest::default()).await?.into_inner().hosts;
+        for host in hosts.iter().filter(|host| !host.online) {
+            render::complain(&format!("{}: {}", host.name, host.error()));
+        }
+        Ok(hosts.iter().all(|host| host.online))
+    }
+
+    async fn remote(url: &str) -> Result<Self> {
+        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let endpoint =
+            Endpoint::from_shared(url.clone()).ok().filter(|_| url.starts_with("http://"));
+        let endpoint =
+            endpoint.with_context(|| format!("{url:?} is not a URL such as http://host:7610"))?;
+        let token = env::var("GPUWATCH_TOKEN")
+            .ok()
+            .and_then(|token| format!("Bearer {}", token.trim()).parse().ok());
+        let token = token.context("--server needs a token. Set GPUWATCH_TOKEN to the text of the file `token` in the server's state directory")?;
+        let channel = patient(endpoint).connect().await.map_err(|error| {
+            let cause = anyhow::Error::new(error).root_cause().to_string();
+            anyhow!("cannot reach {url}: {cause}. Check that `aggregator serve` is listening there")
+        })?;
+        Ok(Self { channel, bearer: Bearer(Some(token)), is_standalone: false })
+    }
+
+    /// It never takes the store's lock: it reads what is saved, and keeps what it learns in memory.
+    async fn standalone(reach: Reach, state: &StateDir, need: Need<'_>) -> Result<Self> {
+        let settings = Settings::load()?;
+        let uses_runs = !matches!(need, Need::Control | Need::Readings(_));
+        let store = Store::scratch(uses_runs.then(|| state.database()).as_deref())?;
+        let hosts = match need {
+            Need::Control => Vec::new(),
+            Need::Readings(named) | Need::Logs(named) | Need::Stream(named) => {
+                only(&settings, named)
+            }
+            Need::Run(prefix) => {
+                let on_record = store.find_runs(prefix).await?;
+                let mut hosts = hosts_to_watch(&settings, &[]);
+                hosts.retain(|host| {
+                    on_record.is_empty() || on_record.iter().any(|it| it.run.host == host.name)
+                });
+                hosts
+            }
+        };
+        let engine = Engine::start(settings, reach.ssh_config, store, hosts).await;
+        let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+        tokio::spawn(api::serve_owner(engine, stream::iter([Ok(theirs)]).chain(stream::pending())));
+
+        let client =
+            Self { channel: over(ours).await?, bearer: Bearer::default(), is_standalone: true };
+        match need {
+            Need::Control | Need::Stream(_) => {}
+            Need::Readings(_) => client.wait_while(|host| host.connecting).await?,
+            Need::Logs(_) | Need::Run(_) => {
+                client.wait_while(|host| host.connecting || host.backfilling).await?
+            }
+        }
+        Ok(client)
+    }
+
+    async fn wait_while(&self, is_busy: fn(&Host) -> bool) -> Result<()> {
+        let mut changes =
+            self.fleet().watch_fleet(WatchFleetRequest::default()).await?.into_inner();
+        let spinner = render::spinner();
+        let mut busy = BTreeMap::new();
+        let wait = async {
+            while let Some(response) = changes.message().await? {
+                let hosts = match response.change {
+                    Some(Change::Snapshot(snapshot)) => snapshot.hosts,
+                    Some(Change::Host(host)) => vec![host],
+                    _ => continue,
+                };
+                busy.extend(hosts.iter().map(|host| (host.name.clone(), is_busy(host))));
+                busy.retain(|_, is_busy| *is_busy);
+                let Some(first) = busy.keys().next() else { break };
+                spinner.set_message(format!("no server is running, so reading {first} directly"));
+            }
+            anyhow::Ok(())
+        };
+        let waited = timeout(SETTLE_DEADLINE, wait).await;
+        spinner.finish_and_clear();
+        waited.unwrap_or_else(|_| {
+            render::complain("some hosts are still being read, so this is incomplete. `aggregator serve` keeps up with them");
+            Ok(())
+        })
+    }
+}
+
+/// The hosts that are named or, if none is, those that a server would watch.
+fn only(settings: &Settings, named: &[HostName]) -> Vec<HostSpec> {
+    let all = hosts_to_watch(settings, &[]);
+    if named.is_empty() {
+        return all;
+    }
+    let is_here = |name: &HostName| all == [this_machine()] && all[0].name == name.to_string();
+    named
+        .iter()
+        .map(|name| if is_here(name) { this_machine() } else { settings.host(name) })
+        .collect()
+}
+
+/// A channel on a stream that is already open.
+async fn over(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Channel> {
+    let mut stream = Some(TokioIo::new(stream));
+    let once = tower::service_fn(move |_| {
+        std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected)))
+    });
+    Ok(patient(Endpoint::from_static("http://aggregator")).connect_with_connector(once).await?)
+}
+
+fn patient(endpoint: Endpoint) -> Endpoint {
+    endpoint
+        .connect_timeout(CONNECT_DEADLINE)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_DEADLINE)
+}

@@ -1,0 +1,63 @@
+//! `aggregator curves`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use gpuwatch_proto::{Curve, GetCurvesRequest, GetCurvesResponse, Run};
+use serde::Serialize;
+
+use super::{
+    Reach,
+    client::{Client, Need},
+};
+use crate::render;
+
+const DEFAULT_POINTS: u32 = 2000;
+
+/// Draw a run's curves
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aggregator curves 3fa9
+  aggregator curves 3fa9 loss val_loss
+  aggregator curves 3fa9 --all --json")]
+pub struct Curves {
+    /// The run's id from `aggregator runs`, or the start of it
+    run: String,
+    /// Only these curves
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Give every stored point, and do not thin a curve to 2,000
+    #[arg(long)]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Json {
+    #[serde(flatten)]
+    run: Run,
+    series: Vec<Curve>,
+}
+
+impl Curves {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let client = Client::connect(reach, Need::Run(&self.run)).await?;
+        let max_points = if self.all { 0 } else { DEFAULT_POINTS };
+        let request = GetCurvesRequest { run: self.run, names: self.names, max_points };
+        let reply = client.fleet().get_curves(request).await;
+        // What is on record is still worth showing, and a host's error explains a run that is not found.
+        client.reached_all().await?;
+        let GetCurvesResponse { run, curves } = reply?.into_inner();
+        let run = run.unwrap_or_default();
+        if self.json {
+            render::print_json(&Json { run, series: curves })?;
+        } else {
+            render::print(&(render::run_heading(&run) + &render::curves(&curves)))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,60 @@
+//! `aggregator logs`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use gpuwatch_proto::FollowLogRequest;
+use serde_json::json;
+
+use super::{
+    Reach,
+    client::{Client, Need},
+};
+use crate::render::{self, LogCleaner};
+
+/// How much of the log `--follow` starts with.
+const RECENT_BYTES: u64 = 16 << 10;
+
+/// Print a run's log, with secrets masked and control codes made harmless
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aggregator logs 3fa9 | grep -i warning
+  aggregator logs 3fa9 -f")]
+pub struct Logs {
+    /// The run's id from `aggregator runs`, or the start of it
+    run: String,
+    /// Print the last lines, then new ones until the run ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Which of the run's logs, from 0, as `runs --json` lists them
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    index: u32,
+    /// Print one JSON object for each piece of text, control codes included
+    #[arg(long)]
+    json: bool,
+}
+
+impl Logs {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let client = Client::connect(reach, Need::Run(&self.run)).await?;
+        client.reached_all().await?;
+        let request = FollowLogRequest {
+            run: self.run,
+            log: self.index,
+            last_bytes: self.follow.then_some(RECENT_BYTES),
+            stop_at_end: !self.follow,
+        };
+        let mut pieces = client.fleet().follow_log(request).await?.into_inner();
+        let mut cleaner = LogCleaner::default();
+        while let Some(piece) = pieces.message().await? {
+            if self.json {
+                render::print_json(&json!({ "text": piece.text }))?;
+            } else {
+                render::print(&cleaner.clean(&piece.text))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,44 @@
+//! `aggregator runs`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use gpuwatch_proto::ListRunsRequest;
+use serde_json::json;
+
+use super::{
+    Reach,
+    client::{Client, Need},
+    exit_code, names,
+};
+use crate::{render, settings::HostName};
+
+/// List the training jobs, with those that ended in the last day
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aggregator runs
+  aggregator runs gpu1 --json | jq -r '.runs[] | select(.state == \"failed\") | .id'")]
+pub struct Runs {
+    /// Only on these hosts
+    #[arg(value_name = "HOST")]
+    hosts: Vec<HostName>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Runs {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let client = Client::connect(reach, Need::Logs(&self.hosts)).await?;
+        let request = ListRunsRequest { hosts: names(&self.hosts) };
+        let runs = client.fleet().list_runs(request).await?.into_inner().runs;
+        if self.json {
+            render::print_json(&json!({ "runs": runs }))?;
+        } else {
+            render::print(&render::runs(&runs))?;
+        }
+        Ok(exit_code(client.reached_all().await?))
+    }
+}

@@ -1,0 +1,114 @@
+//! `aggregator serve`.
+
+use std::{
+    io::{self, ErrorKind},
+    net::SocketAddr,
+    process::ExitCode,
+};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_stream::wrappers::UnixListenerStream;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use super::{Reach, distinct};
+use crate::{
+    api,
+    engine::{Engine, hosts_to_watch},
+    render,
+    settings::{Address, HostName, Interval, Settings},
+    state_dir::StateDir,
+    store::Store,
+};
+
+/// Keep every enrolled host streaming, and serve the API
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aggregator serve                       The enrolled hosts or, with none, this machine
+  aggregator serve gpu1 gpu2             These too, without enrolling them
+  aggregator serve --interval 5s --listen 127.0.0.1:9000")]
+pub struct Serve {
+    /// Hosts to watch besides the enrolled ones
+    #[arg(value_name = "HOST")]
+    hosts: Vec<HostName>,
+    /// Where to serve the API [default: 127.0.0.1:7610]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<Address>,
+    /// Time between readings, 0.5s to 5m [default: 1s, or 3s in SSH-only mode]
+    #[arg(long, value_name = "TIME")]
+    interval: Option<Interval>,
+}
+
+impl Serve {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let mut settings = Settings::load()?;
+        if let Some(interval) = self.interval {
+            (settings.interval, settings.ssh_interval) = (interval, interval);
+        }
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+
+        let state = StateDir::locate()?;
+        let _lock = state.lock()?;
+        let listener = listen(self.listen.unwrap_or(settings.listen).0).await?;
+        let address = listener.local_addr()?;
+        let token = state.token()?;
+        let store = Store::open(&state.database())?;
+        let socket = UnixListenerStream::new(state.listen()?);
+
+        start_logging();
+        let hosts = hosts_to_watch(&settings, &distinct(self.hosts));
+        let watching = match &hosts[..] {
+            [host] if host.local => format!("this machine, {}", host.name),
+            [host] => host.name.clone(),
+            hosts => format!("{} hosts", hosts.len()),
+        };
+        let engine = Engine::start(settings, reach.ssh_config, store, hosts).await;
+        // The server is of use even if nobody reads this.
+        let _ = render::print(&format!(
+            "Serving on http://{address}, with the token in {}\nWatching {watching}. Try `{} status`.\n",
+            state.token_file().display(),
+            super::program(),
+        ));
+        if !address.ip().is_loopback() {
+            tracing::warn!(
+                "{address} is not loopback, so the token and data cross the network unencrypted"
+            );
+        }
+
+        let served = tokio::select! {
+            ended = api::serve_public(engine.clone(), listener, token) => ended,
+            ended = api::serve_owner(engine.clone(), socket) => ended,
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        };
+        state.remove_socket();
+        engine.links.stop_all().await;
+        served.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "cannot listen on {address}: the port is already in use. Stop what is using it, or choose another with --listen"
+        ),
+        _ => anyhow!("cannot listen on {address}: {error}. Choose another address with --listen"),
+    })
+}
+
+fn start_logging() {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(console::colors_enabled_stderr())
+        .with_target(false)
+        .log_internal_errors(false);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

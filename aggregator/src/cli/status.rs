@@ -1,0 +1,51 @@
+//! `aggregator status`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use gpuwatch_proto::GetFleetRequest;
+use serde_json::json;
+
+use super::{
+    Reach,
+    client::{Client, Need},
+    exit_code, names,
+};
+use crate::{render, settings::HostName};
+
+/// Show each GPU: its state, load, memory, temperature, power and users
+///
+/// With no server running it connects to the hosts by itself, and exits with 1 if it cannot reach
+/// one of them.
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  aggregator status
+  aggregator status gpu1 --json | jq '.hosts[].gpus[] | select(.state == \"free\") | .index'")]
+pub struct Status {
+    /// Only these hosts
+    #[arg(value_name = "HOST")]
+    hosts: Vec<HostName>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let client = Client::connect(reach, Need::Readings(&self.hosts)).await?;
+        let request = GetFleetRequest { hosts: names(&self.hosts) };
+        let mut hosts = client.fleet().get_fleet(request).await?.into_inner().hosts;
+        if self.json {
+            render::print_json(&json!({ "hosts": hosts }))?;
+        } else {
+            // The reason is about to be given as an error, and once is enough.
+            for host in hosts.iter_mut().filter(|host| client.is_standalone && !host.online) {
+                host.error = None;
+            }
+            render::print(&render::fleet(&hosts))?;
+        }
+        Ok(exit_code(client.reached_all().await?))
+    }
+}

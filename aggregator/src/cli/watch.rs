@@ -1,0 +1,53 @@
+//! `aggregator watch`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use gpuwatch_proto::{WatchFleetRequest, watch_fleet_response::Change};
+use serde_json::json;
+
+use super::{
+    Reach,
+    client::{Client, Need},
+    names,
+};
+use crate::{render, settings::HostName};
+
+/// Print the live stream, one JSON object a line
+///
+/// The first has the type "snapshot". Each later one is a "host" or "run" that replaces the one
+/// before it, a "host_removed", a "run_removed", or, if you fall behind, a fresh "snapshot".
+#[derive(Args)]
+#[command(after_help = "\
+Example:
+  aggregator watch | jq -c 'select(.type == \"run\") | .run | [.id, .latest]'")]
+pub struct Watch {
+    /// Only these hosts and their runs
+    #[arg(value_name = "HOST")]
+    hosts: Vec<HostName>,
+    /// Accepted for symmetry: the output is always JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Watch {
+    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+        let client = Client::connect(reach, Need::Stream(&self.hosts)).await?;
+        let request = WatchFleetRequest { hosts: names(&self.hosts) };
+        let mut changes = client.fleet().watch_fleet(request).await?.into_inner();
+        while let Some(response) = changes.message().await? {
+            render::print_json(&match response.change {
+                Some(Change::Snapshot(all)) => {
+                    json!({ "type": "snapshot", "hosts": all.hosts, "runs": all.runs })
+                }
+                Some(Change::Host(host)) => json!({ "type": "host", "host": host }),
+                Some(Change::Run(run)) => json!({ "type": "run", "run": run }),
+                Some(Change::HostRemoved(name)) => json!({ "type": "host_removed", "name": name }),
+                Some(Change::RunRemoved(id)) => json!({ "type": "run_removed", "id": id }),
+                None => continue,
+            })?;
+        }
+        bail!("the server has stopped")
+    }
+}

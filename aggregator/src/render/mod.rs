@@ -1,0 +1,15 @@
+//! Text for people. Whatever came from a host is made harmless here before a terminal sees it.
+
+mod chart;
+mod fleet;
+mod harmless;
+mod output;
+mod runs;
+mod table;
+pub mod units;
+
+pub use chart::curves;
+pub use fleet::fleet;
+pub use harmless::LogCleaner;
+pub use output::{byte_bar, complain, note, print, print_json, spinner};
+pub use runs::{log_heading, run_heading, runs, searches};

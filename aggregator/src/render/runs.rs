@@ -1,0 +1,143 @@
+//! Runs, and the searches for their logs.
+
+use console::{Style, style, truncate_str};
+use gpuwatch_core::compact::is_familiar;
+use gpuwatch_proto::{
+    Evidence, LatestValue, LogSummary, Outcome, Progress, Run, RunState, Search, Word,
+};
+
+use super::{
+    harmless::line,
+    table::{Cell, Table},
+    units,
+};
+
+const SHOWN_VALUES: usize = 3;
+const COMMAND_WIDTH: usize = 100;
+
+pub fn runs(runs: &[Run]) -> String {
+    if runs.is_empty() {
+        return "No runs. `aggregator discover HOST` shows what has been looked at.\n".into();
+    }
+    let mut table =
+        Table::new(&["RUN", "HOST", "GPUS", "USER", "STATE", "PROGRESS", "LATEST", "LOG"]);
+    for run in runs {
+        table.push([
+            run.id.as_str().into(),
+            run.host.as_str().into(),
+            gpus(run).into(),
+            run.user.as_ref().into(),
+            Cell::styled(&state(run), &colour(run.state())),
+            run.progress.as_ref().map(progress).into(),
+            latest(&run.latest).into(),
+            run.log.as_ref().into(),
+        ]);
+    }
+    let reasons = runs.iter().filter_map(|run| Some((&run.id, run.no_curve_reason.as_ref()?)));
+    let reasons: String =
+        reasons.map(|(id, why)| format!("{} has no curve: {}\n", line(id), line(why))).collect();
+    if reasons.is_empty() { table.render() } else { format!("{}\n{reasons}", table.render()) }
+}
+
+/// What stands above a run's curves.
+pub fn run_heading(run: &Run) -> String {
+    let gpus = gpus(run).map(|gpus| format!("GPU {gpus}"));
+    let parts = [
+        Some(run.host.clone()),
+        gpus,
+        run.user.clone(),
+        Some(state(run)),
+        run.progress.as_ref().map(progress),
+    ];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    let command =
+        run.command.iter().map(|command| truncate_str(command, COMMAND_WIDTH, "…").into_owned());
+    let no_curve = run.no_curve_reason.iter().map(|why| format!("No curve: {why}"));
+    let details = command.chain(run.logs.iter().chain(&run.notes).cloned()).chain(no_curve);
+    let details: String = details.map(|detail| line(&detail) + "\n").collect();
+    format!(
+        "{}  {}\n{details}{}",
+        style(line(&run.id)).bold(),
+        line(&parts.join(", ")),
+        quotes(&run.evidence)
+    )
+}
+
+/// What stands above a file's curves.
+pub fn log_heading(summary: &LogSummary, no_curve_reason: Option<String>) -> String {
+    let lines = [
+        summary.progress.as_ref().map(|it| format!("Progress: {}", progress(it))),
+        no_curve_reason.map(|why| format!("No curve: {why}")),
+        summary.outcome().word().map(|outcome| format!("Outcome: {outcome}")),
+    ];
+    lines.into_iter().flatten().map(|text| line(&text) + "\n").collect::<String>()
+        + &quotes(&summary.evidence)
+}
+
+pub fn searches(searches: &[Search]) -> String {
+    if searches.is_empty() {
+        return "No GPU process, no Python process of this account, and no --log path.\n".into();
+    }
+    let blocks = searches.iter().map(|search| {
+        let subject = truncate_str(&search.subject, COMMAND_WIDTH, "…");
+        let heading = match search.pid {
+            Some(pid) => format!("pid {pid}, {}: {subject}", search.user()),
+            None => format!("--log {subject}"),
+        };
+        let candidates = search.candidates.iter().map(|it| match &it.rejection {
+            None => format!("followed  {}: {}", it.path, it.reason),
+            Some(why) => format!("skipped   {}: {}, but {why}", it.path, it.reason),
+        });
+        let no_curve = search.no_curve_reason.iter().map(|why| format!("no curve: {why}"));
+        let details: String =
+            candidates.chain(no_curve).map(|text| format!("  {}\n", line(&text))).collect();
+        format!("{}\n{details}", style(line(&heading)).bold())
+    });
+    blocks.collect::<Vec<_>>().join("\n")
+}
+
+fn state(run: &Run) -> String {
+    let state = run.state().word().unwrap_or("unknown".into());
+    match run.outcome().word().filter(|_| run.outcome() != Outcome::Ok) {
+        Some(outcome) => format!("{state} ({outcome})"),
+        None => state,
+    }
+}
+
+fn colour(state: RunState) -> Style {
+    match state {
+        RunState::Running => Style::new().green(),
+        RunState::Failed => Style::new().red(),
+        RunState::Unknown | RunState::Unspecified => Style::new().yellow(),
+        RunState::Finished | RunState::Ended => Style::new(),
+    }
+}
+
+fn gpus(run: &Run) -> Option<String> {
+    let indexes: Vec<String> = run.gpus.iter().map(u32::to_string).collect();
+    (!indexes.is_empty()).then(|| indexes.join(","))
+}
+
+fn progress(progress: &Progress) -> String {
+    let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
+    let left = progress.seconds_left.filter(|seconds| *seconds >= 1.0);
+    let left =
+        left.map(|seconds| format!(", {} left", units::duration(seconds))).unwrap_or_default();
+    format!("{} {}{total}{left}", progress.unit, progress.current).trim_start().into()
+}
+
+/// Losses first, then the other names that people look for.
+fn latest(values: &[LatestValue]) -> Option<String> {
+    let mut values: Vec<&LatestValue> = values.iter().collect();
+    values.sort_by_key(|it| (!is_familiar(&it.name), !it.name.to_lowercase().ends_with("loss")));
+    let shown = values
+        .iter()
+        .take(SHOWN_VALUES)
+        .map(|it| format!("{}={}", it.name, units::value(it.value)));
+    let more = (values.len() > SHOWN_VALUES).then(|| format!("+{}", values.len() - SHOWN_VALUES));
+    (!values.is_empty()).then(|| shown.chain(more).collect::<Vec<_>>().join(" "))
+}
+
+fn quotes(evidence: &[Evidence]) -> String {
+    evidence.iter().map(|evidence| format!("  > {}\n", line(&evidence.text))).collect()
+}
