@@ -4,6 +4,9 @@ mod api;
 mod input;
 mod reader;
 mod rules;
+mod run;
+mod shapes;
+mod text;
 
 use std::sync::Arc;
 
@@ -13,7 +16,7 @@ use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
-const STATE_VERSION: u8 = 1;
+const STATE_VERSION: u8 = 2;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
 /// on where reading was stopped and resumed.
@@ -58,12 +61,14 @@ impl Ingest {
     /// Feeding may go on afterwards, as when a restarted job appends to the file.
     pub fn finish(&mut self, clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
         self.lines.finish(&mut |line, offset| self.reader.read(line, offset, clock, sink));
+        self.reader.close_block(sink);
     }
 
     /// The log was rotated; call [`finish`](Self::finish) first. Offsets start again at 0, while
     /// the table header, step and epoch carry over.
     pub fn next_file(&mut self) {
         self.lines.next_file();
+        self.reader.next_file();
     }
 
     pub fn checkpoint(&self) -> Checkpoint {

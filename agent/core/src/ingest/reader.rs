@@ -1,95 +1,138 @@
-//! Reads `name=value` and `name: value` pairs, counters and bars from one line at a time.
+//! Takes one line at a time through cleaning, shapes and meaning.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::input::{BinaryGauge, clean};
-use super::{Clock, Outcome, Point, Progress, Rules, Summary};
+use super::run::{Run, Scratch, Witness};
+use super::shapes::{
+    Block, Line, Patterns, Record, Tables, TooDeep, find_bar, read_message, read_prefix,
+};
+use super::{Clock, Point, Rules, Summary};
 
+/// Writers that share a file can put several records on one line.
+const MAX_RECORDS_PER_LINE: u64 = 64;
+
+/// All that the reader carries from one line to the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Memory {
     gauge: BinaryGauge,
-    step: Option<u64>,
-    epoch: Option<f64>,
-    progress: Option<(u64, u64, bool)>,
-    outcome: Outcome,
+    too_deep_lines: u64,
+    tables: Tables,
+    block: Block,
+    run: Run,
 }
 
 pub struct Reader {
-    rules: Arc<Rules>,
     memory: Memory,
+    rules: Arc<Rules>,
+    patterns: Patterns,
+    cleaned: String,
+    record: Record,
+    scratch: Scratch,
 }
 
 impl Reader {
     pub fn new(rules: Arc<Rules>, memory: Memory) -> Self {
-        Reader { rules, memory }
+        Reader {
+            memory,
+            patterns: Patterns::new(rules.clone()),
+            rules,
+            cleaned: String::new(),
+            record: Record::default(),
+            scratch: Scratch::default(),
+        }
     }
 
     pub fn memory(&self) -> &Memory {
         &self.memory
     }
 
-    pub fn read(&mut self, raw: &[u8], offset: u64, _: Clock, sink: &mut dyn FnMut(Point<'_>)) {
-        let (mut buffer, memory) = (String::new(), &mut self.memory);
-        let line = clean(raw, &mut buffer);
-        if !memory.gauge.admit(&line) {
-            return;
-        }
-        if line.text.starts_with("Traceback") {
-            memory.outcome = Outcome::Traceback;
-        }
-        let words: Vec<&str> =
-            line.text.split(|c| " \t=:,|{}[]\"'".contains(c)).filter(|w| !w.is_empty()).collect();
-        let mut pairs: Vec<(&str, &str)> = words.windows(2).map(|w| (w[0], w[1])).collect();
-        for pattern in self.rules.patterns() {
-            if let Some(found) = pattern.captures(line.text) {
-                let names = pattern.capture_names().flatten();
-                pairs.extend(names.filter_map(|name| Some((name, found.name(name)?.as_str()))));
+    pub fn read(&mut self, raw: &[u8], offset: u64, clock: Clock, sink: &mut dyn FnMut(Point<'_>)) {
+        let mut buffer = std::mem::take(&mut self.cleaned);
+        let is_first = self.memory.gauge.is_empty();
+        let cleaned = clean(raw, &mut buffer);
+        if self.memory.gauge.admit(&cleaned) {
+            let mut text = cleaned.text;
+            // Each record gets an offset of its own, so that offset and name identify a point.
+            for index in 0..MAX_RECORDS_PER_LINE {
+                if text.trim_ascii().is_empty() {
+                    break;
+                }
+                let line = Line { whole: text, message: text, is_first, clock };
+                text = self.read_record(line, offset.saturating_add(index), index == 0, sink);
             }
         }
-        pairs.retain(|(name, value)| {
-            let is_epoch = name.eq_ignore_ascii_case("epoch");
-            let (current, total) = value.split_once('/').unwrap_or((value, ""));
-            if let (Ok(current), Ok(total)) = (current.parse(), total.parse())
-                && (is_epoch || !memory.progress.is_some_and(|(_, _, epochs)| epochs))
-            {
-                memory.progress = Some((current, total, is_epoch));
-            }
-            if is_epoch {
-                memory.epoch = current.parse().ok();
-            } else if ["step", "iter"].contains(name) {
-                memory.step = current.parse().ok();
-            } else {
-                return name.starts_with(char::is_alphabetic);
-            }
-            false
-        });
-        for (name, value) in pairs {
-            if let Ok(value) = fast_float2::parse(value)
-                && self.rules.allows(name)
-            {
-                sink(Point {
-                    name,
-                    value,
-                    step: memory.step,
-                    epoch: memory.epoch,
-                    time: None,
-                    offset,
-                });
-            }
+        self.cleaned = buffer;
+    }
+
+    /// Releases the rows of a box that has not been closed.
+    pub fn close_block(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
+        if self.memory.block.close(&mut self.record) {
+            self.interpret(Witness { line: "", message: "", offset: self.record.offset }, sink);
         }
     }
 
-    pub fn summary(&self, _unfinished: &[u8]) -> Summary {
-        let progress = self.memory.progress.map(|(current, total, epochs)| Progress {
-            current,
-            total: Some(total),
-            unit: if epochs { "epoch" } else { "step" }.to_owned(),
-            per_second: None,
-            seconds_left: None,
+    pub fn next_file(&mut self) {
+        self.memory.run.next_file();
+    }
+
+    /// A bar's latest state has no line end yet, so a copy of the reader looks at it.
+    pub fn summary(&self, unfinished: &[u8]) -> Summary {
+        let mut summary = self.memory.run.summary();
+        let (mut gauge, mut buffer) = (self.memory.gauge, String::new());
+        let cleaned = clean(unfinished, &mut buffer);
+        if gauge.admit(&cleaned) && find_bar(cleaned.text).is_some_and(|line| line.is_complete()) {
+            let mut copy = Reader::new(Arc::default(), self.memory.clone());
+            copy.read(unfinished, 0, Clock { now: 0.0, utc_offset: 0 }, &mut |_| {});
+            summary.progress = copy.memory.run.summary().progress;
+        }
+        summary.skipped_lines = self.memory.too_deep_lines;
+        summary.binary = gauge.is_binary() && !self.memory.run.has_curves();
+        summary
+    }
+
+    /// Reads the record that `line` starts with, and gives the text after it.
+    fn read_record<'a>(
+        &mut self,
+        mut line: Line<'a>,
+        offset: u64,
+        starts_line: bool,
+        sink: &mut dyn FnMut(Point<'_>),
+    ) -> &'a str {
+        self.record.reset(offset);
+        line.message = read_prefix(line.whole, line.clock, &mut self.record);
+        if self.memory.block.read_row(line.message, &self.record) {
+            return "";
+        }
+        if self.memory.block.is_open() {
+            self.close_block(sink);
+            return self.read_record(line, offset, starts_line, sink);
+        }
+        let tables = &mut self.memory.tables;
+        let rest = match read_message(line, tables, &mut self.record, &mut self.scratch.text) {
+            Ok(rest) => rest,
+            Err(TooDeep) => {
+                self.memory.too_deep_lines = self.memory.too_deep_lines.saturating_add(1);
+                return "";
+            }
+        };
+        if starts_line {
+            self.patterns.read(line.whole, &mut self.record);
+        } else if self.record.fields.is_empty() {
+            // A counter that trails a record is a remark, such as the epoch of the best score.
+            (self.record.epoch, self.record.step) = (None, None);
+        }
+        self.interpret(Witness { line: line.whole, message: line.message, offset }, sink);
+        rest
+    }
+
+    fn interpret(&mut self, witness: Witness, sink: &mut dyn FnMut(Point<'_>)) {
+        self.memory.run.read(&mut self.record, witness, &mut self.scratch, &mut |point| {
+            if self.rules.allows(point.name) {
+                sink(point);
+            }
         });
-        let binary = self.memory.gauge.is_binary();
-        Summary { progress, outcome: self.memory.outcome, binary, ..Summary::default() }
     }
 }

@@ -66,6 +66,10 @@ impl BinaryGauge {
         !own.is_binary()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
     pub fn is_binary(&self) -> bool {
         self.junk >= 3 && self.junk > self.bytes / 50
     }

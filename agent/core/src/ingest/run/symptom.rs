@@ -1,0 +1,190 @@
+//! The lines with which jobs die, and how to tell them from talk about dying.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ingest::Outcome;
+
+/// A sign of failure. Of several, the latest in this order is the root cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Symptom {
+    Diverged,
+    /// Told to stop, which a launcher also does to the other ranks when one has crashed.
+    Signalled,
+    Crashed,
+    /// The shell reports SIGKILL, which without another cause is the kernel's OOM killer.
+    Killed,
+    Cancelled,
+    Collective,
+    OutOfMemory,
+}
+
+impl Symptom {
+    pub fn outcome(self) -> Outcome {
+        match self {
+            Symptom::Diverged => Outcome::Nan,
+            Symptom::Crashed => Outcome::Traceback,
+            Symptom::Signalled | Symptom::Cancelled => Outcome::Cancelled,
+            Symptom::Collective => Outcome::Nccl,
+            Symptom::Killed | Symptom::OutOfMemory => Outcome::Oom,
+        }
+    }
+}
+
+pub const TRACEBACK: &str = "traceback (most recent call last)";
+
+const PHRASES: &[(Symptom, &[&str])] = &[
+    (
+        Symptom::OutOfMemory,
+        &[
+            "out of memory",
+            "outofmemory",
+            "out_of_memory",
+            "out-of-memory",
+            "memoryerror",
+            "t allocate memory",
+            "resourceexhaustederror",
+            "resource_exhausted",
+            "oom-kill",
+            "oom_kill event",
+            "oomkilled",
+            "oom when allocating",
+            "bad_alloc",
+            "status_alloc_failed",
+            "exceeded job memory limit",
+            "term_memlimit",
+        ],
+    ),
+    (
+        Symptom::Collective,
+        &[
+            "nccl error",
+            "nccl failure",
+            "nccl watchdog",
+            "nccl timeout",
+            "nccl operations have failed",
+            "nccl communicator was aborted",
+            "collective operation timeout",
+            "distbackenderror",
+            "ncclsystemerror",
+            "ncclinternalerror",
+            "ncclremoteerror",
+            "ncclunhandledcudaerror",
+        ],
+    ),
+    (
+        Symptom::Cancelled,
+        &[
+            "keyboardinterrupt",
+            "due to time limit",
+            "due to preemption",
+            "death signal",
+            "signalexception",
+            "job killed: walltime",
+            "term_runlimit",
+            "term_owner",
+            "interrupted by user",
+        ],
+    ),
+    (
+        Symptom::Crashed,
+        &[
+            TRACEBACK,
+            "segmentation fault",
+            "(core dumped)",
+            "terminate called",
+            "fatal python error",
+            "panicked at",
+            "check failed: ",
+            "exception in thread \"main\"",
+        ],
+    ),
+    (
+        Symptom::Signalled,
+        &[" cancelled at ", "received sigterm", "received sigint", "received signal 15"],
+    ),
+    (
+        Symptom::Diverged,
+        &["loss is nan", "nan loss", "nan in loss", "loss became nan", "loss = nan"],
+    ),
+];
+
+/// Before a phrase, these make it advice, a setting or a passing trouble.
+const HEDGES: &[&str] = &[
+    "warn",
+    "hint",
+    "tip:",
+    "note:",
+    "if ",
+    "avoid",
+    "prevent",
+    "may ",
+    "might ",
+    "could ",
+    "no ",
+    "without",
+    "in case",
+    "except ",
+    "catch",
+    "handl",
+    "press ",
+    "will ",
+    "check for",
+    "retry",
+];
+/// These do so anywhere on a line that is not an exception's.
+const RECOVERIES: &[&str] =
+    &["skipping", "retrying", "recover", "trying again", "reducing", "ignor"];
+
+/// `message` is a line without its prefix, and `lower` the whole line in lower case.
+pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
+    let is_exception = is_exception(message);
+    let is_meant = |phrase: &&str| {
+        if !lower.contains(phrase) {
+            return false;
+        }
+        let (before, after) = lower.split_once(phrase).unwrap_or_default();
+        let is_setting = after.starts_with(['=', '_'])
+            || before.ends_with("on_")
+            || after.starts_with(" is ")
+            || after.starts_with(" set");
+        let is_hedged = HEDGES.iter().any(|hedge| before.contains(hedge))
+            || RECOVERIES.iter().any(|recovery| lower.contains(recovery));
+        is_exception
+            || *phrase == TRACEBACK
+            || !is_hedged && !is_setting
+            || lower.contains("death signal")
+    };
+    let named = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(is_meant));
+    match named.map(|&(symptom, _)| symptom) {
+        Some(Symptom::Signalled) if lower.contains("*** job ") => Some(Symptom::Cancelled),
+        Some(Symptom::Diverged) if is_exception => Some(Symptom::Crashed),
+        None if is_exception => Some(Symptom::Crashed),
+        None => shell_report(lower.trim_ascii()),
+        symptom => symptom,
+    }
+}
+
+/// `ValueError: …` or `torch.OutOfMemoryError: …`, at the start of a message.
+pub fn is_exception(message: &str) -> bool {
+    let Some((name, _)) = message.split_once(": ") else { return false };
+    let is_identifier =
+        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
+    let is_metric = message[name.len() + 2..].trim_ascii().parse::<f64>().is_ok();
+    let has_suffix = |suffix| name.strip_suffix(suffix).is_some_and(|kind: &str| !kind.is_empty());
+    is_identifier && !is_metric && (has_suffix("Error") || has_suffix("Exception"))
+}
+
+/// `Killed`, or `run.sh: line 3: 4711 Killed   python train.py`.
+fn shell_report(line: &str) -> Option<Symptom> {
+    let report = match line.split_once(": line ") {
+        Some((_, rest)) => {
+            rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':' || c == ' ')
+        }
+        None => line,
+    };
+    match report.split("  ").next()? {
+        "killed" => Some(Symptom::Killed),
+        "terminated" | "hangup" | "^c" => Some(Symptom::Signalled),
+        _ => None,
+    }
+}

@@ -1,0 +1,193 @@
+//! What loggers and launchers put before a message: times, levels, ranks and source locations.
+
+use super::Record;
+use crate::ingest::Clock;
+use crate::ingest::text::{
+    Grammar, Quantity, Role, head, read_timestamp, starts_with_digit, take_digits, take_group,
+    take_while, unix_time,
+};
+
+const MAX_PIECES: usize = 12;
+const MAX_TAG_BYTES: usize = 96;
+/// How many words, such as a host and a logger's name, may stand between a time and its level.
+const MAX_WORDS_BEFORE_LEVEL: usize = 3;
+const RANK_WORDS: [&str; 6] = ["rank", "default", "gpu", "worker", "process", "proc"];
+const SOURCE_EXTENSIONS: [&str; 9] = ["py", "cc", "cpp", "c", "h", "cu", "go", "rs", "lua"];
+
+/// Notes what the prefix of `line` says, and gives the message after it.
+pub fn read_prefix<'a>(line: &'a str, clock: Clock, record: &mut Record) -> &'a str {
+    let mut prefix = Prefix { clock, record, has_level: false };
+    let mut message = line;
+    for _ in 0..MAX_PIECES {
+        let Some(rest) = prefix.read_piece(message.trim_ascii_start()) else { break };
+        message = skip_separator(rest);
+    }
+    record.hints.is_indented = message.starts_with("  ") || message.starts_with('\t');
+    message
+}
+
+struct Prefix<'r> {
+    clock: Clock,
+    record: &'r mut Record,
+    has_level: bool,
+}
+
+impl Prefix<'_> {
+    fn read_piece<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        match text.as_bytes().first()? {
+            b'[' | b'(' => self.read_tag(text),
+            b'<' => text.strip_prefix("<stdout>").or_else(|| text.strip_prefix("<stderr>")),
+            b'0'..=b'9' => self.read_time(text).or_else(|| self.read_index(text)),
+            _ => self
+                .read_level(text)
+                .or_else(|| self.read_location(text))
+                .or_else(|| self.read_glog(text))
+                .or_else(|| self.read_time(text))
+                .or_else(|| self.skip_to_level(text)),
+        }
+    }
+
+    fn read_time<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        if self.record.time.is_some() {
+            return None;
+        }
+        let (time, rest) = read_timestamp(text, self.clock).or_else(|| {
+            let (quantity, rest) = Quantity::read_item(text)?;
+            Some((unix_time(quantity.number.value)?, rest))
+        })?;
+        self.record.time = Some(time);
+        Some(rest)
+    }
+
+    /// `12:`, but not the `12:` of a time.
+    fn read_index<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (digits, rest) = take_digits(text);
+        let rest = rest.strip_prefix(':').filter(|rest| rest.starts_with([' ', '\t']))?;
+        self.note_index(digits, rest)
+    }
+
+    fn note_index<'a>(&mut self, digits: &str, rest: &'a str) -> Option<&'a str> {
+        self.record.index = Some(digits.parse().ok()?);
+        self.record.hints.has_tabbed_index = rest.starts_with('\t');
+        Some(rest)
+    }
+
+    /// `I0301 13:00:00.123456 4711 solver.cpp:228]`
+    fn read_glog<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let stamp =
+            text.strip_prefix(['I', 'W', 'E', 'F']).filter(|rest| starts_with_digit(rest))?;
+        let rest = self.read_time(stamp)?;
+        Some(head(rest, MAX_TAG_BYTES).find(']').map_or(rest, |end| &rest[end + 1..]))
+    }
+
+    fn read_level<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (word, rest) = take_while(text, |byte| byte.is_ascii_uppercase());
+        let is_level =
+            word.len() > 3 && self.record.lexicon.meaning(word).grammar == Grammar::Level;
+        if !is_level || rest.starts_with(['_', '=']) {
+            return None;
+        }
+        self.has_level = true;
+        // Python's default format is `LEVEL:logger:message`.
+        let logger = rest.strip_prefix(':').map(|rest| take_while(rest, is_identifier));
+        match logger {
+            Some((name, after)) if after.starts_with(':') && !self.is_content(name) => Some(after),
+            _ => Some(rest),
+        }
+    }
+
+    fn skip_to_level<'a>(&mut self, mut text: &'a str) -> Option<&'a str> {
+        if self.has_level || self.record.time.is_none() {
+            return None;
+        }
+        for _ in 0..MAX_WORDS_BEFORE_LEVEL {
+            let (_, rest) = take_while(text, is_identifier);
+            text = rest.strip_prefix([' ', ':', '|'])?.trim_start_matches([' ', '-', '|', ':']);
+            if let Some(rest) = self.read_level(text) {
+                return Some(rest);
+            }
+        }
+        None
+    }
+
+    /// `train.py:12` anywhere, and `module:function:12` or `trainer:12` after a level.
+    fn read_location<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (place, rest) = take_while(text, |byte| is_identifier(byte) || b"/:<>".contains(&byte));
+        let (source, line) = place.trim_end_matches(':').rsplit_once(':')?;
+        let is_line = !line.is_empty() && take_digits(line).1.is_empty();
+        let is_file =
+            source.rsplit_once('.').is_some_and(|(_, end)| SOURCE_EXTENSIONS.contains(&end));
+        let is_location = is_line && (is_file || self.has_level && !self.is_content(source));
+        is_location.then_some(rest)
+    }
+
+    /// Anything in brackets that holds neither a counter nor a metric.
+    fn read_tag<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (tag, rest) = take_group(text, MAX_TAG_BYTES)?;
+        let tag = tag.trim_ascii();
+        if self.read_time(tag).or_else(|| self.read_glog(tag)).is_some() {
+            return Some(rest);
+        }
+        if rest.starts_with("<std") {
+            self.record.rank = tag.rsplit(',').next()?.parse().ok();
+            return Some(rest);
+        }
+        if starts_with_digit(tag) {
+            let is_alone = self.record.index.is_none() && !rest.starts_with('[');
+            return self.note_index(tag, rest).filter(|_| is_alone).or_else(|| {
+                self.record.index = None;
+                None
+            });
+        }
+        let mut split = None;
+        let mut words = tag;
+        while !words.is_empty() {
+            let (word, after) =
+                take_while(words, |byte| byte.is_ascii_alphabetic() || byte == b'_');
+            let value = after.trim_start_matches([' ', ':', '=', '-', '#']);
+            let meaning = self.record.lexicon.meaning(word);
+            if starts_with_digit(value) {
+                if RANK_WORDS.iter().any(|rank| word.eq_ignore_ascii_case(rank)) {
+                    self.record.rank = take_digits(value).0.parse().ok();
+                } else if self.is_content(word)
+                    || is_decimal(value) && after.starts_with(['=', ':'])
+                {
+                    return None;
+                } else {
+                    self.read_time(value);
+                }
+            }
+            self.has_level |= meaning.grammar == Grammar::Level;
+            if meaning.grammar == Grammar::Split
+                && !after.starts_with(['.', ':'])
+                && !tag.contains('.')
+            {
+                split = meaning.split;
+            }
+            words = after.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
+        }
+        self.record.marker = split.or(self.record.marker);
+        (tag.is_ascii() && !tag.contains(['{', '>'])).then_some(rest)
+    }
+
+    fn is_content(&mut self, name: &str) -> bool {
+        let role = self.record.lexicon.meaning(name).role;
+        role.is_familiar() || matches!(role, Role::Counter(_) | Role::Tally(_) | Role::Time)
+    }
+}
+
+fn is_identifier(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-')
+}
+
+fn is_decimal(text: &str) -> bool {
+    take_digits(text).1.strip_prefix('.').is_some_and(starts_with_digit)
+}
+
+/// Skips the `: `, ` - ` or ` | ` after a piece, but leaves the message's own indentation.
+fn skip_separator(text: &str) -> &str {
+    let (marks, rest) = take_while(text.trim_ascii_start(), |byte| b":-|>,".contains(&byte));
+    let is_sign = marks.ends_with('-') && starts_with_digit(rest);
+    let rest = if marks.is_empty() || marks.len() > 2 || is_sign { text } else { rest };
+    rest.strip_prefix(' ').unwrap_or(rest)
+}

@@ -1,0 +1,287 @@
+//! What one line says, whatever its shape: fields, counters, a time and hints to its kind.
+
+use std::ops::Range;
+
+use super::bar::Bar;
+use crate::ingest::Clock;
+use crate::ingest::text::{
+    Form, Grammar, Lexicon, Meaning, Number, Quantity, Role, Split, Unit, read_timestamp, unix_time,
+};
+
+const MAX_FIELDS: usize = 512;
+const MAX_NAME_BYTES: usize = 128;
+/// A longer list is data rather than, say, one learning rate for each parameter group.
+pub const MAX_LIST_ITEMS: usize = 16;
+
+/// How a value is tied to its name, from the most doubtful to the surest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Within a sentence.
+    Loose,
+    Spaced,
+    /// By `=`, `:`, a key or a column.
+    Joined,
+    /// By one of the user's patterns.
+    Pattern,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    name: Range<usize>,
+    pub meaning: Meaning,
+    pub number: Number,
+    pub link: Link,
+    /// The split that the words around it give it.
+    pub context: Option<Split>,
+    pub offset: u64,
+}
+
+impl Field {
+    pub fn split(&self) -> Option<Split> {
+        self.meaning.split.or(self.context)
+    }
+}
+
+/// A position in a loop.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    pub unit: Unit,
+    pub value: f64,
+    pub total: Option<u64>,
+    /// It is named as a counter, so it vouches for the numbers beside it.
+    pub is_firm: bool,
+}
+
+/// Hints to the kind of line.
+#[derive(Clone, Copy, Default)]
+pub struct Hints {
+    /// Names and values that belong in a configuration.
+    pub settings: usize,
+    /// Values that are text.
+    pub texts: usize,
+    /// Words that are part of no name.
+    pub prose: usize,
+    pub is_indented: bool,
+    /// A leading number is followed by a tab, as in the output of gradient boosters.
+    pub has_tabbed_index: bool,
+    /// It is a row under a table's header.
+    pub is_row: bool,
+}
+
+/// Reused from line to line, so that reading allocates nothing.
+#[derive(Default)]
+pub struct Record {
+    pub lexicon: Lexicon,
+    pub fields: Vec<Field>,
+    names: String,
+    pub offset: u64,
+    pub time: Option<f64>,
+    pub rank: Option<u32>,
+    pub epoch: Option<Count>,
+    pub step: Option<Count>,
+    pub bar: Option<Bar>,
+    /// The number in a leading `[12]` or `12:`, which may be a step or a rank.
+    pub index: Option<u32>,
+    pub hints: Hints,
+    /// The latest word such as `Test:`; it holds for the fields after it.
+    pub marker: Option<Split>,
+    /// The halves of a `name=… value=…` record, until both have come.
+    given_name: String,
+    given_value: Option<Number>,
+}
+
+impl Record {
+    pub fn reset(&mut self, offset: u64) {
+        self.fields.clear();
+        self.names.clear();
+        self.offset = offset;
+        (self.time, self.rank, self.index, self.marker) = (None, None, None, None);
+        (self.epoch, self.step, self.bar) = (None, None, None);
+        self.hints = Hints::default();
+        self.given_name.clear();
+        self.given_value = None;
+    }
+
+    pub fn name(&self, field: &Field) -> &str {
+        &self.names[field.name.clone()]
+    }
+
+    pub fn has_counter(&self) -> bool {
+        self.epoch.is_some() || self.step.is_some() || self.bar.is_some()
+    }
+
+    /// Whether the line as a whole, with its counters, belongs to validation or testing.
+    pub fn is_held_out(&self) -> bool {
+        self.fields
+            .first()
+            .map_or(self.marker, |field| field.context)
+            .is_some_and(Split::is_held_out)
+    }
+
+    /// Gives a split to every field that has none, and to those still to come.
+    pub fn mark_all(&mut self, split: Split) {
+        self.marker = Some(split);
+        for field in &mut self.fields {
+            field.context.get_or_insert(split);
+        }
+    }
+
+    /// Takes a named number. `key` is the last part of a nested `name`, or else all of it.
+    pub fn add_number(&mut self, name: &str, key: Meaning, quantity: Quantity, link: Link) {
+        let number = quantity.number;
+        match key.role {
+            Role::Counter(_) | Role::Tally(_) if self.add_counter(key, quantity) => {}
+            Role::Rank if number.form == Form::Whole => self.rank = Some(number.value as u32),
+            Role::Time if unix_time(number.value).is_some() => {
+                self.time = self.time.or(unix_time(number.value));
+            }
+            Role::ValueField if link == Link::Joined => {
+                self.given_value = Some(number);
+                self.join_given();
+            }
+            Role::Label => {}
+            _ if matches!(number.form, Form::Whole | Form::Decimal) => {
+                self.add_field(name, number, link);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes an item of a list. The first has the list's name; the others add their index.
+    pub fn add_item(&mut self, name: &mut String, index: usize, quantity: Quantity, link: Link) {
+        use std::fmt::Write;
+        let key = self.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
+        if index == 0 {
+            self.add_number(name, key, quantity, link);
+        } else if index < MAX_LIST_ITEMS && (key.role.is_familiar() || key.role == Role::Unknown) {
+            let length = name.len();
+            // Writing to a `String` cannot fail.
+            let _ = write!(name, "/{index}");
+            self.add_field(name, quantity.number, link);
+            name.truncate(length);
+        }
+    }
+
+    /// Takes a named value that is not a number.
+    pub fn add_text(&mut self, key: Meaning, text: &str, clock: Clock) {
+        match key.role {
+            Role::Time => {
+                self.time = self.time.or_else(|| Some(read_timestamp(text, clock)?.0));
+            }
+            Role::NameField if text.len() <= MAX_NAME_BYTES => {
+                text.clone_into(&mut self.given_name);
+                self.join_given();
+            }
+            Role::PhaseField | Role::MessageField if text.len() <= MAX_NAME_BYTES => {
+                if let Some(split) = self.lexicon.meaning(text).split {
+                    self.mark_all(split);
+                }
+            }
+            Role::Label | Role::MessageField | Role::Gauge => {}
+            _ if matches!(text, "True" | "False" | "None" | "true" | "false") => {
+                self.hints.settings += 1;
+            }
+            _ => self.hints.texts += 1,
+        }
+    }
+
+    pub fn add_field(&mut self, name: &str, number: Number, link: Link) {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
+            return;
+        }
+        let start = self.names.len();
+        if name.contains("  ") {
+            self.names.extend(name.split_whitespace().flat_map(|word| [word, " "]));
+            self.names.pop();
+        } else {
+            self.names.push_str(name);
+        }
+        let meaning = self.lexicon.meaning(&self.names[start..]);
+        self.hints.settings += usize::from(matches!(meaning.role, Role::Setting | Role::Tally(_)));
+        let context = self.marker.filter(|split| split.is_held_out());
+        let context = context.or_else(|| self.split_of_neighbour(meaning)).or(self.marker);
+        let (name, offset) = (start..self.names.len(), self.offset);
+        self.fields.push(Field { name, meaning, number, link, context, offset });
+    }
+
+    /// Takes a counter, unless the value cannot be a position.
+    pub fn add_counter(&mut self, key: Meaning, quantity: Quantity) -> bool {
+        let (Role::Counter(unit) | Role::Tally(unit)) = key.role else { return false };
+        let Some(value) = quantity.count() else { return false };
+        if unit != Unit::Epoch && value != (value as u64) as f64 {
+            return false;
+        }
+        let total = quantity.number.total();
+        let is_firm = matches!(key.role, Role::Counter(_)) || total.is_some();
+        self.hints.settings += usize::from(!is_firm && unit == Unit::Epoch);
+        self.add_count(Count { unit, value, total, is_firm });
+        true
+    }
+
+    pub fn add_count(&mut self, count: Count) {
+        let slot = if count.unit == Unit::Epoch { &mut self.epoch } else { &mut self.step };
+        let loser = match *slot {
+            Some(held) if (held.is_firm, held.unit) >= (count.is_firm, count.unit) => Some(count),
+            _ => slot.replace(count),
+        };
+        // Episodes and rounds are the steps of some logs, and the epochs of those that have steps.
+        if let Some(outer @ Count { unit: Unit::Episode | Unit::Round, is_firm: true, .. }) = loser
+        {
+            self.epoch.get_or_insert(outer);
+        }
+    }
+
+    /// Takes a `3/10` that has no name. Of two, the first counts epochs.
+    pub fn add_bare_count(&mut self, number: Number) {
+        let total = number.total();
+        let count = Count { unit: Unit::Batch, value: number.value, total, is_firm: false };
+        match self.step {
+            _ if total.is_some_and(|total| number.value > total as f64) => {}
+            None => self.step = Some(count),
+            Some(outer) if !outer.is_firm && self.epoch.is_none() && self.fields.is_empty() => {
+                self.epoch = Some(Count { unit: Unit::Epoch, ..outer });
+                self.step = Some(count);
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Ends an object or a line: a `value` that no name came for is a field like any other.
+    pub fn close_given(&mut self, name: &str) {
+        self.given_name.clear();
+        if let Some(number) = self.given_value.take() {
+            self.add_field(if name.is_empty() { "value" } else { name }, number, Link::Joined);
+        }
+    }
+
+    fn join_given(&mut self) {
+        if !self.given_name.is_empty()
+            && let Some(number) = self.given_value.take()
+        {
+            let mut name = std::mem::take(&mut self.given_name);
+            let key = self.lexicon.meaning(&name);
+            if key.role == Role::ValueField {
+                self.add_field(&name, number, Link::Joined);
+            } else {
+                self.add_number(&name, key, Quantity { number, unit: "" }, Link::Joined);
+            }
+            name.clear();
+            self.given_name = name;
+        }
+    }
+
+    /// In `val loss 0.4, acc 0.8` the accuracy is the validation's too.
+    fn split_of_neighbour(&mut self, meaning: Meaning) -> Option<Split> {
+        if meaning.split.is_some() || meaning.role == Role::LearningRate {
+            return None;
+        }
+        let at = self.fields.iter().rposition(|field| field.meaning.split.is_some())?;
+        let neighbour = &self.fields[at];
+        let first_word = self.names[neighbour.name.clone()].split_once(' ').map(|(word, _)| word);
+        let is_phrase =
+            first_word.is_some_and(|word| self.lexicon.meaning(word).grammar == Grammar::Split);
+        let is_repeat = self.fields.iter().any(|field| field.meaning.id == meaning.id);
+        let applies = is_repeat || is_phrase && (at == 0 || meaning.role.is_result());
+        neighbour.meaning.split.filter(|_| applies)
+    }
+}

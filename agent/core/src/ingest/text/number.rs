@@ -1,0 +1,245 @@
+//! Numbers as people print them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{before, skip_spaces, starts_with_digit, take_digits, take_group, take_while};
+
+const MAX_UNIT_LETTERS: usize = 8;
+const MAX_WRAPPER_BYTES: usize = 256;
+const WIDE_UNITS: [char; 6] = ['%', '％', '秒', '轮', '步', '°'];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    /// `12`, `1,200`
+    Whole,
+    /// `0.5`, `1e-3`, `nan`
+    Decimal,
+    /// `12/100`, with the total.
+    OutOf(u64),
+    /// `1-100`; the value is its end.
+    Range,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Number {
+    pub value: f64,
+    pub form: Form,
+}
+
+impl Number {
+    pub fn total(self) -> Option<u64> {
+        match self.form {
+            Form::OutOf(total) => Some(total),
+            _ => None,
+        }
+    }
+}
+
+/// A number and the unit that is attached to it, if any.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantity<'a> {
+    pub number: Number,
+    pub unit: &'a str,
+}
+
+impl<'a> Quantity<'a> {
+    /// Reads the number that `text` starts with, and gives the rest. Dates, times, versions and
+    /// hashes are not numbers.
+    pub fn read(text: &'a str) -> Option<(Self, &'a str)> {
+        Self::read_with(text, true)
+    }
+
+    /// Where commas separate items, `1,200` is two numbers.
+    pub fn read_item(text: &'a str) -> Option<(Self, &'a str)> {
+        Self::read_with(text, false)
+    }
+
+    /// Reads a text that is one number and nothing else, but perhaps for a unit.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let (quantity, rest) = Self::read_wrapped(text.trim())?;
+        let is_unit = rest.len() <= 4 && !rest.contains(|c: char| c.is_ascii_digit());
+        (is_unit || rest.trim_start().starts_with(['(', '±'])).then_some(quantity)
+    }
+
+    /// Also looks inside `tensor(…)`, `np.float32(…)` and the like.
+    pub fn read_wrapped(text: &'a str) -> Option<(Self, &'a str)> {
+        Self::read(text).or_else(|| Self::unwrap(text))
+    }
+
+    /// The value as a position in a loop: `1.5k` is 1500, and `5ms` is none.
+    pub fn count(self) -> Option<f64> {
+        let scale = match self.unit {
+            "" => 1.0,
+            "k" | "K" => 1e3,
+            "M" => 1e6,
+            _ => return None,
+        };
+        let count = self.number.value * scale;
+        (0.0..1e18).contains(&count).then(|| if scale > 1.0 { count.round() } else { count })
+    }
+
+    fn read_with(text: &'a str, grouped: bool) -> Option<(Self, &'a str)> {
+        let (sign, unsigned) = match text.as_bytes().first()? {
+            b'-' => (-1.0, &text[1..]),
+            b'+' => (1.0, &text[1..]),
+            0x80.. => (-1.0, text.strip_prefix('−')?),
+            _ => (1.0, text),
+        };
+        let (mut number, rest) = match unsigned.as_bytes() {
+            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => read_finite(unsigned, grouped)?,
+            _ => read_non_finite(unsigned)?,
+        };
+        if !number.value.is_nan() {
+            number.value *= sign;
+        }
+        let (unit, rest) = read_unit(rest)?;
+        Some((Quantity { number, unit }, rest))
+    }
+
+    fn unwrap(text: &'a str) -> Option<(Self, &'a str)> {
+        if text.starts_with("<tf.") {
+            let (inner, _) = super::head(text, MAX_WRAPPER_BYTES).split_once('>')?;
+            return Some((
+                Self::read_item(inner.split_once("numpy=")?.1)?.0,
+                &text[inner.len() + 1..],
+            ));
+        }
+        let (callee, call) = take_while(text, |byte| byte.is_ascii_alphanumeric() || byte == b'.');
+        let kind = callee.trim_end_matches(|c: char| c.is_ascii_digit());
+        let wraps =
+            ["ensor", "rray", "float", "int", "Decimal"].iter().any(|end| kind.ends_with(end));
+        let (inner, rest) = take_group(call, MAX_WRAPPER_BYTES).filter(|_| wraps)?;
+        Some((Self::read_item(inner.trim_start_matches(['[', ' ', '\'']))?.0, rest))
+    }
+}
+
+fn read_finite(text: &str, grouped: bool) -> Option<(Number, &str)> {
+    let (whole, after_whole) = read_whole(text, grouped);
+    let has_groups = before(text, after_whole).contains(',');
+    let (number, rest) = match after_whole.as_bytes() {
+        [b'.', b'0'..=b'9', ..] if has_groups => {
+            let (part, length) = fast_float2::parse_partial::<f64, _>(after_whole).ok()?;
+            (Number { value: whole + part, form: Form::Decimal }, &after_whole[length..])
+        }
+        [b'.' | b'e' | b'E', b'0'..=b'9', ..]
+        | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..]
+        | [b'.', b']' | b')' | b',', ..]
+        | [b'.', b'e', b'+' | b'-', ..] => {
+            let (value, length) = fast_float2::parse_partial(text).ok()?;
+            (Number { value, form: Form::Decimal }, &text[length..])
+        }
+        [b'-', b'0'..=b'9', ..] => {
+            let (end, rest) = read_whole(&after_whole[1..], false);
+            (Number { value: end, form: Form::Range }, rest)
+        }
+        _ => match read_total(after_whole, grouped) {
+            Some((total, rest)) => (Number { value: whole, form: Form::OutOf(total) }, rest),
+            None => (Number { value: whole, form: Form::Whole }, after_whole),
+        },
+    };
+    match (rest.as_bytes(), number.form) {
+        ([b'.' | b':', b'0'..=b'9', ..], _) => None,
+        ([b'/' | b'-', b'0'..=b'9', ..], Form::OutOf(_) | Form::Range) => None,
+        _ => Some((number, rest)),
+    }
+}
+
+fn read_whole(text: &str, grouped: bool) -> (f64, &str) {
+    let append = |value, digits: &str| {
+        digits.bytes().fold(value, |value: f64, digit| value * 10.0 + f64::from(digit - b'0'))
+    };
+    let (digits, mut rest) = take_digits(text);
+    let mut value = append(0.0, digits);
+    while grouped
+        && digits.len() <= 3
+        && value > 0.0
+        && let Some((group, after)) = rest.strip_prefix(',').map(take_digits)
+        && group.len() == 3
+    {
+        (value, rest) = (append(value, group), after);
+    }
+    (value, rest)
+}
+
+/// The `/100`, `/  100` or ` of 100` after a whole number.
+fn read_total(text: &str, grouped: bool) -> Option<(u64, &str)> {
+    let text = text.strip_prefix(' ').unwrap_or(text);
+    let text = skip_spaces(text.strip_prefix('/').or_else(|| text.strip_prefix("of "))?);
+    let (total, rest) = read_whole(text, grouped);
+    let is_decimal = rest.strip_prefix('.').is_some_and(starts_with_digit);
+    (starts_with_digit(text) && !is_decimal).then_some((total as u64, rest))
+}
+
+fn read_non_finite(text: &str) -> Option<(Number, &str)> {
+    let (value, rest) = [("nan", f64::NAN), ("infinity", f64::INFINITY), ("inf", f64::INFINITY)]
+        .into_iter()
+        .find_map(|(name, value)| {
+            let (word, rest) = text.split_at_checked(name.len())?;
+            word.eq_ignore_ascii_case(name).then_some((value, rest))
+        })?;
+    let (suffix, _) = take_while(rest, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    matches!(suffix, "" | "s" | "ms").then_some((Number { value, form: Form::Decimal }, rest))
+}
+
+fn read_unit(text: &str) -> Option<(&str, &str)> {
+    if matches!(text.as_bytes(), [] | [b' ' | b',', ..]) {
+        return Some(("", text));
+    }
+    if let Some(rest) = text.strip_prefix(WIDE_UNITS) {
+        return Some((before(text, rest), rest));
+    }
+    let is_letter = |byte: u8| byte.is_ascii_alphabetic();
+    let (letters, mut rest) = take_while(text.strip_prefix('µ').unwrap_or(text), is_letter);
+    if let Some((per, after)) = rest.strip_prefix('/').map(|per| take_while(per, is_letter))
+        && !per.is_empty()
+        && !after.starts_with(['=', ':', '_'])
+    {
+        rest = after;
+    }
+    match rest.as_bytes().first() {
+        // The letters start the next pair, which another writer put on the same line.
+        Some(b'=') => Some(("", text)),
+        Some(b'0'..=b'9' | b'_') => None,
+        _ if letters.len() > MAX_UNIT_LETTERS => None,
+        _ => Some((before(text, rest), rest)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str) -> Option<f64> {
+        Quantity::read_wrapped(text).map(|(quantity, _)| quantity.number.value)
+    }
+
+    #[test]
+    fn numbers_are_read_as_printed() {
+        for (text, expected) in [
+            ("1.5E-04 |", 1.5e-4),
+            ("−0.25", -0.25),
+            ("+.5", 0.5),
+            ("36.38%", 36.38),
+            ("460ms", 460.0),
+            ("1,234,567.5 tok/s", 1_234_567.5),
+            ("0.5,100", 0.5),
+            ("2.49. lr", 2.49),
+            ("-Infinity", f64::NEG_INFINITY),
+            ("tensor([0.5], device='cuda:0')", 0.5),
+            ("np.float32(2.)", 2.0),
+            ("<tf.Tensor: shape=(), dtype=float32, numpy=0.25>", 0.25),
+        ] {
+            assert_eq!(value(text), Some(expected), "{text}");
+        }
+        assert!(value("nanms").is_some_and(f64::is_nan));
+    }
+
+    #[test]
+    fn look_alikes_are_not_numbers() {
+        for text in
+            ["1.2.3", "0:01:02", "2026-01-02", "1/2/2026", "0x7f", "3d_unet", "info", "nano"]
+        {
+            assert_eq!(value(text), None, "{text}");
+        }
+    }
+}
