@@ -48,6 +48,10 @@ pub struct Witness<'a> {
 }
 
 impl Witness<'_> {
+    fn is_frame(self) -> bool {
+        self.message.starts_with([' ', '\t', '│', '╰'])
+    }
+
     fn evidence(self) -> Evidence {
         let text = head(self.line.trim(), MAX_EVIDENCE_BYTES).to_owned();
         Evidence { offset: self.offset, text }
@@ -63,12 +67,19 @@ impl Health {
         }
     }
 
-    /// Looks at a line that gave no points, and says whether it shows a failure.
-    pub fn read_line(&mut self, witness: Witness, lower: &mut String) -> bool {
+    /// Whether the line is a frame of a traceback. Its source code may mention any metric or failure.
+    pub fn is_quoting(&self, witness: Witness) -> bool {
+        self.traceback == Traceback::Inside
+            && witness.is_frame()
+            && !is_exception(witness.message.trim_ascii_start())
+    }
+
+    /// Looks for a failure on a line that is not plainly metrics.
+    pub fn read_line(&mut self, witness: Witness, lower: &mut String) -> Option<Symptom> {
         head(witness.line, SEARCHED_BYTES).clone_into(lower);
         lower.make_ascii_lowercase();
         let message = head(witness.message, SEARCHED_BYTES);
-        let is_frame = message.starts_with([' ', '\t', '│']);
+
         let starts_traceback = lower.contains(TRACEBACK);
         let before = self.traceback;
         self.traceback = match before {
@@ -79,24 +90,19 @@ impl Health {
                 Traceback::Harmless { has_begun: true }
             }
             _ if starts_traceback => Traceback::Inside,
-            _ if is_frame => before,
+            _ if witness.is_frame() => before,
             _ => Traceback::Outside,
         };
         let is_harmless = matches!(self.traceback, Traceback::Harmless { .. })
             || before == Traceback::Harmless { has_begun: true } && !starts_traceback;
-        // Frames quote source code, which may mention any failure.
-        let is_quoted =
-            is_frame && before == Traceback::Inside && !is_exception(message.trim_ascii_start());
-        if is_harmless || is_quoted {
-            return false;
+        if is_harmless {
+            return None;
         }
         let ends_traceback = before == Traceback::Inside && self.failure == Some(Symptom::Crashed);
-        let symptom = symptom_of(message.trim_ascii_start(), lower);
-        let Some(symptom) = symptom.or(ends_traceback.then_some(Symptom::Crashed)) else {
-            return false;
-        };
+        let symptom = symptom_of(message.trim_ascii_start(), lower)
+            .or(ends_traceback.then_some(Symptom::Crashed))?;
         self.note(symptom, witness);
-        true
+        Some(symptom)
     }
 
     fn note(&mut self, symptom: Symptom, witness: Witness) {

@@ -67,13 +67,11 @@ impl Kind {
         match (self, field.link) {
             (_, Link::Pattern) => Trust::Sure,
             (Kind::Settings | Kind::Prose, _) => Trust::None,
-            (Kind::Metrics, _) if is_whole && matches!(role, Role::Setting | Role::Tally(_)) => {
-                Trust::Doubtful
-            }
+            (Kind::Metrics, _) if is_whole && role == Role::Setting => Trust::Doubtful,
             (Kind::Metrics, Link::Joined) => Trust::Sure,
             (Kind::Metrics, Link::Spaced) if role.is_familiar() || !is_whole => Trust::Sure,
             (Kind::Metrics, Link::Loose) if role.is_result() => Trust::Sure,
-            (Kind::Unsure, Link::Spaced | Link::Loose) if is_whole && !role.is_result() => {
+            (Kind::Unsure, Link::Spaced | Link::Loose) if is_whole && !role.is_familiar() => {
                 Trust::None
             }
             _ => Trust::Doubtful,

@@ -39,6 +39,7 @@ pub struct Loop {
     /// It runs over held-out data, though nothing on its lines says so.
     pub evaluates: bool,
     pub pace: Pace,
+    has_risen: bool,
     first_update: u64,
     last_update: u64,
 }
@@ -68,7 +69,7 @@ impl Loop {
             _ if current == self.current => {
                 let is_redraw =
                     record.fields.is_empty() || record.bar.is_some() && !self.is_finished();
-                is_next_epoch && count.total.is_some() && !is_redraw
+                is_next_epoch && (count.total.is_some() || !self.has_risen) && !is_redraw
             }
             _ if current > self.current => false,
             _ if is_next_epoch => true,
@@ -111,6 +112,7 @@ impl Loops {
         } else {
             updated.trains |= self.last_metric >= updated.last_update && !updated.is_finished();
         }
+        updated.has_risen |= count.value as u64 > updated.current;
         updated.current = count.value as u64;
         updated.total = count.total.or(updated.total);
         (updated.epoch, updated.last_update) = (epoch, self.updates);
@@ -139,6 +141,7 @@ impl Loops {
             trains: id.unit() == Unit::Epoch,
             evaluates: false,
             pace: Pace::default(),
+            has_risen: false,
             first_update: self.updates,
             last_update: self.updates,
         });
@@ -167,8 +170,9 @@ impl Loops {
                 eligible(known) && known.passed == 0 && !known.evaluates && !is_over(known)
             })
             .max_by_key(|known| {
-                let is_epochs = known.id.unit() == Unit::Epoch;
-                (known.trains, known.total.is_some(), is_epochs, Reverse(known.first_update))
+                // Without a total, steps say more than epochs do.
+                let is_telling = (known.id.unit() == Unit::Epoch) == known.total.is_some();
+                (known.trains, known.total.is_some(), is_telling, Reverse(known.first_update))
             })
     }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use health::Witness;
 
 use super::shapes::{Field, Link, Record};
-use super::text::{Fingerprint, Role, Split};
+use super::text::{Fingerprint, Form, Role, Split};
 use super::{Point, Summary};
 use curves::{Curves, Latest};
 use health::Health;
@@ -23,6 +23,7 @@ use kind::{Kind, Trust};
 use position::{Place, Position};
 use probation::{Occasion, Probation, Sighting};
 use section::Section;
+use symptom::Symptom;
 
 /// Memory that is reused from line to line, and holds nothing between them.
 #[derive(Default)]
@@ -83,13 +84,17 @@ impl Run {
         scratch: &mut Scratch,
         sink: &mut dyn FnMut(Point<'_>),
     ) {
+        if self.health.is_quoting(witness) && record.bar.is_none() {
+            return;
+        }
         let kind = self.judge(record);
         self.section.apply(record, kind);
         let has_fields = record.fields.iter().any(|field| kind.trust(field) != Trust::None);
         let is_measurement = has_fields && kind == Kind::Metrics && record.hints.prose < 2;
-        if !is_measurement && self.health.read_line(witness, &mut scratch.text) {
+        if !is_measurement && let Some(symptom) = self.health.read_line(witness, &mut scratch.text)
+        {
             self.position.loops.note_failure();
-            if !record.fields.iter().any(|field| field.meaning.is_main_loss) {
+            if symptom != Symptom::Diverged || !record.has_counter() {
                 return;
             }
         }
@@ -122,10 +127,15 @@ impl Run {
             && record.bar.is_none()
             && record.fields.len() + usize::from(record.has_counter()) == 1
             && [record.epoch, record.step].iter().flatten().all(|count| count.total.is_none());
+        let is_lone_decimal = matches!(&record.fields[..], [field] if field.number.form == Form::Decimal)
+            && record.hints.texts == 0
+            && record.hints.settings == 1;
         match Kind::of(record) {
             Kind::Metrics if is_entry && self.is_among_settings && !self.has_curves() => {
                 Kind::Unsure
             }
+            // A schedule may print its `epsilon: 0.95` on a line of its own.
+            Kind::Settings if self.has_curves() && is_lone_decimal => Kind::Unsure,
             kind => kind,
         }
     }
@@ -163,12 +173,13 @@ impl Run {
         let first_name = record.fields.first().map(|field| field.meaning.id).unwrap_or_default();
         let occasion = Occasion {
             layout: first_name
+                .with(record.fields.len() as u64)
                 .with(record.hints.prose as u64)
                 .with(record.hints.is_indented.into()),
             metric_lines: self.metric_lines,
             setting_lines: self.setting_lines,
             is_in_loop: self.metric_lines > 0 && !self.is_among_settings,
-            is_bare: !record.hints.is_indented && record.hints.prose == 0,
+            is_bare: !record.hints.is_indented && record.hints.prose <= 1,
         };
         Context { kind, place, moment, occasion, lags }
     }
@@ -203,19 +214,22 @@ impl Run {
         });
         if trust == Trust::Doubtful && !is_established {
             let sighting = Sighting { name, id, field, place, time, occasion };
-            let Some(first) = self.probation.review(&sighting) else { return false };
-            // A curve that other lines have fed since cannot take a point from its past.
-            if latest.is_none() {
-                let Place { step, epoch } = first.place;
-                sink(Point {
-                    name,
-                    value: first.value,
-                    step,
-                    epoch,
-                    time: first.time,
-                    offset: first.offset,
-                });
+            if !self.probation.review(&sighting) {
+                return false;
             }
+        }
+        if latest.is_none()
+            && let Some(first) = self.probation.release(id, new.layout)
+        {
+            let Place { step, epoch } = first.place;
+            sink(Point {
+                name,
+                value: first.value,
+                step,
+                epoch,
+                time: first.time,
+                offset: first.offset,
+            });
         }
         match latest {
             Some(latest) => *latest = new,

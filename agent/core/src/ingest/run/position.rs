@@ -71,9 +71,17 @@ impl Position {
         if let Some(bar) = record.bar.filter(|_| !record.is_held_out()) {
             self.follow_bar(bar, record);
         }
+        if let Some(count) = record.other_count.filter(|_| !record.is_held_out()) {
+            self.loops.update(count, self.epoch, record).trains = true;
+        }
         let mut own_step = None;
         match record.step {
-            Some(step) if record.is_held_out() => own_step = self.training_step_in(step),
+            Some(step) if record.is_held_out() => {
+                own_step = self.training_step_in(step);
+                if own_step > start.step {
+                    self.follow_step(step, record);
+                }
+            }
             Some(step) => self.follow_step(step, record),
             None if !record.fields.is_empty() && record.bar.is_none() => self.borrow_step(record),
             None => {}

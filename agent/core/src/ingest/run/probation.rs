@@ -52,17 +52,17 @@ pub struct Sighting<'a> {
 }
 
 impl Probation {
-    /// Gives the first value back if this sighting shows a metric. Otherwise holds on to one.
-    pub fn review(&mut self, now: &Sighting) -> Option<Held> {
+    /// Says whether this sighting shows a metric. If not, holds its value or an earlier one.
+    pub fn review(&mut self, now: &Sighting) -> bool {
         let earlier = self.held.iter().position(|held| held.id == now.id);
         if let Some(at) = earlier {
             let held = &self.held[at];
             if held.occasion.layout == now.occasion.layout {
                 if shows_metric(held, now) {
-                    return Some(self.held.remove(at));
+                    return true;
                 }
                 if held.value == now.field.number.value {
-                    return None;
+                    return false;
                 }
             }
         }
@@ -78,7 +78,13 @@ impl Probation {
             id: now.id,
             occasion: now.occasion,
         });
-        None
+        false
+    }
+
+    /// Gives back the first value of a name that has proved a metric, if it was on a like line.
+    pub fn release(&mut self, id: Fingerprint, layout: Fingerprint) -> Option<Held> {
+        let at = self.held.iter().position(|held| held.id == id)?;
+        Some(self.held.remove(at)).filter(|held| held.occasion.layout == layout)
     }
 
     /// Keeps checkpoints small once training is under way.
@@ -96,7 +102,7 @@ impl Probation {
 fn shows_metric(held: &Held, now: &Sighting) -> bool {
     let (then, field, now) = (held.occasion, now.field, now.occasion);
     let has_changed = held.value != field.number.value;
-    if matches!(field.meaning.role, Role::Setting | Role::Tally(_)) {
+    if field.meaning.role == Role::Setting {
         return has_changed;
     }
     if now.metric_lines > then.metric_lines {
@@ -104,6 +110,7 @@ fn shows_metric(held: &Held, now: &Sighting) -> bool {
     }
     // With no sign of a training loop, a key may just recur in two sections of a configuration.
     let stands_alone = now.setting_lines == then.setting_lines && now.is_bare;
-    let is_measured = field.number.form == Form::Decimal && field.link != Link::Loose;
+    let is_measured = field.link == Link::Joined
+        || field.link == Link::Spaced && field.number.form == Form::Decimal;
     has_changed && (field.meaning.role.is_result() || stands_alone && is_measured)
 }

@@ -108,6 +108,10 @@ const PHRASES: &[(Symptom, &[&str])] = &[
     ),
 ];
 
+/// These are meant even in a warning.
+const UNMISTAKABLE: [&str; 2] = [TRACEBACK, "death signal"];
+/// Running out of memory is everyday speech, unless one of these is on the line.
+const ALARMS: &[&str] = &["error", "fatal", "fail", "kill", "abort", "cuda", "hip ", "allocat"];
 /// Before a phrase, these make it advice, a setting or a passing trouble.
 const HEDGES: &[&str] = &[
     "warn",
@@ -149,10 +153,9 @@ pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
             || after.starts_with(" set");
         let is_hedged = HEDGES.iter().any(|hedge| before.contains(hedge))
             || RECOVERIES.iter().any(|recovery| lower.contains(recovery));
-        is_exception
-            || *phrase == TRACEBACK
-            || !is_hedged && !is_setting
-            || lower.contains("death signal")
+        let is_mention =
+            phrase.ends_with(" memory") && !ALARMS.iter().any(|alarm| lower.contains(alarm));
+        is_exception || UNMISTAKABLE.contains(phrase) || !(is_hedged || is_setting || is_mention)
     };
     let named = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(is_meant));
     match named.map(|&(symptom, _)| symptom) {

@@ -92,6 +92,10 @@ fn around_drawing<'a>(left: &'a str, right: &'a str) -> Option<BarLine<'a>> {
         (left, bar, rest)
     } else if let Some((description, bar)) = strip_count(left) {
         (description, Some(bar), right)
+    } else if let Some((postfix, bar)) =
+        strip_count(right.trim_ascii_end()).filter(|_| left.is_empty() && right.contains(':'))
+    {
+        (left, Some(bar), postfix)
     } else {
         let current = percent.or(late_percent)?;
         (left, Some(Bar { current, total: Some(100), ..Bar::default() }), right)
@@ -136,7 +140,7 @@ fn read_count(text: &str) -> Option<(Option<Bar>, &str)> {
     Some((bar.map(|current| Bar { current, total: scaled(total), ..Bar::default() }), rest))
 }
 
-/// The count before a drawing.
+/// The count that `text` ends with.
 fn strip_count(text: &str) -> Option<(&str, Bar)> {
     let counted = text.trim_end_matches([']', ')']);
     let rest = counted.trim_end_matches(|c: char| c.is_ascii_digit() || c == '/');

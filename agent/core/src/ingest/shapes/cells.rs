@@ -69,3 +69,8 @@ impl Delimiter {
         }
     }
 }
+
+/// Whether `cell` stands for a missing value.
+pub fn is_blank(cell: &str) -> bool {
+    matches!(cell, "" | "-" | "--" | "N/A" | "n/a" | "None" | "null" | "No log" | "#na#")
+}

@@ -76,7 +76,8 @@ impl<'a> DictReader<'a, '_> {
             if !(is_object && only_groups) {
                 self.path.extend([if outer_length > 0 { "/" } else { "" }, key]);
             }
-            let is_setting = place.is_setting || is_object && meaning.role == Role::Setting;
+            let is_setting = place.is_setting
+                || is_object && matches!(meaning.role, Role::Setting | Role::Config);
             self.read_value(Place { key: meaning, index: 0, is_setting, ..place })?;
             self.path.truncate(outer_length);
         }

@@ -1,5 +1,6 @@
 //! Names and values in free text: `loss=0.3`, `val loss: 0.3`, `lr 1e-4`, `1200 tok/s`.
 
+use super::cells::is_blank;
 use super::dict::{read_dict, starts_dict, take_quoted};
 use super::phrase::{Phrase, starts_word, take_word};
 use super::record::MAX_LIST_ITEMS;
@@ -12,6 +13,8 @@ use crate::ingest::text::{
 
 const MAX_GROUP_BYTES: usize = 512;
 const MAX_SPACED_NAME_WORDS: usize = 3;
+/// A call such as `AdamW(lr=0.1)` says as much as this many names of settings.
+const CONSTRUCTOR_WEIGHT: usize = 3;
 
 /// Reads `text` into `record`. If a second record has landed on the line, gives its text.
 pub fn read_pairs<'a>(
@@ -173,7 +176,7 @@ impl<'a> Scanner<'a, '_> {
             return self.read_list(phrase, joiner, text);
         };
         let (name, key, link) = self.choose_name(phrase, joiner);
-        if let Form::OutOf(_) = quantity.number.form {
+        if let Form::OutOf(_) | Form::Range = quantity.number.form {
             match percentage_in_brackets(rest) {
                 Some(percentage) if key.role.is_result() => quantity = percentage,
                 _ if joiner.is_none() || key.grammar == Grammar::Split => return false,
@@ -183,20 +186,44 @@ impl<'a> Scanner<'a, '_> {
         // `Stage 2:` and `Validation DataLoader 0` number a thing rather than measure it.
         let is_ordinal = link == Link::Spaced
             && quantity.number.form == Form::Whole
-            && (rest.starts_with(':') || rest.is_empty() && phrase.name_words > 1);
+            && (rest.starts_with(':')
+                || rest.is_empty() && phrase.name_words > 1
+                || starts_sentence(rest));
         if (link == Link::Loose || is_ordinal) && !key.role.is_familiar() && key.role != Role::Rank
         {
             return false;
         }
         self.note_words_before(name, phrase);
-        self.record.add_number(name, key, quantity, link);
         self.rest = rest;
+        if !self.read_twins(name, quantity, link) {
+            self.record.add_number(name, key, quantity, link);
+        }
         self.skip_unit_and_average();
         true
     }
 
+    /// `train/val loss: 0.3/0.4` holds two names and two values.
+    fn read_twins(&mut self, name: &str, first: Quantity, link: Link) -> bool {
+        let second = self.rest.strip_prefix('/').and_then(Quantity::read);
+        let Some(((second, rest), (left, right))) =
+            second.and_then(|second| Some((second, name.split_once('/')?)))
+        else {
+            return false;
+        };
+        let shared_start = left.rfind(' ').map_or("", |space| &left[..=space]);
+        let shared_end = right.find(' ').map_or("", |space| &right[space..]);
+        for (parts, quantity) in [([left, shared_end], first), ([shared_start, right], second)] {
+            self.scratch.clear();
+            self.scratch.extend(parts);
+            self.record.add_field(self.scratch, quantity.number, link);
+        }
+        self.rest = rest;
+        true
+    }
+
     fn read_list(&mut self, phrase: &Phrase<'a>, joiner: Option<char>, text: &'a str) -> bool {
-        let is_list = joiner.is_some() || text.starts_with('[') && phrase.last.role.is_familiar();
+        let is_list =
+            joiner.is_some() || self.rest.starts_with(" [") && phrase.last.role.is_familiar();
         let Some((mut items, rest)) = take_group(text, MAX_GROUP_BYTES).filter(|_| is_list) else {
             return false;
         };
@@ -252,7 +279,7 @@ impl<'a> Scanner<'a, '_> {
         let mut key = self.record.lexicon.meaning(name);
         // `Accuracy on the 1000 test images: 90%`
         let subject = if link == Link::Joined { std::mem::take(&mut self.subject) } else { "" };
-        if phrase.subject.is_empty() && !subject.is_empty() && key.role == Role::Setting {
+        if phrase.subject.is_empty() && !subject.is_empty() && key.role == Role::Size {
             (name, key) = (subject, self.record.lexicon.meaning(subject));
         }
         (name, key, link)
@@ -292,7 +319,9 @@ impl<'a> Scanner<'a, '_> {
     fn read_text(&mut self, phrase: &Phrase<'a>, joiner: Option<char>, value: &'a str) {
         let is_constructor =
             self.rest.starts_with('(') && phrase.last_word.starts_with(char::is_uppercase);
-        self.record.hints.settings += usize::from(is_constructor);
+        if is_constructor && head(self.rest, MAX_GROUP_BYTES).contains('=') {
+            self.record.hints.settings += CONSTRUCTOR_WEIGHT;
+        }
         let (text, rest) = take_quoted(value).unwrap_or_else(|| take_token(value));
         let is_last = rest.is_empty()
             || rest.starts_with([',', ';', '\t'])
@@ -300,9 +329,11 @@ impl<'a> Scanner<'a, '_> {
             || rest.starts_with(" |");
         let is_pair = match joiner {
             Some('=') => true,
+            Some(_) if value.starts_with(['"', '\'']) => true,
             Some(_) if starts_with_digit(value) => Quantity::read(value).is_none(),
             Some(_) => {
-                is_last && !text.is_empty() && !text.contains(['=', ':']) && phrase.split.is_none()
+                let is_label = phrase.split.is_some() && !is_blank(text);
+                is_last && !is_label && !text.is_empty() && !text.contains(['=', ':'])
             }
             None => false,
         };
@@ -370,8 +401,10 @@ impl<'a> Scanner<'a, '_> {
     fn read_name_after(&mut self, quantity: Quantity, words: &'a str) {
         let (phrase, rest) = Phrase::read(words, &mut self.record.lexicon);
         let ends_field =
-            skip_spaces(rest).chars().next().is_none_or(|next| ",;|)]\t".contains(next));
-        let is_name = is_rate(phrase.last_word) || phrase.last.role.is_familiar();
+            skip_spaces(rest).chars().next().is_none_or(|next| ",;|)]\t".contains(next))
+                || rest.starts_with(" : ");
+        let is_name = is_rate(phrase.last_word)
+            || phrase.last.role.is_familiar() && phrase.last.grammar != Grammar::Measure;
         if ends_field && is_name && phrase.words == phrase.name_words && phrase.words <= 2 {
             self.record.add_field(phrase.name, quantity.number, Link::Loose);
             self.rest = rest;
@@ -385,10 +418,16 @@ impl<'a> Scanner<'a, '_> {
 
 /// Gives the `=` or `:` after a name, if there is one, and the text where a value would start.
 fn take_joiner(text: &str) -> (Option<char>, &str) {
-    let text = text.strip_prefix(['"', '\'']).filter(|rest| rest.starts_with(':')).unwrap_or(text);
+    let text = text
+        .strip_prefix(['"', '\'', '.'])
+        .filter(|rest| rest.starts_with([':', '=']))
+        .unwrap_or(text);
     let text = skip_spaces(text);
     let (joiner, rest) = match text.as_bytes() {
-        [b'=', b'=' | b'>', ..] => return (None, text),
+        [b'=', b'=', ..] => return (None, text),
+        [b'=' | b'-', b'>', ..] => (':', &text[2..]),
+        // A pair in a list, as in `('loss', 0.3)`.
+        [b'\'', b',', b' ', b'0'..=b'9' | b'-', ..] => (':', &text[2..]),
         [b'=', ..] => ('=', &text[1..]),
         [b':', ..] => (':', &text[1..]),
         [0x80..=0xff, ..] if text.starts_with('：') => (':', &text['：'.len_utf8()..]),
@@ -400,6 +439,14 @@ fn take_joiner(text: &str) -> (Option<char>, &str) {
 
 fn take_token(text: &str) -> (&str, &str) {
     text.split_at(text.find([' ', '\t', ',', ';', '|', ')', ']', '}', '，']).unwrap_or(text.len()))
+}
+
+/// Whether words follow that lead to no value, as after `Last 10` in `Last 10 training episodes`.
+fn starts_sentence(text: &str) -> bool {
+    let next_word = |text: &'_ str| {
+        text.strip_prefix(' ').filter(|word| starts_word(word)).map(|word| take_word(word).1.len())
+    };
+    next_word(text).is_some_and(|left| next_word(&text[text.len() - left..]).is_some())
 }
 
 fn is_url(after_word: &str) -> bool {

@@ -43,7 +43,7 @@ impl<'a> Phrase<'a> {
             phrase.has_aside |= meaning.grammar == Grammar::Aside;
             let is_preposition = meaning.grammar == Grammar::Preposition;
             let is_filler = matches!(meaning.grammar, Grammar::Filler | Grammar::Level)
-                || is_preposition && phrase.name_words == 0;
+                || is_preposition && phrase.name_words == 0 && word != "per";
             if (is_filler || is_preposition)
                 && phrase.last.role.is_familiar()
                 && phrase.subject.is_empty()
@@ -131,7 +131,7 @@ fn is_note(note: &str, rest: &str, after_counter: bool) -> bool {
     let is_numeric =
         Quantity::read_wrapped(note.trim_start_matches([' ', '[', '(', '*'])).is_some();
     let is_exponent = note.contains('e') && rest.starts_with([':', '=']);
-    !note.contains(['=', ':']) && (!is_numeric || is_exponent)
+    !note.contains(['=', ':', '\'']) && (!is_numeric || is_exponent)
 }
 
 /// Whether another word follows. `nan` is one in `number of nan steps`, but not in `loss nan`.

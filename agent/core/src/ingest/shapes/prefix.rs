@@ -3,8 +3,8 @@
 use super::Record;
 use crate::ingest::Clock;
 use crate::ingest::text::{
-    Grammar, Quantity, Role, head, read_timestamp, starts_with_digit, take_digits, take_group,
-    take_while, unix_time,
+    Grammar, Quantity, Role, head, is_source_file, read_timestamp, starts_with_digit, take_digits,
+    take_group, take_while, unix_time,
 };
 
 const MAX_PIECES: usize = 12;
@@ -12,7 +12,6 @@ const MAX_TAG_BYTES: usize = 96;
 /// How many words, such as a host and a logger's name, may stand between a time and its level.
 const MAX_WORDS_BEFORE_LEVEL: usize = 3;
 const RANK_WORDS: [&str; 6] = ["rank", "default", "gpu", "worker", "process", "proc"];
-const SOURCE_EXTENSIONS: [&str; 9] = ["py", "cc", "cpp", "c", "h", "cu", "go", "rs", "lua"];
 
 /// Notes what the prefix of `line` says, and gives the message after it.
 pub fn read_prefix<'a>(line: &'a str, clock: Clock, record: &mut Record) -> &'a str {
@@ -43,7 +42,8 @@ impl Prefix<'_> {
                 .or_else(|| self.read_location(text))
                 .or_else(|| self.read_glog(text))
                 .or_else(|| self.read_time(text))
-                .or_else(|| self.skip_to_level(text)),
+                .or_else(|| self.skip_to_level(text))
+                .or_else(|| self.read_logger(text)),
         }
     }
 
@@ -59,15 +59,27 @@ impl Prefix<'_> {
         Some(rest)
     }
 
-    /// `12:`, but not the `12:` of a time.
+    /// `12:`, or the `12` of `12 train 0.3`.
     fn read_index<'a>(&mut self, text: &'a str) -> Option<&'a str> {
         let (digits, rest) = take_digits(text);
-        let rest = rest.strip_prefix(':').filter(|rest| rest.starts_with([' ', '\t']))?;
+        let rest = match rest.strip_prefix(':') {
+            Some(rest) => Some(rest).filter(|rest| rest.starts_with([' ', '\t']))?,
+            None => {
+                let (word, value) = take_while(rest.strip_prefix(' ')?, is_identifier);
+                let meaning = self.record.lexicon.meaning(word);
+                let is_name = meaning.role.is_result() || meaning.grammar == Grammar::Split;
+                Some(rest)
+                    .filter(|_| is_name && is_decimal(value.trim_start_matches([' ', ':', '='])))?
+            }
+        };
         self.note_index(digits, rest)
     }
 
     fn note_index<'a>(&mut self, digits: &str, rest: &'a str) -> Option<&'a str> {
-        self.record.index = Some(digits.parse().ok()?);
+        let index = digits.parse().ok()?;
+        // A padded number is a process id, unless a tab makes it a booster's round.
+        let is_padded = digits.len() > 1 && digits.starts_with('0') && !rest.starts_with('\t');
+        self.record.index = Some(index).filter(|_| !is_padded);
         self.record.hints.has_tabbed_index = rest.starts_with('\t');
         Some(rest)
     }
@@ -101,8 +113,12 @@ impl Prefix<'_> {
             return None;
         }
         for _ in 0..MAX_WORDS_BEFORE_LEVEL {
-            let (_, rest) = take_while(text, is_identifier);
-            text = rest.strip_prefix([' ', ':', '|'])?.trim_start_matches([' ', '-', '|', ':']);
+            let (word, rest) = take_while(text, is_identifier);
+            let rest = rest.strip_prefix(':').map_or(rest, |line| take_digits(line).1);
+            text = rest.trim_start_matches([' ', '\t', '-', '|']);
+            if word.is_empty() || rest.starts_with('=') {
+                return None;
+            }
             if let Some(rest) = self.read_level(text) {
                 return Some(rest);
             }
@@ -110,14 +126,21 @@ impl Prefix<'_> {
         None
     }
 
+    /// The `app.trainer` of `INFO - app.trainer - message`.
+    fn read_logger<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (name, rest) = take_while(text, is_identifier);
+        let is_module = name.contains('.') || name.starts_with("__");
+        (self.has_level && is_module && rest.starts_with(" - ")).then_some(rest)
+    }
+
     /// `train.py:12` anywhere, and `module:function:12` or `trainer:12` after a level.
     fn read_location<'a>(&mut self, text: &'a str) -> Option<&'a str> {
         let (place, rest) = take_while(text, |byte| is_identifier(byte) || b"/:<>".contains(&byte));
         let (source, line) = place.trim_end_matches(':').rsplit_once(':')?;
         let is_line = !line.is_empty() && take_digits(line).1.is_empty();
-        let is_file =
-            source.rsplit_once('.').is_some_and(|(_, end)| SOURCE_EXTENSIONS.contains(&end));
-        let is_location = is_line && (is_file || self.has_level && !self.is_content(source));
+
+        let is_location =
+            is_line && (is_source_file(source) || self.has_level && !self.is_content(source));
         is_location.then_some(rest)
     }
 
@@ -133,11 +156,7 @@ impl Prefix<'_> {
             return Some(rest);
         }
         if starts_with_digit(tag) {
-            let is_alone = self.record.index.is_none() && !rest.starts_with('[');
-            return self.note_index(tag, rest).filter(|_| is_alone).or_else(|| {
-                self.record.index = None;
-                None
-            });
+            return if rest.starts_with('[') { None } else { self.note_index(tag, rest) };
         }
         let mut split = None;
         let mut words = tag;

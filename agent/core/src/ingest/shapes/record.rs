@@ -79,6 +79,8 @@ pub struct Record {
     pub rank: Option<u32>,
     pub epoch: Option<Count>,
     pub step: Option<Count>,
+    /// A further counter that has a total, and so may be the progress.
+    pub other_count: Option<Count>,
     pub bar: Option<Bar>,
     /// The number in a leading `[12]` or `12:`, which may be a step or a rank.
     pub index: Option<u32>,
@@ -96,7 +98,7 @@ impl Record {
         self.names.clear();
         self.offset = offset;
         (self.time, self.rank, self.index, self.marker) = (None, None, None, None);
-        (self.epoch, self.step, self.bar) = (None, None, None);
+        (self.epoch, self.step, self.other_count, self.bar) = (None, None, None, None);
         self.hints = Hints::default();
         self.given_name.clear();
         self.given_value = None;
@@ -196,8 +198,13 @@ impl Record {
         } else {
             self.names.push_str(name);
         }
-        let meaning = self.lexicon.meaning(&self.names[start..]);
-        self.hints.settings += usize::from(matches!(meaning.role, Role::Setting | Role::Tally(_)));
+        let mut meaning = self.lexicon.meaning(&self.names[start..]);
+        meaning.role = match (meaning.role, number.form) {
+            (Role::Size | Role::Tally(_), Form::Decimal) => Role::Unknown,
+            (Role::Size | Role::Tally(_) | Role::Config, _) => Role::Setting,
+            (role, _) => role,
+        };
+        self.hints.settings += usize::from(meaning.role == Role::Setting);
         let context = self.marker.filter(|split| split.is_held_out());
         let context = context.or_else(|| self.split_of_neighbour(meaning)).or(self.marker);
         let (name, offset) = (start..self.names.len(), self.offset);
@@ -213,6 +220,13 @@ impl Record {
         }
         let total = quantity.number.total();
         let is_firm = matches!(key.role, Role::Counter(_)) || total.is_some();
+        // `steps` after an episode's number is the episode's length.
+        if !is_firm
+            && unit == Unit::Step
+            && self.step.is_some_and(|step| step.unit == Unit::Episode)
+        {
+            return false;
+        }
         self.hints.settings += usize::from(!is_firm && unit == Unit::Epoch);
         self.add_count(Count { unit, value, total, is_firm });
         true
@@ -225,9 +239,12 @@ impl Record {
             _ => slot.replace(count),
         };
         // Episodes and rounds are the steps of some logs, and the epochs of those that have steps.
-        if let Some(outer @ Count { unit: Unit::Episode | Unit::Round, is_firm: true, .. }) = loser
-        {
-            self.epoch.get_or_insert(outer);
+        match loser {
+            Some(Count { unit: Unit::Episode | Unit::Round, is_firm: true, .. }) => {
+                self.epoch = self.epoch.or(loser)
+            }
+            Some(Count { total: Some(_), is_firm: true, .. }) => self.other_count = loser,
+            _ => {}
         }
     }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::Delimiter;
+use super::cells::{Delimiter, is_blank};
+use super::phrase::starts_word;
 use super::{Link, Record};
 use crate::ingest::Clock;
 use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, Split, starts_with_digit};
@@ -26,6 +27,8 @@ struct Header {
     text: String,
     delimiter: Delimiter,
     has_counter: bool,
+    /// Its columns are splits, and each row starts with a name.
+    is_by_split: bool,
     has_rows: bool,
 }
 
@@ -36,7 +39,7 @@ impl Tables {
             return false;
         }
         let delimiter = Delimiter::of_header(line);
-        let (mut columns, mut has_counter, mut has_result) = (0, false, false);
+        let (mut columns, mut splits, mut has_counter, mut has_result) = (0, 0, false, false);
         for (cell, _) in delimiter.cells(line) {
             let meaning = column_meaning(cell, record);
             let is_prose =
@@ -48,16 +51,18 @@ impl Tables {
                 return false;
             }
             columns += 1;
+            splits += usize::from(meaning.grammar == Grammar::Split);
             has_counter |= matches!(meaning.role, Role::Counter(_) | Role::Tally(_));
             has_result |= meaning.role.is_result();
         }
         let is_metric_file = is_first_line && delimiter != Delimiter::Space;
-        if columns < 2 || !(has_counter || has_result || is_metric_file) {
+        let is_by_split = splits >= 2 && columns <= splits + 1 && !has_counter;
+        if columns < 2 || !(has_counter || has_result || is_metric_file || is_by_split) {
             return false;
         }
         let mut header = self.take_slot(line);
         line.clone_into(&mut header.text);
-        self.headers.push(Header { delimiter, has_counter, ..header });
+        self.headers.push(Header { delimiter, has_counter, is_by_split, ..header });
         true
     }
 
@@ -70,7 +75,13 @@ impl Tables {
         let is_full = self.headers.len() >= MAX_HEADERS;
         let text =
             if is_full { self.headers.remove(unused.unwrap_or(0)).text } else { String::new() };
-        Header { text, delimiter: Delimiter::Space, has_counter: false, has_rows: false }
+        Header {
+            text,
+            delimiter: Delimiter::Space,
+            has_counter: false,
+            is_by_split: false,
+            has_rows: false,
+        }
     }
 
     /// Reads `line` into `record` if it is a row under one of the headers.
@@ -83,12 +94,15 @@ impl Tables {
             return false;
         }
         for header in self.headers.iter_mut().rev() {
-            if let Some(layout) = header.layout_of(line)
-                && header.fits(line, layout, record)
-            {
-                header.has_rows = true;
-                record.hints.is_row = true;
-                header.read(line, layout, clock, record);
+            let is_row = if header.is_by_split {
+                header.read_by_split(line, record).is_some()
+            } else {
+                let layout =
+                    header.layout_of(line).filter(|&layout| header.fits(line, layout, record));
+                layout.map(|layout| header.read(line, layout, clock, record)).is_some()
+            };
+            if is_row {
+                (header.has_rows, record.hints.is_row) = (true, true);
                 return true;
             }
         }
@@ -106,6 +120,27 @@ struct Layout {
 }
 
 impl Header {
+    /// `loss | 0.3 | 0.4` under `Training | Validation`.
+    fn read_by_split(&self, line: &str, record: &mut Record) -> Option<()> {
+        let mut cells = self.delimiter.cells(line).map(|(cell, _)| cell);
+        let name = cells.next().filter(|name| starts_word(name))?;
+        let is_value = |cell| is_blank(cell) || cell_value(cell).is_some();
+        let mut values = self.delimiter.cells(line).skip(1);
+        if !(values.nth(1).is_some_and(|(cell, _)| is_value(cell))
+            && values.all(|(cell, _)| is_value(cell)))
+        {
+            return None;
+        }
+        for (column, _) in self.delimiter.cells(&self.text) {
+            let Some(split) = record.lexicon.meaning(column).split else { continue };
+            record.marker = Some(split);
+            if let Some(quantity) = cells.next().and_then(cell_value) {
+                record.add_field(name, quantity.number, Link::Joined);
+            }
+        }
+        Some(())
+    }
+
     fn layout_of(&self, line: &str) -> Option<Layout> {
         let columns = |delimiter: Delimiter| delimiter.cells(&self.text).count();
         let layout = |header, row, by_position| Some(Layout { header, row, by_position });
@@ -154,7 +189,7 @@ impl Header {
         for (name, cell) in self.columns(line, layout) {
             let Some(name) = name else { return false };
             let role = column_meaning(name, record).role;
-            match Quantity::parse(cell) {
+            match cell_value(cell) {
                 Some(_) => numbers += 1,
                 None if is_blank(cell) || starts_with_digit(cell) => {}
                 None if matches!(role, Role::Counter(_)) => return false,
@@ -168,7 +203,7 @@ impl Header {
         for (name, cell) in self.columns(line, layout) {
             let name = without_stray_bracket(name.unwrap_or_default());
             let key = column_meaning(name, record);
-            match Quantity::parse(cell) {
+            match cell_value(cell) {
                 Some(quantity)
                     if matches!(quantity.number.form, Form::OutOf(_))
                         && key.role == Role::Unknown => {}
@@ -196,16 +231,20 @@ impl Header {
     }
 }
 
+/// A list stands for its first item.
+fn cell_value(cell: &str) -> Option<Quantity<'_>> {
+    match cell.strip_prefix('[') {
+        Some(items) => Some(Quantity::read_item(items.trim_ascii_start())?.0),
+        None => Quantity::parse(cell),
+    }
+}
+
 fn column_meaning(name: &str, record: &mut Record) -> Meaning {
     record.lexicon.meaning(match name {
         "#" => "step",
         "E" => "epoch",
         name => name,
     })
-}
-
-fn is_blank(cell: &str) -> bool {
-    matches!(cell, "" | "-" | "--" | "N/A" | "n/a" | "None" | "No log" | "#na#")
 }
 
 /// A bracket may span several columns, as in `Box(P  R  mAP50)`.

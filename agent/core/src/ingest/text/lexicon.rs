@@ -50,8 +50,15 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         .into_iter()
         .find(|&role| role != Role::Unknown)
         .unwrap_or_default();
-    // The best loss so far starts at infinity, which is no sign of divergence.
-    let role = if role == Role::Loss && parts.is_record { Role::Score } else { role };
+    let mentions_counter = parts.counter != Role::Unknown;
+    let role = match role {
+        _ if is_source_file(name) => Role::Label,
+        // The best loss so far starts at infinity, which is no sign of divergence.
+        Role::Loss if parts.is_record => Role::Score,
+        Role::Unknown if mentions_counter && parts.is_record => Role::Label,
+        Role::Unknown if mentions_counter => Role::Size,
+        role => role,
+    };
     let is_warning = name.ends_with("Warning");
     Meaning {
         id,
@@ -60,6 +67,11 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         split: parts.split,
         is_main_loss: role == Role::Loss && parts.specific == 1,
     }
+}
+
+pub fn is_source_file(name: &str) -> bool {
+    let extensions = ["py", "cc", "cpp", "c", "h", "cu", "go", "rs", "lua"];
+    name.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension))
 }
 
 fn entry(word: &str) -> Option<Entry> {
@@ -105,9 +117,9 @@ impl Parts {
 
     fn add_entry(&mut self, word: &str, entry: Entry) {
         let is = |words: &[&str]| words.iter().any(|other| word.eq_ignore_ascii_case(other));
-        if self.after_learning && is(&["rate"]) {
+        if self.after_learning && is(&["rate"]) && self.strong != Role::Config {
             self.strong = Role::LearningRate;
-        } else if entry.strong != Role::Unknown {
+        } else if entry.strong != Role::Unknown && self.strong != Role::Config {
             self.strong = entry.strong;
         } else if entry.weak != Role::Unknown && self.weak != Role::Gauge {
             self.weak = entry.weak;
@@ -143,7 +155,9 @@ impl Parts {
         let widen =
             |unit| if self.is_global && unit == Unit::Step { Unit::GlobalStep } else { unit };
         match self.counter {
-            Role::Counter(unit) | Role::Tally(unit) if self.specific == 1 => {
+            Role::Counter(unit) | Role::Tally(unit)
+                if self.specific == 1 && !self.split.is_some_and(Split::is_held_out) =>
+            {
                 let is_plural = matches!(self.counter, Role::Tally(_));
                 if (is_plural || self.is_sum) && !self.is_current {
                     Role::Tally(widen(unit))
@@ -190,7 +204,8 @@ mod tests {
             ("step_time", Role::Gauge),
             ("trainer/global_step", Role::Counter(Unit::GlobalStep)),
             ("Num Epochs", Role::Tally(Unit::Epoch)),
-            ("max_steps", Role::Setting),
+            ("max_steps", Role::Size),
+            ("Config param z_loss", Role::Config),
             ("bos_token_id", Role::Label),
             ("wibble", Role::Unknown),
         ] {

@@ -7,7 +7,7 @@ mod timestamp;
 mod vocabulary;
 
 pub(super) use hash::Fingerprint;
-pub(super) use lexicon::{Lexicon, Meaning};
+pub(super) use lexicon::{Lexicon, Meaning, is_source_file};
 pub(super) use number::{Form, Number, Quantity};
 pub(super) use timestamp::{read_timestamp, unix_time};
 pub(super) use vocabulary::{Grammar, Role, Split, Unit};

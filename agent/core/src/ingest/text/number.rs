@@ -190,7 +190,7 @@ fn read_unit(text: &str) -> Option<(&str, &str)> {
     }
     let is_letter = |byte: u8| byte.is_ascii_alphabetic();
     let (letters, mut rest) = take_while(text.strip_prefix('µ').unwrap_or(text), is_letter);
-    if let Some((per, after)) = rest.strip_prefix('/').map(|per| take_while(per, is_letter))
+    while let Some((per, after)) = rest.strip_prefix('/').map(|per| take_while(per, is_letter))
         && !per.is_empty()
         && !after.starts_with(['=', ':', '_'])
     {

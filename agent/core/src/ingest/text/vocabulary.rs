@@ -53,6 +53,10 @@ pub enum Role {
     /// A measure of the run itself: speed, memory, norms.
     Gauge,
     Setting,
+    /// A setting if its value is whole, as sizes are; `episode_len_mean: 31.5` is not one.
+    Size,
+    /// Introduces settings, whatever their names.
+    Config,
     /// Names a thing rather than measuring it: a pid, a seed, a line number.
     Label,
     Rank,
@@ -118,7 +122,7 @@ const ALONE: &[(Role, &str)] = &[
     (
         Role::Label,
         "line lineno v_num fold run trial job node host device cuda code status eta etc \
-        remaining left level levelname logger module file filename func thread process patience",
+        remaining left level levelname logger module file filename func thread process patience python torch",
     ),
     (Role::Rank, "rank local_rank global_rank node_rank worker"),
     (Role::Time, "time timestamp ts t date datetime asctime created wall_time walltime time_ms"),
@@ -150,15 +154,16 @@ const STRONG: &[(Role, &str)] = &[
         dropout coef coeff coefficient factor scale multiplier threshold thresh tol tolerance \
         interval freq frequency every warmup workers layers heads dim dims channels features \
         params parameters classes gpus nodes devices accumulation accum smoothing prob \
-        probability limit timeout stride padding config args hparams hyperparameters settings",
+        probability limit timeout stride padding",
     ),
+    (Role::Config, "config cfg args hparams hyperparameters settings options"),
     (Role::Label, "id pid ppid tid uid port seed version"),
 ];
 
 const WEAK: &[(Role, &str)] = &[
     (Role::Gauge, "rate grad gradient ratio sec second seconds ms tok tokens"),
     (
-        Role::Setting,
+        Role::Size,
         "num number n max min len length count width height depth start use save \
         gpu examples samples images batches epochs steps iters iterations",
     ),
@@ -169,7 +174,7 @@ const COUNTERS: &[(Unit, &str, &str)] = &[
     (Unit::GlobalStep, "gstep timestep", "timesteps"),
     (
         Unit::Step,
-        "step iter iteration itr it update 步 步数 迭代 迭代次数",
+        "step iter iteration itr it update 步 步数 迭代 迭代次数 训练次数",
         "steps iters iterations updates",
     ),
     (Unit::Episode, "episode 回合", "episodes"),
