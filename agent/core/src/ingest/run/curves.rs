@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ingest::text::Fingerprint;
 
-const MAX_CURVES: usize = 384;
+const CURVES_PER_LIST: usize = 192;
 const RECENT_LINES: usize = 16;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -19,35 +19,35 @@ pub struct Latest {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Curves {
-    latest: Vec<Latest>,
-    /// Which curve makes room for the next new one, once there are too many.
-    next_evicted: usize,
+    /// The first curves of a run are never forgotten, so that a flood of names cannot push out
+    /// the loss. Both lists are sorted by id.
+    first: Vec<Latest>,
+    later: Vec<Latest>,
     recent_lines: [Fingerprint; RECENT_LINES],
     next_recent: usize,
-    /// Names come in the same order on every line, so the search starts after the last hit.
-    #[serde(skip)]
-    last_hit: usize,
 }
 
 impl Curves {
     pub fn is_empty(&self) -> bool {
-        self.latest.is_empty()
+        self.first.is_empty()
     }
 
     pub fn find(&mut self, id: Fingerprint) -> Option<&mut Latest> {
-        let (earlier, later) = self.latest.split_at(self.last_hit.min(self.latest.len()));
-        let find_in = |curves: &[Latest]| curves.iter().position(|curve| curve.id == id);
-        self.last_hit = find_in(later).map(|at| earlier.len() + at).or_else(|| find_in(earlier))?;
-        self.latest.get_mut(self.last_hit)
+        match search(&self.first, id) {
+            Ok(at) => self.first.get_mut(at),
+            Err(_) => search(&self.later, id).ok().and_then(|at| self.later.get_mut(at)),
+        }
     }
 
     pub fn insert(&mut self, curve: Latest) {
-        if self.latest.len() < MAX_CURVES {
-            self.latest.push(curve);
+        let list =
+            if self.first.len() < CURVES_PER_LIST { &mut self.first } else { &mut self.later };
+        let (Ok(at) | Err(at)) = search(list, curve.id);
+        if list.len() < CURVES_PER_LIST {
+            list.insert(at, curve);
         } else {
-            // The first half stays, so that a flood of names cannot push out the loss.
-            self.next_evicted = self.next_evicted.wrapping_add(1) % (MAX_CURVES / 2);
-            self.latest[MAX_CURVES / 2 + self.next_evicted] = curve;
+            // Its neighbour is as good as a random choice, and the order is kept.
+            list[at.saturating_sub(1)] = curve;
         }
     }
 
@@ -60,4 +60,8 @@ impl Curves {
         self.recent_lines[self.next_recent] = line;
         false
     }
+}
+
+fn search(list: &[Latest], id: Fingerprint) -> Result<usize, usize> {
+    list.binary_search_by_key(&id, |curve| curve.id)
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ingest::Outcome;
+use crate::ingest::text::{Quantity, take_while};
 
 /// A sign of failure. Of several, the latest in this order is the root cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -100,12 +101,19 @@ const PHRASES: &[(Symptom, &[&str])] = &[
     ),
     (
         Symptom::Signalled,
-        &[" cancelled at ", "received sigterm", "received sigint", "received signal 15"],
+        &[" cancelled at 2", "received sigterm", "received sigint", "received signal 15"],
     ),
     (
         Symptom::Diverged,
         &["loss is nan", "nan loss", "nan in loss", "loss became nan", "loss = nan"],
     ),
+];
+
+const SHELL_REPORTS: [(&str, Symptom); 4] = [
+    ("killed", Symptom::Killed),
+    ("terminated", Symptom::Signalled),
+    ("hangup", Symptom::Signalled),
+    ("^c", Symptom::Signalled),
 ];
 
 /// These are meant even in a warning.
@@ -142,11 +150,13 @@ const RECOVERIES: &[&str] =
 /// `message` is a line without its prefix, and `lower` the whole line in lower case.
 pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
     let is_exception = is_exception(message);
+    let pairs = LetterPairs::of(lower);
     let is_meant = |phrase: &&str| {
-        if !lower.contains(phrase) {
+        let Some((before, after)) =
+            pairs.may_hold(phrase).then(|| lower.split_once(phrase)).flatten()
+        else {
             return false;
-        }
-        let (before, after) = lower.split_once(phrase).unwrap_or_default();
+        };
         let is_setting = after.starts_with(['=', '_'])
             || before.ends_with("on_")
             || after.starts_with(" is ")
@@ -162,19 +172,41 @@ pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
         Some(Symptom::Signalled) if lower.contains("*** job ") => Some(Symptom::Cancelled),
         Some(Symptom::Diverged) if is_exception => Some(Symptom::Crashed),
         None if is_exception => Some(Symptom::Crashed),
-        None => shell_report(lower.trim_ascii()),
+        None if SHELL_REPORTS.iter().any(|(word, _)| pairs.may_hold(word)) => {
+            shell_report(lower.trim_ascii())
+        }
         symptom => symptom,
+    }
+}
+
+/// Which pairs of neighbouring bytes a line has, roughly. It rules out most phrases at a glance.
+struct LetterPairs([u32; 32]);
+
+impl LetterPairs {
+    fn of(line: &str) -> Self {
+        let mut pairs = [0; 32];
+        for pair in line.as_bytes().windows(2) {
+            pairs[usize::from(pair[0] % 32)] |= 1 << (pair[1] % 32);
+        }
+        LetterPairs(pairs)
+    }
+
+    fn may_hold(&self, phrase: &str) -> bool {
+        phrase
+            .as_bytes()
+            .windows(2)
+            .all(|pair| self.0[usize::from(pair[0] % 32)] >> (pair[1] % 32) & 1 == 1)
     }
 }
 
 /// `ValueError: …` or `torch.OutOfMemoryError: …`, at the start of a message.
 pub fn is_exception(message: &str) -> bool {
-    let Some((name, _)) = message.split_once(": ") else { return false };
-    let is_identifier =
-        name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
-    let is_metric = message[name.len() + 2..].trim_ascii().parse::<f64>().is_ok();
+    let (name, rest) =
+        take_while(message, |byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
+    let Some(detail) = rest.strip_prefix(": ") else { return false };
     let has_suffix = |suffix| name.strip_suffix(suffix).is_some_and(|kind: &str| !kind.is_empty());
-    is_identifier && !is_metric && (has_suffix("Error") || has_suffix("Exception"))
+    // `RelativeError: 0.25` is a metric.
+    (has_suffix("Error") || has_suffix("Exception")) && Quantity::parse(detail).is_none()
 }
 
 /// `Killed`, or `run.sh: line 3: 4711 Killed   python train.py`.
@@ -185,9 +217,6 @@ fn shell_report(line: &str) -> Option<Symptom> {
         }
         None => line,
     };
-    match report.split("  ").next()? {
-        "killed" => Some(Symptom::Killed),
-        "terminated" | "hangup" | "^c" => Some(Symptom::Signalled),
-        _ => None,
-    }
+    let report = report.split("  ").next()?;
+    SHELL_REPORTS.iter().find(|(word, _)| *word == report).map(|&(_, symptom)| symptom)
 }

@@ -4,9 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::cells::{BOX_WALLS, Delimiter};
-use super::phrase::starts_word;
+
 use super::{Link, Record};
-use crate::ingest::text::{Number, Quantity};
+use crate::ingest::text::{Number, Quantity, starts_word};
 
 const MAX_ROWS: usize = 256;
 const MAX_CELL_BYTES: usize = 64;
@@ -70,7 +70,7 @@ impl Block {
         for (name, row) in self.names.lines().zip(self.rows.drain(..)) {
             let key = record.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
             record.offset = row.offset;
-            record.add_number(name, key, Quantity { number: row.number, unit: "" }, Link::Joined);
+            record.add_nested(name, key, Quantity { number: row.number, unit: "" }, Link::Joined);
         }
         record.close_given("");
         self.names.clear();

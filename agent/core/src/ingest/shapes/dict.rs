@@ -2,7 +2,9 @@
 
 use super::{Link, MAX_DEPTH, Record, TooDeep};
 use crate::ingest::Clock;
-use crate::ingest::text::{Grammar, Meaning, Quantity, Role, before, head, take_group};
+use crate::ingest::text::{
+    Grammar, Meaning, Quantity, Role, before, head, take_group, take_quoted,
+};
 
 const MAX_KEY_BYTES: usize = 128;
 const MAX_CALL_BYTES: usize = 256;
@@ -109,7 +111,7 @@ impl<'a> DictReader<'a, '_> {
         match quantity {
             _ if place.is_setting => {}
             Some(quantity) if place.index == 0 => {
-                self.record.add_number(self.path, place.key, quantity, Link::Joined);
+                self.record.add_nested(self.path, place.key, quantity, Link::Joined);
             }
             Some(quantity) => self.record.add_item(self.path, place.index, quantity, Link::Joined),
             None if text == "null" => {}
@@ -145,17 +147,4 @@ impl<'a> DictReader<'a, '_> {
         };
         before(std::mem::replace(&mut self.rest, rest), rest).trim_ascii_end()
     }
-}
-
-/// Splits a text that starts with a quote into what is quoted and what follows.
-pub fn take_quoted(text: &str) -> Option<(&str, &str)> {
-    let quote = *text.as_bytes().first().filter(|byte| matches!(byte, b'"' | b'\''))?;
-    let inner = &text[1..];
-    let mut is_escaped = false;
-    let end = inner.bytes().position(|byte| {
-        let closes = byte == quote && !is_escaped;
-        is_escaped = byte == b'\\' && !is_escaped;
-        closes
-    });
-    Some(end.map_or((inner, ""), |end| (&inner[..end], &inner[end + 1..])))
 }

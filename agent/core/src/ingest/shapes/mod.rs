@@ -6,7 +6,6 @@ mod cells;
 mod dict;
 mod pairs;
 mod pattern;
-mod phrase;
 mod prefix;
 mod record;
 mod table;

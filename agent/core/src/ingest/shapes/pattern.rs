@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regex_lite::CaptureLocations;
 
-use super::{Link, Record};
+use super::{Field, Link, Record};
 use crate::ingest::Rules;
 use crate::ingest::text::Quantity;
 
@@ -39,13 +39,15 @@ impl Patterns {
 
 fn add_group(name: &str, quantity: Quantity, record: &mut Record) {
     let key = record.lexicon.meaning(name);
+    let is_guess_at_it = |field: &Field| {
+        matches!(field.link, Link::Loose | Link::Spaced)
+            && field.number.value == quantity.number.value
+    };
+    record.fields.retain(|field| field.meaning.id != key.id && !is_guess_at_it(field));
     match name {
         "step" => record.step = None,
         "epoch" => record.epoch = None,
-        _ => {
-            record.fields.retain(|field| field.meaning.id != key.id);
-            return record.add_field(name, quantity.number, Link::Pattern);
-        }
+        _ => return record.add_field(name, quantity.number, Link::Pattern),
     }
     record.hints.prose = 0;
     record.add_counter(key, quantity);

@@ -4,7 +4,7 @@ use super::Record;
 use crate::ingest::Clock;
 use crate::ingest::text::{
     Grammar, Quantity, Role, head, is_source_file, read_timestamp, starts_with_digit, take_digits,
-    take_group, take_while, unix_time,
+    take_group, take_while, take_word, unix_time,
 };
 
 const MAX_PIECES: usize = 12;
@@ -37,6 +37,7 @@ impl Prefix<'_> {
             b'[' | b'(' => self.read_tag(text),
             b'<' => text.strip_prefix("<stdout>").or_else(|| text.strip_prefix("<stderr>")),
             b'0'..=b'9' => self.read_time(text).or_else(|| self.read_index(text)),
+            _ if take_word(text).1.starts_with('=') => None,
             _ => self
                 .read_level(text)
                 .or_else(|| self.read_location(text))

@@ -128,8 +128,22 @@ impl Record {
         }
     }
 
-    /// Takes a named number. `key` is the last part of a nested `name`, or else all of it.
+    /// Takes a named number, where `key` is what the name means.
     pub fn add_number(&mut self, name: &str, key: Meaning, quantity: Quantity, link: Link) {
+        if !self.add_non_field(key, quantity, link) {
+            self.push_field(name, key, quantity.number, link);
+        }
+    }
+
+    /// Takes a number with a nested name, where `key` is what the last part means.
+    pub fn add_nested(&mut self, path: &str, key: Meaning, quantity: Quantity, link: Link) {
+        if !self.add_non_field(key, quantity, link) {
+            self.add_field(path, quantity.number, link);
+        }
+    }
+
+    /// Takes a counter, a rank, a time or the like, and says whether it was one.
+    fn add_non_field(&mut self, key: Meaning, quantity: Quantity, link: Link) -> bool {
         let number = quantity.number;
         match key.role {
             Role::Counter(_) | Role::Tally(_) if self.add_counter(key, quantity) => {}
@@ -142,11 +156,9 @@ impl Record {
                 self.join_given();
             }
             Role::Label => {}
-            _ if matches!(number.form, Form::Whole | Form::Decimal) => {
-                self.add_field(name, number, link);
-            }
-            _ => {}
+            _ => return matches!(number.form, Form::OutOf(_) | Form::Range),
         }
+        true
     }
 
     /// Takes an item of a list. The first has the list's name; the others add their index.
@@ -154,7 +166,7 @@ impl Record {
         use std::fmt::Write;
         let key = self.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
         if index == 0 {
-            self.add_number(name, key, quantity, link);
+            self.add_nested(name, key, quantity, link);
         } else if index < MAX_LIST_ITEMS && (key.role.is_familiar() || key.role == Role::Unknown) {
             let length = name.len();
             // Writing to a `String` cannot fail.
@@ -188,17 +200,24 @@ impl Record {
     }
 
     pub fn add_field(&mut self, name: &str, number: Number, link: Link) {
+        let meaning = self.lexicon.meaning(name);
+        self.push_field(name, meaning, number, link);
+    }
+
+    fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
         if name.is_empty() || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
             return;
         }
         let start = self.names.len();
-        if name.contains("  ") {
-            self.names.extend(name.split_whitespace().flat_map(|word| [word, " "]));
-            self.names.pop();
+        if meaning.has_padding {
+            self.names.extend(
+                name.split(' ').filter(|word| !word.is_empty()).flat_map(|word| [word, " "]),
+            );
+            self.names.truncate(self.names.len().saturating_sub(1).max(start));
+            meaning = self.lexicon.meaning(&self.names[start..]);
         } else {
             self.names.push_str(name);
         }
-        let mut meaning = self.lexicon.meaning(&self.names[start..]);
         meaning.role = match (meaning.role, number.form) {
             (Role::Size | Role::Tally(_), Form::Decimal) => Role::Unknown,
             (Role::Size | Role::Tally(_) | Role::Config, _) => Role::Setting,

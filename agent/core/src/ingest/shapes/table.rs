@@ -5,10 +5,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Delimiter, is_blank};
-use super::phrase::starts_word;
+
 use super::{Link, Record};
 use crate::ingest::Clock;
-use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, Split, starts_with_digit};
+use crate::ingest::text::{
+    Form, Grammar, Meaning, Quantity, Role, Split, starts_with_digit, starts_word,
+};
 
 /// Training and validation often take turns, each under its own header.
 const MAX_HEADERS: usize = 3;
@@ -210,7 +212,7 @@ impl Header {
                 Some(quantity) if name.is_empty() => {
                     record.index = Some(quantity.number.value as u32)
                 }
-                Some(quantity) => record.add_number(name, key, quantity, Link::Joined),
+                Some(quantity) => record.add_nested(name, key, quantity, Link::Joined),
                 None if is_blank(cell) => {}
                 None if matches!(key.role, Role::NameField | Role::Time) => {
                     record.add_text(key, cell, clock)

@@ -16,6 +16,8 @@ pub struct Meaning {
     pub split: Option<Split>,
     /// It is plainly the loss, rather than one term of it.
     pub is_main_loss: bool,
+    /// It holds runs of spaces, which only align it.
+    pub has_padding: bool,
 }
 
 /// A log repeats a few names endlessly, so a small cache answers nearly every question.
@@ -66,6 +68,7 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         grammar: if is_warning { Grammar::Aside } else { whole.grammar },
         split: parts.split,
         is_main_loss: role == Role::Loss && parts.specific == 1,
+        has_padding: name.contains("  "),
     }
 }
 

@@ -79,6 +79,9 @@ impl<'a> Quantity<'a> {
     }
 
     fn read_with(text: &'a str, grouped: bool) -> Option<(Self, &'a str)> {
+        if let Some((number, rest)) = read_short(text) {
+            return Some((Quantity { number, unit: "" }, rest));
+        }
         let (sign, unsigned) = match text.as_bytes().first()? {
             b'-' => (-1.0, &text[1..]),
             b'+' => (1.0, &text[1..]),
@@ -87,7 +90,8 @@ impl<'a> Quantity<'a> {
         };
         let (mut number, rest) = match unsigned.as_bytes() {
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => read_finite(unsigned, grouped)?,
-            _ => read_non_finite(unsigned)?,
+            [b'n' | b'N' | b'i' | b'I', ..] => read_non_finite(unsigned)?,
+            _ => return None,
         };
         if !number.value.is_nan() {
             number.value *= sign;
@@ -105,17 +109,47 @@ impl<'a> Quantity<'a> {
             ));
         }
         let (callee, call) = take_while(text, |byte| byte.is_ascii_alphanumeric() || byte == b'.');
+        let (inner, rest) = take_group(call, MAX_WRAPPER_BYTES)?;
         let kind = callee.trim_end_matches(|c: char| c.is_ascii_digit());
         let wraps =
             ["ensor", "rray", "float", "int", "Decimal"].iter().any(|end| kind.ends_with(end));
-        let (inner, rest) = take_group(call, MAX_WRAPPER_BYTES).filter(|_| wraps)?;
-        Some((Self::read_item(inner.trim_start_matches(['[', ' ', '\'']))?.0, rest))
+
+        let (quantity, _) = Self::read_item(inner.trim_start_matches(['[', ' ', '\'']))?;
+        wraps.then_some((quantity, rest))
     }
+}
+
+/// A short cut for `12` and `0.345` before a space. Both operands of the division are exact, so
+/// the result is rounded as a full parser would round it.
+fn read_short(text: &str) -> Option<(Number, &str)> {
+    const POWERS_OF_TEN: [f64; 15] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    let bytes = text.as_bytes();
+    let (mut digits, mut end, mut point) = (0_i64, 0, None);
+    while let Some(&byte) = bytes.get(end).filter(|_| end < POWERS_OF_TEN.len()) {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if point.is_none() => point = Some(end),
+            _ => break,
+        }
+        end += 1;
+    }
+    let number = match (point, &bytes[end..]) {
+        _ if end == 0 => return None,
+        (None, [] | [b' ', b'a'..=b'n' | b'p'..=b'z', ..]) => {
+            Number { value: digits as f64, form: Form::Whole }
+        }
+        (Some(point), [] | [b' ' | b',', ..]) if point + 1 < end => {
+            Number { value: digits as f64 / POWERS_OF_TEN[end - point - 1], form: Form::Decimal }
+        }
+        _ => return None,
+    };
+    Some((number, &text[end..]))
 }
 
 fn read_finite(text: &str, grouped: bool) -> Option<(Number, &str)> {
     let (whole, after_whole) = read_whole(text, grouped);
-    let has_groups = before(text, after_whole).contains(',');
+    let has_groups = before(text, after_whole).bytes().any(|byte| byte == b',');
     let (number, rest) = match after_whole.as_bytes() {
         [b'.', b'0'..=b'9', ..] if has_groups => {
             let (part, length) = fast_float2::parse_partial::<f64, _>(after_whole).ok()?;

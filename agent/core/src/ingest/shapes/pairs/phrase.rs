@@ -1,8 +1,8 @@
 //! A run of words in free text, and which of them name the value that follows.
 
 use crate::ingest::text::{
-    Grammar, Lexicon, Meaning, Quantity, Role, Split, before, skip_spaces, starts_with_digit,
-    take_digits, take_group,
+    Grammar, Lexicon, Meaning, Quantity, Role, Split, before, skip_spaces, starts_word,
+    take_digits, take_group, take_word,
 };
 
 const MAX_NAME_WORDS: usize = 7;
@@ -143,50 +143,5 @@ fn continues(text: &str, previous: Meaning) -> bool {
                 && rest.strip_prefix(' ').is_some_and(starts_word)
         }
         None => true,
-    }
-}
-
-pub fn starts_word(text: &str) -> bool {
-    match text.as_bytes() {
-        [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => true,
-        [b'#', next, ..] => next.is_ascii_alphabetic(),
-        // This only introduces an ordinal number.
-        [0x80..=0xff, ..] => text.starts_with(|c: char| c.is_alphabetic() && c != '第'),
-        _ => false,
-    }
-}
-
-/// Takes at least one character.
-pub fn take_word(text: &str) -> (&str, &str) {
-    let mut end = text.ceil_char_boundary(1);
-    loop {
-        let rest = &text[end..];
-        end += match rest.as_bytes() {
-            [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_', ..] => rest
-                .bytes()
-                .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
-                .count(),
-            [b'/' | b'.' | b'-' | b'@' | b'\'' | b'+', next, ..]
-                if next.is_ascii_alphanumeric() || *next == b'_' || !next.is_ascii() =>
-            {
-                1
-            }
-            [b'@', b'.', ..] => 1,
-            [b'%', b':' | b'=', ..] => 1,
-            // The range of overlaps in `mAP@.5:.95`.
-            [b':', b'.', b'9', b'5', ..]
-            | [b':', b'0', b'.', b'9', b'5', b':' | b'=' | b' ', ..]
-                if text[..end].ends_with(".5") =>
-            {
-                1
-            }
-            [0x80..=0xff, ..] if starts_word(rest) => rest.ceil_char_boundary(1),
-            _ => 0,
-        };
-        let is_chinese_before_value =
-            !text.as_bytes()[end - 1].is_ascii() && starts_with_digit(&text[end..]);
-        if end == text.len() - rest.len() || is_chinese_before_value {
-            return text.split_at(end);
-        }
     }
 }

@@ -1,0 +1,72 @@
+//! Counters in free text: `step 12`, `Epoch: [3/10]`.
+
+use super::phrase::Phrase;
+use super::{Scanner, take_joiner};
+use crate::ingest::shapes::{Count, Link};
+use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, take_while};
+
+impl<'a> Scanner<'a, '_> {
+    /// `step 12`, `Epoch: [3/10]`, `starting epoch #3`, or the `Train: 3 [` that stands for one.
+    pub(super) fn read_counter(&mut self, phrase: &Phrase<'a>, value: &'a str) -> bool {
+        let is_split = phrase.last.grammar == Grammar::Split;
+        if !is_split && !matches!(phrase.last.role, Role::Counter(_) | Role::Tally(_)) {
+            return false;
+        }
+        let (opening, digits) = take_while(value, |byte| b" [(#".contains(&byte));
+        let Some((quantity, mut rest)) = Quantity::read(digits) else { return false };
+        let named = self.record.lexicon.meaning(phrase.tail);
+        let key = match (named.role, phrase.last.role) {
+            _ if is_split && quantity.number.form == Form::Whole && rest.starts_with(" [") => {
+                self.record.lexicon.meaning("epoch")
+            }
+            _ if is_split || phrase.is_rate => return false,
+            (Role::Counter(_) | Role::Tally(_), _) => named,
+            (_, Role::Counter(_)) if !is_remembered_position(phrase.tail) => phrase.last,
+            _ => return false,
+        };
+        if self.repeats_counter(key) {
+            if phrase.words <= 2 {
+                self.next_record = self.after_last_field;
+            }
+            self.rest = "";
+            return true;
+        }
+        if !self.record.add_counter(key, quantity) {
+            return false;
+        }
+        self.record.hints.prose += phrase.words.saturating_sub(2);
+        self.record.marker = phrase.split.or(self.record.marker);
+        if opening.contains(['[', '(']) {
+            rest = rest.strip_prefix([']', ')']).unwrap_or(rest);
+        }
+        self.rest = rest;
+        self.read_value_of_subject();
+        true
+    }
+
+    /// A second counter of the same kind, after values, belongs to another record.
+    pub(super) fn repeats_counter(&self, key: Meaning) -> bool {
+        let Role::Counter(unit) = key.role else { return false };
+        let is_same =
+            |count: Option<Count>| count.is_some_and(|count| count.unit == unit && count.is_firm);
+        !self.record.fields.is_empty() && (is_same(self.record.epoch) || is_same(self.record.step))
+    }
+
+    fn read_value_of_subject(&mut self) {
+        if !self.subject.is_empty()
+            && let (Some(_), value) = take_joiner(self.rest)
+            && let Some((quantity, rest)) = Quantity::read_wrapped(value)
+        {
+            let name = std::mem::take(&mut self.subject);
+            self.record.add_field(name, quantity.number, Link::Joined);
+            self.rest = rest;
+        }
+    }
+}
+
+/// `best epoch 3` and `start step 100` are not where the run is now.
+fn is_remembered_position(name: &str) -> bool {
+    let qualifiers =
+        ["best", "max", "min", "start", "last", "next", "every", "warmup", "stop", "early"];
+    name.split(' ').any(|word| qualifiers.iter().any(|other| word.eq_ignore_ascii_case(other)))
+}

@@ -1,0 +1,212 @@
+//! A name and the number or numbers after it.
+
+use super::phrase::Phrase;
+use super::{MAX_GROUP_BYTES, Scanner, is_rate, take_joiner};
+use crate::ingest::shapes::Link;
+use crate::ingest::shapes::record::MAX_LIST_ITEMS;
+use crate::ingest::text::{
+    Form, Grammar, Meaning, Quantity, Role, Split, skip_spaces, starts_with_digit, starts_word,
+    take_group, take_quoted, take_while, take_word,
+};
+
+const MAX_SPACED_NAME_WORDS: usize = 3;
+
+impl<'a> Scanner<'a, '_> {
+    /// A short cut for the commonest case, a single word joined to a number, as in `loss=0.3`.
+    pub(super) fn read_plain_pair(&mut self) -> Option<()> {
+        let (name, rest) = take_word(self.rest);
+        let value = match rest.as_bytes() {
+            [b':', b' ', ..] => &rest[2..],
+            [b'=' | b':', ..] => &rest[1..],
+            _ => return None,
+        };
+        let (quantity, rest) = Quantity::read(value)?;
+        let key = self.record.lexicon.meaning(name);
+        let is_plain = matches!(quantity.number.form, Form::Whole | Form::Decimal)
+            && key.grammar == Grammar::Noun
+            && self.subject.is_empty()
+            && !rest.starts_with('/')
+            && !self.repeats_counter(key);
+        is_plain.then(|| {
+            self.record.add_number(name, key, quantity, Link::Joined);
+            self.rest = rest;
+            self.skip_unit_and_average();
+        })
+    }
+
+    pub(super) fn read_value(
+        &mut self,
+        phrase: &Phrase<'a>,
+        joiner: Option<char>,
+        text: &'a str,
+    ) -> bool {
+        let quoted = take_quoted(text).filter(|_| joiner.is_some());
+        let single = match quoted {
+            Some((inner, rest)) => Quantity::parse(inner).map(|quantity| (quantity, rest)),
+            None => Quantity::read_wrapped(text),
+        };
+        let Some((mut quantity, rest)) = single else {
+            return self.read_list(phrase, joiner, text);
+        };
+        let (name, key, link) = self.choose_name(phrase, joiner);
+        if let Form::OutOf(_) | Form::Range = quantity.number.form {
+            match percentage_in_brackets(rest) {
+                Some(percentage) if key.role.is_result() => quantity = percentage,
+                _ if joiner.is_none() || key.grammar == Grammar::Split => return false,
+                _ => {}
+            }
+        }
+        // `Stage 2:` and `Validation DataLoader 0` number a thing rather than measure it.
+        let is_ordinal = link == Link::Spaced
+            && quantity.number.form == Form::Whole
+            && (rest.starts_with(':')
+                || rest.is_empty() && phrase.name_words > 1
+                || starts_sentence(rest));
+        if (link == Link::Loose || is_ordinal) && !key.role.is_familiar() && key.role != Role::Rank
+        {
+            return false;
+        }
+        self.note_words_before(name, phrase);
+        self.rest = rest;
+        if !self.read_twins(name, quantity, link) {
+            self.record.add_number(name, key, quantity, link);
+        }
+        self.skip_unit_and_average();
+        true
+    }
+
+    /// `train/val loss: 0.3/0.4` holds two names and two values.
+    fn read_twins(&mut self, name: &str, first: Quantity, link: Link) -> bool {
+        let second = self.rest.strip_prefix('/').and_then(Quantity::read);
+        let Some(((second, rest), (left, right))) =
+            second.and_then(|second| Some((second, name.split_once('/')?)))
+        else {
+            return false;
+        };
+        let shared_start = left.rfind(' ').map_or("", |space| &left[..=space]);
+        let shared_end = right.find(' ').map_or("", |space| &right[space..]);
+        for (parts, quantity) in [([left, shared_end], first), ([shared_start, right], second)] {
+            self.scratch.clear();
+            self.scratch.extend(parts);
+            self.record.add_field(self.scratch, quantity.number, link);
+        }
+        self.rest = rest;
+        true
+    }
+
+    fn read_list(&mut self, phrase: &Phrase<'a>, joiner: Option<char>, text: &'a str) -> bool {
+        let is_list =
+            joiner.is_some() || self.rest.starts_with(" [") && phrase.last.role.is_familiar();
+        let Some((mut items, rest)) = take_group(text, MAX_GROUP_BYTES).filter(|_| is_list) else {
+            return false;
+        };
+        let (name, _, link) = self.choose_name(phrase, joiner);
+        name.clone_into(self.scratch);
+        for index in 0..MAX_LIST_ITEMS {
+            items = items.trim_start_matches([' ', ',', '[', '(', '\'']);
+            match Quantity::read_item(items).or_else(|| Quantity::read_wrapped(items)) {
+                Some((quantity, after))
+                    if quantity.number.total().is_none() && link != Link::Loose =>
+                {
+                    self.note_words_before(name, phrase);
+                    self.record.add_item(self.scratch, index, quantity, link);
+                    items = after;
+                }
+                _ if index == 0 => return false,
+                _ => break,
+            }
+        }
+        self.rest = rest;
+        true
+    }
+
+    fn choose_name(
+        &mut self,
+        phrase: &Phrase<'a>,
+        joiner: Option<char>,
+    ) -> (&'a str, Meaning, Link) {
+        let is_sentence = phrase.words > phrase.name_words + usize::from(phrase.ends_in_copula)
+            || phrase.name_words > MAX_SPACED_NAME_WORDS
+            || phrase.tail.len() < phrase.name.len();
+        let (mut name, link) = match joiner {
+            Some(_) => (phrase.name, Link::Joined),
+            None if is_sentence || phrase.ends_in_copula && !phrase.last.role.is_familiar() => {
+                (phrase.tail, Link::Loose)
+            }
+            None => (phrase.name, Link::Spaced),
+        };
+        if name.len() == phrase.last_word.len() && self.subject.is_empty() {
+            return (name, phrase.last, link);
+        }
+        // An identifier is a whole name, and so is a label such as `pid`.
+        let stands_alone = phrase.last_word.contains(['_', '/']) && joiner == Some('=')
+            || matches!(phrase.last.role, Role::Rank | Role::NameField);
+        if stands_alone {
+            name = &name[name.rfind(phrase.last_word).unwrap_or(0)..];
+        } else if let Some((first, others)) = name.split_once(' ')
+            && self.only_introduces(first, joiner)
+        {
+            name = others;
+        }
+        let mut key = self.record.lexicon.meaning(name);
+        // `Accuracy on the 1000 test images: 90%`
+        let subject = if link == Link::Joined { std::mem::take(&mut self.subject) } else { "" };
+        if phrase.subject.is_empty() && !subject.is_empty() && key.role == Role::Size {
+            (name, key) = (subject, self.record.lexicon.meaning(subject));
+        }
+        (name, key, link)
+    }
+
+    /// The first word of `metrics loss: 0.3` or `epoch_end loss=0.3` is no part of the name.
+    fn only_introduces(&mut self, first: &str, joiner: Option<char>) -> bool {
+        let is_event = joiner == Some('=') && first.trim_end_matches('.').contains(['_', '.']);
+        let meaning = self.record.lexicon.meaning(first);
+        let is_container =
+            meaning.grammar == Grammar::Container && !first.eq_ignore_ascii_case("data");
+        is_container || is_event && !meaning.split.is_some_and(Split::is_held_out)
+    }
+
+    fn note_words_before(&mut self, name: &str, phrase: &Phrase) {
+        let is_whole = name == phrase.name;
+        self.record.hints.prose += phrase.words - if is_whole { phrase.name_words } else { 1 };
+        let marker = if is_whole { phrase.split_before_name } else { phrase.split };
+        self.record.marker = marker.or(self.record.marker);
+    }
+
+    /// Skips the ` s` of `79.0 s` and the ` (0.7)` of `0.4 (0.7)`.
+    fn skip_unit_and_average(&mut self) {
+        let text = skip_spaces(self.rest);
+        if text.starts_with('(')
+            && let Some((inner, rest)) = take_group(text, MAX_GROUP_BYTES)
+        {
+            let (word, after) = take_while(inner, |byte| byte.is_ascii_alphabetic());
+            let is_average =
+                matches!(word, "" | "avg" | "Avg" | "average" | "mean" | "ema" | "std");
+            if is_average && !starts_word(skip_spaces(after)) {
+                self.rest = rest;
+            }
+        } else if text.len() + 1 == self.rest.len() && starts_word(text) {
+            let (word, rest) = take_word(text);
+            if !rest.starts_with(['=', ':'])
+                && !starts_with_digit(take_joiner(rest).1)
+                && (is_rate(word) || self.record.lexicon.meaning(word).grammar == Grammar::Measure)
+            {
+                self.rest = rest;
+            }
+        }
+    }
+}
+
+/// Whether words follow that lead to no value, as after `Last 10` in `Last 10 training episodes`.
+fn starts_sentence(text: &str) -> bool {
+    let next_word = |text: &'_ str| {
+        text.strip_prefix(' ').filter(|word| starts_word(word)).map(|word| take_word(word).1.len())
+    };
+    next_word(text).is_some_and(|left| next_word(&text[text.len() - left..]).is_some())
+}
+
+/// The `(70%)` after `703/1000`.
+fn percentage_in_brackets(text: &str) -> Option<Quantity<'_>> {
+    let (inner, _) = take_group(skip_spaces(text), MAX_GROUP_BYTES)?;
+    Quantity::parse(inner).filter(|quantity| quantity.unit == "%")
+}

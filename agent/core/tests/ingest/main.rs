@@ -1,0 +1,8 @@
+//! The log ingest, through its public interface.
+
+mod bad_input;
+mod cases;
+mod live;
+mod properties;
+mod rules;
+mod support;
