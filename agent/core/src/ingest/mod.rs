@@ -1,4 +1,9 @@
 //! Turns the bytes of any training log into curve points, progress and an outcome.
+//!
+//! `input` makes lines of bytes, `shapes` makes a record of each line, and `run` decides what the
+//! records mean; `text` has the numbers, times and words that they share. Three things hold
+//! throughout: whatever outlives a line is in the checkpoint, every collection has a limit, and
+//! no rule names a framework.
 
 mod api;
 mod input;
@@ -16,7 +21,7 @@ use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
-const STATE_VERSION: u8 = 2;
+const STATE_VERSION: u8 = 3;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
 /// on where reading was stopped and resumed.
@@ -61,7 +66,7 @@ impl Ingest {
     /// Feeding may go on afterwards, as when a restarted job appends to the file.
     pub fn finish(&mut self, clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
         self.lines.finish(&mut |line, offset| self.reader.read(line, offset, clock, sink));
-        self.reader.close_block(sink);
+        self.reader.finish(sink);
     }
 
     /// The log was rotated; call [`finish`](Self::finish) first. Offsets start again at 0, while

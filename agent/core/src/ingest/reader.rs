@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::input::{BinaryGauge, clean};
+use super::input::{BinaryGauge, KEPT_BUFFER_BYTES, clean};
 use super::run::{Run, Scratch, Witness};
 use super::shapes::{
     Block, Line, Patterns, Record, Tables, TooDeep, find_bar, read_message, read_prefix,
@@ -64,11 +64,17 @@ impl Reader {
                 text = self.read_record(line, offset.saturating_add(index), index == 0, sink);
             }
         }
+        buffer.clear();
+        buffer.shrink_to(KEPT_BUFFER_BYTES);
         self.cleaned = buffer;
     }
 
-    /// Releases the rows of a box that has not been closed.
-    pub fn close_block(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
+    pub fn finish(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
+        self.close_block(sink);
+        self.memory.run.end_writer();
+    }
+
+    fn close_block(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
         if self.memory.block.close(&mut self.record) {
             self.interpret(Witness { line: "", message: "", offset: self.record.offset }, sink);
         }

@@ -44,6 +44,7 @@ impl Rules {
         &self.patterns
     }
 
+    #[inline]
     pub(super) fn allows(&self, name: &str) -> bool {
         let listed = |list: &[String]| list.iter().any(|wildcard| matches(wildcard, name));
         (self.include.is_empty() || listed(&self.include)) && !listed(&self.exclude)

@@ -108,3 +108,10 @@ fn a_checkpoint_is_small_and_versioned() {
     checkpoint.state[0] += 1;
     assert_eq!(error(&checkpoint), Some(StateError::OtherVersion));
 }
+
+#[test]
+fn a_file_made_again_gives_its_points_again() {
+    let mut reading = Reading::of("step=1 loss=2.5\n");
+    reading.ingest.next_file();
+    assert_eq!(reading.feed("step=1 loss=2.5\n").take(), ["loss=2.5@1", "loss=2.5@1"]);
+}

@@ -7,7 +7,7 @@ use super::encoding::{Encoding, Utf16Decoder};
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// A buffer that one long line has grown past this is given back.
-const KEPT_BUFFER_BYTES: usize = 16 << 10;
+pub const KEPT_BUFFER_BYTES: usize = 16 << 10;
 
 /// The part of [`Lines`] that a checkpoint keeps.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -5,4 +5,4 @@ mod encoding;
 mod lines;
 
 pub(super) use clean::{BinaryGauge, clean};
-pub(super) use lines::{Framing, Lines};
+pub(super) use lines::{Framing, KEPT_BUFFER_BYTES, Lines};

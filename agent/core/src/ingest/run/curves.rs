@@ -51,6 +51,18 @@ impl Curves {
         }
     }
 
+    /// A job that is started again may print the very same lines, and they are no repeats.
+    pub fn forget_lines(&mut self) {
+        self.recent_lines = Default::default();
+    }
+
+    /// Nor is its first point, even at the step and value where it left off.
+    pub fn forget_moments(&mut self) {
+        for curve in self.first.iter_mut().chain(&mut self.later) {
+            curve.moment = Fingerprint::default();
+        }
+    }
+
     /// Notes a line's position and values, and says whether a recent line had the same.
     pub fn repeats_line(&mut self, line: Fingerprint) -> bool {
         if self.recent_lines.contains(&line) {

@@ -1,4 +1,4 @@
-//! Whether a line reports metrics, judged by the line alone.
+//! Whether a line reports metrics, lists settings or only talks.
 
 use crate::ingest::shapes::{Field, Link, Record};
 use crate::ingest::text::{Form, Role};
@@ -29,36 +29,44 @@ pub enum Trust {
 
 impl Kind {
     pub fn of(record: &Record) -> Kind {
-        let hints = record.hints;
-        let results = record.fields.iter().filter(|field| is_result(field, hints.is_row)).count();
-        let is_sentence = hints.prose >= SENTENCE_WORDS;
-        let counters = [record.epoch, record.step].into_iter().flatten();
+        let is_sentence = record.hints.prose >= SENTENCE_WORDS;
+        let results =
+            record.fields.iter().filter(|field| is_result(field, record.hints.is_row)).count();
         let is_counted = record.bar.is_some()
-            || hints.has_tabbed_index
-            || counters
-                .clone()
+            || record.hints.has_tabbed_index
+            || record
+                .counts()
                 .any(|count| count.is_firm && (!is_sentence || count.total.is_some()));
-        let is_dump = match (is_counted, results) {
-            (true, 0) => {
-                hints.settings >= 2
-                    && hints.settings * 2 > record.fields.len()
-                    && record.bar.is_none()
-            }
-            (false, 0) => hints.settings + hints.texts > 0,
-            (false, _) if counters.count() == 0 => hints.settings > 2 * results,
-            _ => hints.settings >= MANY_SETTINGS && hints.settings > 4 * results,
-        };
-        match () {
-            () if is_dump => Kind::Settings,
-            () if is_counted || results > 0 => Kind::Metrics,
-            () if record.fields.is_empty() => Kind::Prose,
-            () if is_sentence
-                && !record.fields.iter().any(|field| field.meaning.role.is_familiar()) =>
-            {
-                Kind::Prose
-            }
-            () => Kind::Unsure,
+        let is_familiar = |field: &Field| field.meaning.role.is_familiar();
+        if is_settings_dump(record, is_counted, results) {
+            Kind::Settings
+        } else if is_counted || results > 0 {
+            Kind::Metrics
+        } else if record.fields.is_empty() || is_sentence && !record.fields.iter().any(is_familiar)
+        {
+            Kind::Prose
+        } else {
+            Kind::Unsure
         }
+    }
+
+    /// A line with a single entry says too little about itself, so what came before has a say.
+    pub fn in_context(self, record: &Record, is_among_settings: bool, has_curves: bool) -> Kind {
+        let hints = record.hints;
+        let is_doubtful = match (self, &record.fields[..]) {
+            // An indented `aux_loss: 0.4` or `epoch: 100` in a configuration.
+            (Kind::Metrics, fields) if is_among_settings && !has_curves && hints.is_indented => {
+                fields.len() + record.counts().count() == 1
+                    && record.bar.is_none()
+                    && record.counts().all(|count| count.total.is_none())
+            }
+            // A schedule's `epsilon: 0.95`.
+            (Kind::Settings, [field]) if has_curves => {
+                field.number.form == Form::Decimal && (hints.settings, hints.texts) == (1, 0)
+            }
+            _ => false,
+        };
+        if is_doubtful { Kind::Unsure } else { self }
     }
 
     pub fn trust(self, field: &Field) -> Trust {
@@ -76,6 +84,21 @@ impl Kind {
             }
             _ => Trust::Doubtful,
         }
+    }
+}
+
+/// The more a line has that speaks for metrics, the more settings it takes to outweigh it.
+fn is_settings_dump(record: &Record, is_counted: bool, results: usize) -> bool {
+    let settings = record.hints.settings;
+    match (is_counted, results) {
+        (false, 0) => settings + record.hints.texts > 0,
+        (true, 0) => {
+            // `epoch` is a common key in configurations, and `step` is not.
+            let enough = if record.step.is_some() { MANY_SETTINGS } else { 2 };
+            settings >= enough && 2 * settings > record.fields.len() && record.bar.is_none()
+        }
+        (false, _) if !record.has_counter() => settings > 2 * results,
+        _ => settings >= MANY_SETTINGS && settings > 4 * results,
     }
 }
 

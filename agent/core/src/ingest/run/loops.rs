@@ -39,6 +39,7 @@ pub struct Loop {
     /// It runs over held-out data, though nothing on its lines says so.
     pub evaluates: bool,
     pub pace: Pace,
+    claimed_total: Option<u64>,
     has_risen: bool,
     first_update: u64,
     last_update: u64,
@@ -114,7 +115,12 @@ impl Loops {
         }
         updated.has_risen |= count.value as u64 > updated.current;
         updated.current = count.value as u64;
-        updated.total = count.total.or(updated.total);
+        let claim = record
+            .claimed_total
+            .filter(|&total| id.unit() == Unit::Step && total >= updated.current);
+        let confirmed_claim = claim.filter(|_| updated.has_risen && claim == updated.claimed_total);
+        (updated.total, updated.claimed_total) =
+            (count.total.or(confirmed_claim).or(updated.total), claim);
         (updated.epoch, updated.last_update) = (epoch, self.updates);
         updated.pace.note_time(updated.step(), record.time);
         updated
@@ -141,6 +147,7 @@ impl Loops {
             trains: id.unit() == Unit::Epoch,
             evaluates: false,
             pace: Pace::default(),
+            claimed_total: None,
             has_risen: false,
             first_update: self.updates,
             last_update: self.updates,

@@ -74,6 +74,9 @@ impl Position {
         if let Some(count) = record.other_count.filter(|_| !record.is_held_out()) {
             self.loops.update(count, self.epoch, record).trains = true;
         }
+        if record.marker.is_none() && record.step.is_some_and(|step| self.starts_evaluation(step)) {
+            record.mark_all(Split::Validation);
+        }
         let mut own_step = None;
         match record.step {
             Some(step) if record.is_held_out() => {
@@ -98,6 +101,16 @@ impl Position {
         let is_one_ahead =
             |known: &Loop| known.total.is_some() && known.current as f64 == epoch.value + 1.0;
         epoch.total.is_none() && self.loops.get(LoopId::of(epoch)).is_some_and(is_one_ahead)
+    }
+
+    /// Within one epoch, `step 1/40` after `step 200/200` counts an evaluation's batches.
+    fn starts_evaluation(&self, step: Count) -> bool {
+        let has_trained = |known: &Loop| {
+            known.is_finished() && known.total != step.total && known.epoch == self.epoch
+        };
+        step.total.is_some()
+            && self.epoch.is_some()
+            && self.loops.get(LoopId::of(step)).is_some_and(has_trained)
     }
 
     fn follow_step(&mut self, step: Count, record: &Record) {

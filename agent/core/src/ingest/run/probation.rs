@@ -26,7 +26,6 @@ pub struct Occasion {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Held {
-    pub name: String,
     pub value: f64,
     pub place: Place,
     pub time: Option<f64>,
@@ -43,7 +42,6 @@ pub struct Probation {
 
 /// One sighting of a doubtful field.
 pub struct Sighting<'a> {
-    pub name: &'a str,
     pub id: Fingerprint,
     pub field: &'a Field,
     pub place: Place,
@@ -66,11 +64,10 @@ impl Probation {
                 }
             }
         }
-        let replaced = earlier.or((self.held.len() >= MAX_HELD).then_some(0));
-        let mut name = replaced.map(|at| self.held.remove(at).name).unwrap_or_default();
-        now.name.clone_into(&mut name);
+        if let Some(replaced) = earlier.or((self.held.len() >= MAX_HELD).then_some(0)) {
+            self.held.remove(replaced);
+        }
         self.held.push(Held {
-            name,
             value: now.field.number.value,
             place: now.place,
             time: now.time,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ingest::Outcome;
-use crate::ingest::text::{Quantity, take_while};
+use crate::ingest::text::{Quantity, head, take_while};
 
 /// A sign of failure. Of several, the latest in this order is the root cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -149,7 +149,9 @@ const RECOVERIES: &[&str] =
 
 /// `message` is a line without its prefix, and `lower` the whole line in lower case.
 pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
-    let is_exception = is_exception(message);
+    let prefix = head(lower, lower.len().saturating_sub(message.len()));
+    let is_exception =
+        is_exception(message) && !prefix.contains("warn") && !prefix.contains("info");
     let pairs = LetterPairs::of(lower);
     let is_meant = |phrase: &&str| {
         let Some((before, after)) =
@@ -202,7 +204,7 @@ impl LetterPairs {
 /// `ValueError: …` or `torch.OutOfMemoryError: …`, at the start of a message.
 pub fn is_exception(message: &str) -> bool {
     let (name, rest) =
-        take_while(message, |byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
+        take_while(message, |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_'));
     let Some(detail) = rest.strip_prefix(": ") else { return false };
     let has_suffix = |suffix| name.strip_suffix(suffix).is_some_and(|kind: &str| !kind.is_empty());
     // `RelativeError: 0.25` is a metric.

@@ -56,8 +56,11 @@ pub fn find_bar(line: &str) -> Option<BarLine<'_>> {
     None
 }
 
+fn is_block(character: char) -> bool {
+    matches!(character, '▀'..='■' | '━' | '─' | '╸' | '╺')
+}
+
 fn skip_drawing<'a>(left: &str, text: &'a str) -> Option<&'a str> {
-    let is_block = |c| matches!(c, '\u{2580}'..='\u{25a0}' | '━' | '─' | '╸' | '╺');
     let (inner, close) = match text.as_bytes() {
         [b'|', ..] => (&text[1..], '|'),
         [b'[', ..] => (&text[1..], ']'),
@@ -88,7 +91,9 @@ fn around_drawing<'a>(left: &'a str, right: &'a str) -> Option<BarLine<'a>> {
         }
         _ => (None, right),
     };
-    let (description, mut bar, rest) = if let Some((bar, rest)) = read_count(skip_spaces(right)) {
+    let (description, mut bar, rest) = if let Some((bar, rest)) =
+        read_count(right.trim_start_matches(|c| c == ' ' || is_block(c)))
+    {
         (left, bar, rest)
     } else if let Some((description, bar)) = strip_count(left) {
         (description, Some(bar), right)

@@ -71,12 +71,17 @@ impl<'a> DictReader<'a, '_> {
             let key = head(self.take_token(), MAX_KEY_BYTES);
             let Some(value) = self.rest.trim_ascii_start().strip_prefix(':') else { continue };
             self.rest = value.trim_ascii_start();
-            let meaning = self.record.lexicon.meaning(key);
+            if outer_length > 0 {
+                self.path.push('/');
+            }
+            let key_start = self.path.len();
+            push_unescaped(self.path, key);
+            let meaning = self.record.lexicon.meaning(&self.path[key_start..]);
             let is_object = self.rest.trim_start_matches('[').starts_with('{');
             let only_groups =
                 meaning.grammar == Grammar::Container || meaning.role == Role::ValueField;
-            if !(is_object && only_groups) {
-                self.path.extend([if outer_length > 0 { "/" } else { "" }, key]);
+            if is_object && only_groups {
+                self.path.truncate(outer_length);
             }
             let is_setting = place.is_setting
                 || is_object && matches!(meaning.role, Role::Setting | Role::Config);
@@ -147,4 +152,18 @@ impl<'a> DictReader<'a, '_> {
         };
         before(std::mem::replace(&mut self.rest, rest), rest).trim_ascii_end()
     }
+}
+
+/// Python writes a JSON key that is not ASCII as `\u635f\u5931`.
+fn push_unescaped(path: &mut String, mut key: &str) {
+    while let Some(at) = key.bytes().position(|byte| byte == b'\\') {
+        path.push_str(&key[..at]);
+        let escape = &key[at + 1..];
+        let coded = escape.strip_prefix('u').and_then(|digits| digits.split_at_checked(4));
+        let decoded =
+            coded.and_then(|(digits, _)| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
+        path.extend(decoded);
+        key = coded.map_or(escape, |(_, rest)| rest);
+    }
+    path.push_str(key);
 }

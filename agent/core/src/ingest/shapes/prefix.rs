@@ -37,7 +37,7 @@ impl Prefix<'_> {
             b'[' | b'(' => self.read_tag(text),
             b'<' => text.strip_prefix("<stdout>").or_else(|| text.strip_prefix("<stderr>")),
             b'0'..=b'9' => self.read_time(text).or_else(|| self.read_index(text)),
-            _ if take_word(text).1.starts_with('=') => None,
+            b'a'..=b'z' if take_word(text).1.starts_with('=') => None,
             _ => self
                 .read_level(text)
                 .or_else(|| self.read_location(text))
@@ -206,7 +206,9 @@ fn is_decimal(text: &str) -> bool {
 
 /// Skips the `: `, ` - ` or ` | ` after a piece, but leaves the message's own indentation.
 fn skip_separator(text: &str) -> &str {
-    let (marks, rest) = take_while(text.trim_ascii_start(), |byte| b":-|>,".contains(&byte));
+    let (marks, rest) = take_while(text.trim_ascii_start(), |byte| {
+        matches!(byte, b':' | b'-' | b'|' | b'>' | b',')
+    });
     let is_sign = marks.ends_with('-') && starts_with_digit(rest);
     let rest = if marks.is_empty() || marks.len() > 2 || is_sign { text } else { rest };
     rest.strip_prefix(' ').unwrap_or(rest)

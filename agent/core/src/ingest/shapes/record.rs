@@ -37,8 +37,8 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn split(&self) -> Option<Split> {
-        self.meaning.split.or(self.context)
+    pub fn is_held_out(&self) -> bool {
+        self.meaning.split.or(self.context).is_some_and(Split::is_held_out)
     }
 }
 
@@ -81,6 +81,8 @@ pub struct Record {
     pub step: Option<Count>,
     /// A further counter that has a total, and so may be the progress.
     pub other_count: Option<Count>,
+    /// A `total_steps` beside the step: the planned number if it stays the same.
+    pub claimed_total: Option<u64>,
     pub bar: Option<Bar>,
     /// The number in a leading `[12]` or `12:`, which may be a step or a rank.
     pub index: Option<u32>,
@@ -99,13 +101,17 @@ impl Record {
         self.offset = offset;
         (self.time, self.rank, self.index, self.marker) = (None, None, None, None);
         (self.epoch, self.step, self.other_count, self.bar) = (None, None, None, None);
-        self.hints = Hints::default();
+        (self.claimed_total, self.hints) = (None, Hints::default());
         self.given_name.clear();
         self.given_value = None;
     }
 
     pub fn name(&self, field: &Field) -> &str {
         &self.names[field.name.clone()]
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = &Count> {
+        self.epoch.iter().chain(&self.step)
     }
 
     pub fn has_counter(&self) -> bool {
@@ -205,15 +211,13 @@ impl Record {
     }
 
     fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
+        if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
             return;
         }
         let start = self.names.len();
         if meaning.has_padding {
-            self.names.extend(
-                name.split(' ').filter(|word| !word.is_empty()).flat_map(|word| [word, " "]),
-            );
-            self.names.truncate(self.names.len().saturating_sub(1).max(start));
+            self.names.extend(name.split_whitespace().flat_map(|word| [word, " "]));
+            self.names.pop();
             meaning = self.lexicon.meaning(&self.names[start..]);
         } else {
             self.names.push_str(name);
@@ -262,7 +266,13 @@ impl Record {
             Some(Count { unit: Unit::Episode | Unit::Round, is_firm: true, .. }) => {
                 self.epoch = self.epoch.or(loser)
             }
-            Some(Count { total: Some(_), is_firm: true, .. }) => self.other_count = loser,
+            // A bare `(0/4)` beside a named counter is a rank.
+            Some(Count { total: Some(_), is_firm, value, .. }) if is_firm || value > 0.0 => {
+                self.other_count = loser
+            }
+            Some(Count { unit: Unit::Step, is_firm: false, value, .. }) => {
+                self.claimed_total = Some(value as u64)
+            }
             _ => {}
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub struct Fingerprint(#[serde(with = "postcard::fixint::le")] u64);
 
 impl Fingerprint {
+    #[inline]
     pub fn of(text: &str) -> Self {
         let (words, tail) = text.as_bytes().as_chunks::<8>();
         let tail = tail.iter().fold(1, |word, &byte| word << 8 | u64::from(byte));

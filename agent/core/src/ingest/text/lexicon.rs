@@ -18,6 +18,8 @@ pub struct Meaning {
     pub is_main_loss: bool,
     /// It holds runs of spaces, which only align it.
     pub has_padding: bool,
+    /// It is not blank, and holds nothing that a terminal would obey.
+    pub is_printable: bool,
 }
 
 /// A log repeats a few names endlessly, so a small cache answers nearly every question.
@@ -32,6 +34,7 @@ impl Default for Lexicon {
 }
 
 impl Lexicon {
+    #[inline]
     pub fn meaning(&mut self, name: &str) -> Meaning {
         let id = Fingerprint::of(name);
         let slot = &mut self.cache[id.slot(CACHE_SLOTS)];
@@ -42,6 +45,7 @@ impl Lexicon {
     }
 }
 
+#[cold]
 fn interpret(name: &str, id: Fingerprint) -> Meaning {
     let whole = entry(name.trim_matches(['_', '@', '#', '.'])).unwrap_or_default();
     let mut parts = Parts::default();
@@ -69,6 +73,7 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         split: parts.split,
         is_main_loss: role == Role::Loss && parts.specific == 1,
         has_padding: name.contains("  "),
+        is_printable: !name.trim().is_empty() && !name.contains(char::is_control),
     }
 }
 
@@ -120,11 +125,15 @@ impl Parts {
 
     fn add_entry(&mut self, word: &str, entry: Entry) {
         let is = |words: &[&str]| words.iter().any(|other| word.eq_ignore_ascii_case(other));
-        if self.after_learning && is(&["rate"]) && self.strong != Role::Config {
-            self.strong = Role::LearningRate;
-        } else if entry.strong != Role::Unknown && self.strong != Role::Config {
-            self.strong = entry.strong;
-        } else if entry.weak != Role::Unknown && self.weak != Role::Gauge {
+        let is_rate = self.after_learning && is(&["rate"]);
+        self.strong = match (self.strong, if is_rate { Role::LearningRate } else { entry.strong }) {
+            // `loss_id` is an identity loss.
+            (kept @ Role::Config, _) | (kept, Role::Unknown) | (kept @ Role::Loss, Role::Label) => {
+                kept
+            }
+            (_, role) => role,
+        };
+        if entry.weak != Role::Unknown && self.weak != Role::Gauge {
             self.weak = entry.weak;
         }
         if matches!(entry.alone, Role::Counter(_) | Role::Tally(_)) {

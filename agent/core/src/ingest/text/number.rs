@@ -45,8 +45,12 @@ pub struct Quantity<'a> {
 impl<'a> Quantity<'a> {
     /// Reads the number that `text` starts with, and gives the rest. Dates, times, versions and
     /// hashes are not numbers.
+    #[inline]
     pub fn read(text: &'a str) -> Option<(Self, &'a str)> {
-        Self::read_with(text, true)
+        match read_short(text) {
+            Some((number, rest)) => Some((Quantity { number, unit: "" }, rest)),
+            None => Self::read_with(text, true),
+        }
     }
 
     /// Where commas separate items, `1,200` is two numbers.
@@ -79,9 +83,6 @@ impl<'a> Quantity<'a> {
     }
 
     fn read_with(text: &'a str, grouped: bool) -> Option<(Self, &'a str)> {
-        if let Some((number, rest)) = read_short(text) {
-            return Some((Quantity { number, unit: "" }, rest));
-        }
         let (sign, unsigned) = match text.as_bytes().first()? {
             b'-' => (-1.0, &text[1..]),
             b'+' => (1.0, &text[1..]),
@@ -121,6 +122,7 @@ impl<'a> Quantity<'a> {
 
 /// A short cut for `12` and `0.345` before a space. Both operands of the division are exact, so
 /// the result is rounded as a full parser would round it.
+#[inline]
 fn read_short(text: &str) -> Option<(Number, &str)> {
     const POWERS_OF_TEN: [f64; 15] =
         [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
@@ -234,6 +236,8 @@ fn read_unit(text: &str) -> Option<(&str, &str)> {
         // The letters start the next pair, which another writer put on the same line.
         Some(b'=') => Some(("", text)),
         Some(b'0'..=b'9' | b'_') => None,
+        // A Fortran exponent.
+        Some(b'+' | b'-') if letters == "D" => None,
         _ if letters.len() > MAX_UNIT_LETTERS => None,
         _ => Some((before(text, rest), rest)),
     }

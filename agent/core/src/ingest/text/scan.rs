@@ -16,6 +16,7 @@ pub fn skip_spaces(text: &str) -> &str {
 }
 
 /// Splits `text` after its leading ASCII characters that are `wanted`.
+#[inline]
 pub fn take_while(text: &str, wanted: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().take_while(|&byte| byte.is_ascii() && wanted(byte)).count())
 }
@@ -54,6 +55,7 @@ pub fn take_group(text: &str, max_bytes: usize) -> Option<(&str, &str)> {
     Some((&text[1..end], &text[end + 1..]))
 }
 
+#[inline]
 pub fn starts_word(text: &str) -> bool {
     match text.as_bytes() {
         [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => true,

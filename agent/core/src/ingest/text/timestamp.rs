@@ -1,6 +1,6 @@
 //! Dates and times as loggers print them.
 
-use super::{skip_spaces, take_digits, take_while};
+use super::{skip_spaces, take_while};
 use crate::ingest::Clock;
 
 const DAY: f64 = 86_400.0;
@@ -22,7 +22,10 @@ struct Date {
 /// A missing year or date is the latest that does not put the stamp in the future.
 pub fn read_timestamp(text: &str, clock: Clock) -> Option<(f64, &str)> {
     let (mut date, rest) = match read_numeric_date(text).or_else(|| read_worded_date(text)) {
-        Some((date, rest)) => (Some(date), take_while(rest, |byte| b" T_-:,".contains(&byte)).1),
+        Some((date, rest)) => (
+            Some(date),
+            take_while(rest, |byte| matches!(byte, b' ' | b'T' | b'_' | b'-' | b':' | b',')).1,
+        ),
         None => (None, text),
     };
     let (time_of_day, rest) = read_time_of_day(rest, date.is_some())?;
@@ -54,10 +57,16 @@ pub fn unix_time(value: f64) -> Option<f64> {
     [value, value / 1e3].into_iter().find(|seconds| (1e9..4e9).contains(seconds))
 }
 
+#[inline]
 fn field(text: &str, min_digits: usize, max_digits: usize) -> Option<(i64, &str)> {
-    let (digits, rest) = take_digits(text);
-    let value = || digits.bytes().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
-    (min_digits..=max_digits).contains(&digits.len()).then(|| (value(), rest))
+    let (mut value, mut digits) = (0, 0);
+    while let Some(digit @ b'0'..=b'9') = text.as_bytes().get(digits) {
+        if digits == max_digits {
+            return None;
+        }
+        (value, digits) = (value * 10 + i64::from(digit - b'0'), digits + 1);
+    }
+    (digits >= min_digits).then(|| (value, &text[digits..]))
 }
 
 fn read_numeric_date(text: &str) -> Option<(Date, &str)> {

@@ -189,7 +189,7 @@ const SPLITS: &[(Split, &str)] = &[
     (Split::Train, "train training trn tr learn 训练 训练集"),
     (
         Split::Validation,
-        "val valid validation validate validating vld eval evaluation evaluate \
+        "va val vali valid validation validate validating vld eval evaluation evaluate \
         evaluating dev inference 验证 验证集 评估",
     ),
     (Split::Test, "test testing tst 测试 测试集"),

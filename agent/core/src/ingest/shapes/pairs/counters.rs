@@ -12,7 +12,7 @@ impl<'a> Scanner<'a, '_> {
         if !is_split && !matches!(phrase.last.role, Role::Counter(_) | Role::Tally(_)) {
             return false;
         }
-        let (opening, digits) = take_while(value, |byte| b" [(#".contains(&byte));
+        let (opening, digits) = take_while(value, |byte| matches!(byte, b' ' | b'[' | b'(' | b'#'));
         let Some((quantity, mut rest)) = Quantity::read(digits) else { return false };
         let named = self.record.lexicon.meaning(phrase.tail);
         let key = match (named.role, phrase.last.role) {
@@ -21,9 +21,17 @@ impl<'a> Scanner<'a, '_> {
             }
             _ if is_split || phrase.is_rate => return false,
             (Role::Counter(_) | Role::Tally(_), _) => named,
-            (_, Role::Counter(_)) if !is_remembered_position(phrase.tail) => phrase.last,
+            (Role::Gauge, _) if !phrase.tail.eq_ignore_ascii_case("time step") => return false,
+            (_, Role::Counter(_)) => phrase.last,
             _ => return false,
         };
+        let of_last_field = self.record.fields.last().filter(|_| phrase.words > phrase.name_words);
+        if is_remembered(phrase.name)
+            || of_last_field.is_some_and(|field| is_remembered(self.record.name(field)))
+        {
+            self.rest = rest;
+            return true;
+        }
         if self.repeats_counter(key) {
             if phrase.words <= 2 {
                 self.next_record = self.after_last_field;
@@ -64,9 +72,9 @@ impl<'a> Scanner<'a, '_> {
     }
 }
 
-/// `best epoch 3` and `start step 100` are not where the run is now.
-fn is_remembered_position(name: &str) -> bool {
-    let qualifiers =
-        ["best", "max", "min", "start", "last", "next", "every", "warmup", "stop", "early"];
-    name.split(' ').any(|word| qualifiers.iter().any(|other| word.eq_ignore_ascii_case(other)))
+/// The epochs in `best epoch 3` and `best loss 0.3 at epoch 3` are not where the run is now.
+fn is_remembered(name: &str) -> bool {
+    let qualifiers = ["best", "max", "min", "last", "next", "every", "warmup", "stop", "stopping"];
+    name.split([' ', '_'])
+        .any(|word| qualifiers.iter().any(|other| word.eq_ignore_ascii_case(other)))
 }

@@ -86,7 +86,7 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn read_named(&mut self) {
-        if self.read_plain_pair().is_some() {
+        if self.read_plain_pairs() {
             return;
         }
         let (phrase, rest) = Phrase::read(self.rest, &mut self.record.lexicon);
@@ -96,6 +96,7 @@ impl<'a> Scanner<'a, '_> {
         let is_remark = !self.record.has_counter() && self.record.fields.is_empty();
         if phrase.has_aside && is_remark && !(joiner.is_some() && phrase.last.role == Role::Gauge) {
             self.record.hints.prose += phrase.words;
+            self.record.marker = None;
             self.rest = "";
             return;
         }
@@ -113,6 +114,12 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn note_prose(&mut self, phrase: &Phrase) {
+        // Structured loggers start with the name of an event, such as `eval_done`.
+        let is_event =
+            phrase.words == 1 && self.record.hints.prose == 0 && self.rest.starts_with("  ");
+        if is_event && !phrase.last_word.contains(['/', '.']) {
+            self.record.marker = phrase.last.split.or(self.record.marker);
+        }
         self.record.hints.prose += phrase.words;
         self.record.marker = phrase.split.or(self.record.marker);
     }

@@ -63,7 +63,9 @@ impl<'a> Phrase<'a> {
                 rest = phrase.skip_notes(rest, lexicon);
                 (phrase.name, phrase.tail) = (before(name_start, rest), before(tail_start, rest));
             }
-            if word.len() <= MAX_ABBREVIATION_BYTES && rest.starts_with(". ") {
+            if rest.starts_with(". ")
+                && word.rsplit('-').next().is_some_and(|end| end.len() <= MAX_ABBREVIATION_BYTES)
+            {
                 rest = &rest[1..];
             }
             if !continues(rest, meaning) {

@@ -12,9 +12,26 @@ use crate::ingest::text::{
 const MAX_SPACED_NAME_WORDS: usize = 3;
 
 impl<'a> Scanner<'a, '_> {
-    /// A short cut for the commonest case, a single word joined to a number, as in `loss=0.3`.
-    pub(super) fn read_plain_pair(&mut self) -> Option<()> {
-        let (name, rest) = take_word(self.rest);
+    /// A short cut for the commonest case: a run of single words joined to numbers, as in
+    /// `loss=0.3 lr=0.1`. Says whether there was one.
+    pub(super) fn read_plain_pairs(&mut self) -> bool {
+        let length = self.rest.len();
+        let mut next = self.rest;
+        while starts_word(next)
+            && let Some(rest) = self.read_plain_pair(next)
+        {
+            (self.rest, self.after_last_field) = (rest, rest);
+            next = take_while(rest, |byte| matches!(byte, b' ' | b',' | b'|')).1;
+        }
+        let has_read = self.rest.len() < length;
+        if has_read {
+            self.skip_unit_and_average();
+        }
+        has_read
+    }
+
+    fn read_plain_pair(&mut self, text: &'a str) -> Option<&'a str> {
+        let (name, rest) = take_word(text);
         let value = match rest.as_bytes() {
             [b':', b' ', ..] => &rest[2..],
             [b'=' | b':', ..] => &rest[1..],
@@ -29,8 +46,7 @@ impl<'a> Scanner<'a, '_> {
             && !self.repeats_counter(key);
         is_plain.then(|| {
             self.record.add_number(name, key, quantity, Link::Joined);
-            self.rest = rest;
-            self.skip_unit_and_average();
+            rest
         })
     }
 
@@ -64,6 +80,9 @@ impl<'a> Scanner<'a, '_> {
                 || starts_sentence(rest));
         if (link == Link::Loose || is_ordinal) && !key.role.is_familiar() && key.role != Role::Rank
         {
+            return false;
+        }
+        if link == Link::Spaced && starts_bare_cell(rest) {
             return false;
         }
         self.note_words_before(name, phrase);
@@ -181,7 +200,7 @@ impl<'a> Scanner<'a, '_> {
         {
             let (word, after) = take_while(inner, |byte| byte.is_ascii_alphabetic());
             let is_average =
-                matches!(word, "" | "avg" | "Avg" | "average" | "mean" | "ema" | "std");
+                matches!(word, "" | "avg" | "Avg" | "average" | "mean" | "ema" | "std" | "best");
             if is_average && !starts_word(skip_spaces(after)) {
                 self.rest = rest;
             }
@@ -203,6 +222,16 @@ fn starts_sentence(text: &str) -> bool {
         text.strip_prefix(' ').filter(|word| starts_word(word)).map(|word| take_word(word).1.len())
     };
     next_word(text).is_some_and(|left| next_word(&text[text.len() - left..]).is_some())
+}
+
+/// Whether another number stands alone after a gap, which makes the line a row of some table.
+fn starts_bare_cell(text: &str) -> bool {
+    let cell = text.strip_prefix("  ").and_then(|text| Quantity::read(skip_spaces(text)));
+    cell.is_some_and(|(quantity, rest)| {
+        quantity.unit.is_empty()
+            && quantity.number.total().is_none()
+            && (rest.is_empty() || rest.starts_with("  "))
+    })
 }
 
 /// The `(70%)` after `703/1000`.
