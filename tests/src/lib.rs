@@ -1,1 +1,15 @@
+//! Real hosts and a real aggregator, for the end-to-end tests and the benchmarks.
+//! Making a host needs root; `tests/run` arranges that.
 
+pub mod footprint;
+mod host;
+mod lab;
+mod process;
+mod tools;
+mod wait;
+
+pub use host::{Account, Gpus, Host};
+pub use lab::{Lab, Mode, Server};
+pub use process::{Output, Running, run};
+pub use tools::{repository, tool};
+pub use wait::{eventually, within};

@@ -40,12 +40,14 @@ fn set_host(document: &mut DocumentMut, host: &HostSpec) {
         hosts.insert(&host.name, new.into());
     }
     let Some(table) = hosts.get_mut(&host.name).and_then(Item::as_table_like_mut) else { return };
-    set(table, "ssh_config", host.ssh_config.as_deref().map(Value::from));
+    if let Some(file) = &host.ssh_config {
+        set(table, "ssh_config", file.into());
+    }
     set_flag(table, "ssh_only", host.ssh_only);
     set_flag(table, "tmux", host.tmux);
     set_flag(table, "local", host.local);
     if !host.logs.is_empty() && !table.contains_key("logs") {
-        set(table, "logs", Some(Array::new().into()));
+        set(table, "logs", Array::new().into());
     }
     if let Some(logs) = table.get_mut("logs").and_then(Item::as_array_mut) {
         for log in &host.logs {
@@ -72,11 +74,12 @@ fn unset_host(document: &mut DocumentMut, name: &str) {
 }
 
 fn set_flag(table: &mut dyn TableLike, key: &str, on: bool) {
-    set(table, key, (on || table.contains_key(key)).then(|| on.into()));
+    if on || table.contains_key(key) {
+        set(table, key, on.into());
+    }
 }
 
-fn set(table: &mut dyn TableLike, key: &str, value: Option<Value>) {
-    let Some(mut value) = value else { return };
+fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {
             *value.decor_mut() = old.decor().clone();

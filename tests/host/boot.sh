@@ -1,0 +1,37 @@
+#!/bin/bash
+# Process 1 of a test host, in mount and pid namespaces of its own: its accounts,
+# homes and temporary directories exist nowhere else. It ends when its stdin
+# closes, and takes every process of the host with it.
+#
+# Usage: boot.sh DIRECTORY
+set -eu
+
+mount --bind "$1" /mnt
+cd /mnt
+mkdir -p home/tester home/neighbour home/from-ldap tmp extrausers
+chown 4001:4001 home/tester
+chown 4002:4002 home/neighbour
+chown 4003:4003 home/from-ldap
+chmod 1777 tmp
+
+cat >passwd <<END
+root:*:0:0::/root:/bin/sh
+sshd:*:100:65534::/run/sshd:/usr/sbin/nologin
+tester:*:4001:4001::/home/tester:/bin/bash
+neighbour:*:4002:4002::/home/neighbour:/bin/bash
+END
+# Known only to an NSS module, as an LDAP account is.
+echo 'from-ldap:*:4003:4003::/home/from-ldap:/bin/bash' >extrausers/passwd
+printf 'passwd: files extrausers\ngroup: files\nhosts: files\n' >nsswitch.conf
+
+mount --bind passwd /etc/passwd
+mount --bind nsswitch.conf /etc/nsswitch.conf
+mount --bind extrausers /var/lib/extrausers
+mount --bind home /home
+mount --bind tmp /tmp
+mount -t tmpfs tmpfs /dev/shm
+mount -t tmpfs -o mode=755 tmpfs /run
+mkdir /run/sshd
+
+echo booted
+read -r _ || true

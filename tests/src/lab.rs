@@ -1,0 +1,154 @@
+//! A user's own machine: their keys, SSH config, settings and state.
+
+use std::{
+    fs::{self, OpenOptions},
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Gpus, Host, Output, Running, eventually, host::generate_key, run, tools::AGGREGATOR};
+
+/// How a test's host is to be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Agent,
+    Ssh,
+}
+
+pub struct Lab {
+    home: TempDir,
+    public_key: String,
+}
+
+pub struct Server {
+    pub process: Running,
+    /// As `host:port`.
+    pub address: String,
+    pub token: String,
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        let home = tempfile::Builder::new().prefix("gpuwatch-lab-").tempdir().unwrap();
+        let public_key = generate_key(&home.path().join("key"), &["-t", "ed25519", "-N", ""]);
+        let lab = Self { home, public_key };
+        fs::create_dir_all(lab.path(".config/gpuwatch")).unwrap();
+        lab.append("ssh_config", "");
+        lab
+    }
+}
+
+impl Lab {
+    pub const SETTINGS: &str = ".config/gpuwatch/config.toml";
+
+    /// A lab with one host, "gpu1", enrolled with these flags and watched by a server.
+    pub fn watching(mode: Mode, flags: &[&str]) -> (Self, Host, Server) {
+        let lab = Self::default();
+        let host = lab.add_host("gpu1", Gpus::Both);
+        lab.enrol(&host, mode, flags);
+        let server = lab.serve();
+        lab.host_when(|host| host["online"] == true && host["backfilling"] == false);
+        (lab, host, server)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn append(&self, file: &str, text: &str) {
+        let mut file = OpenOptions::new().append(true).create(true).open(self.path(file)).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Returns the public key.
+    pub fn generate_key(&self, name: &str, options: &[&str]) -> String {
+        generate_key(&self.path(name), options)
+    }
+
+    /// Boots a host that `ssh NAME` reaches.
+    pub fn add_host(&self, name: &str, gpus: Gpus) -> Host {
+        let host = Host::boot(name, &self.public_key, gpus);
+        self.append("known_hosts", &format!("[127.0.0.1]:{} {}", host.port, host.public_key()));
+        self.alias(name, host.port, &format!("IdentityFile {}", self.path("key").display()));
+        host
+    }
+
+    /// Adds a `Host` entry. `options` come first, so they win.
+    pub fn alias(&self, name: &str, port: u16, options: &str) {
+        let known_hosts = self.path("known_hosts");
+        let entry = format!(
+            "Host {name}\n{options}\nHostName 127.0.0.1\nPort {port}\nUser tester\n\
+             UserKnownHostsFile {}\nGlobalKnownHostsFile /dev/null\n",
+            known_hosts.display()
+        );
+        self.append("ssh_config", &entry);
+    }
+
+    /// The aggregator, with nothing of the real user's environment.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut aggregator = Command::new(&*AGGREGATOR);
+        aggregator.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.home.path());
+        aggregator.env("GPUWATCH_SSH_CONFIG", self.path("ssh_config")).stdin(Stdio::null()).args(arguments);
+        aggregator
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        run(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        run(self.command(arguments).arg("--json")).json()
+    }
+
+    #[track_caller]
+    pub fn enrol(&self, host: &Host, mode: Mode, flags: &[&str]) -> Value {
+        let mode = if mode == Mode::Ssh { "--ssh-only" } else { "--agent" };
+        self.json(&[&["deploy-agent", &host.name, mode], flags].concat())["hosts"][0].take()
+    }
+
+    pub fn serve(&self) -> Server {
+        self.serve_every("0.5s")
+    }
+
+    pub fn serve_every(&self, interval: &str) -> Server {
+        let log = OpenOptions::new().append(true).create(true).open(self.path("server.log")).unwrap();
+        let mut serve = self.command(&["serve", "--listen", "127.0.0.1:0", "--interval", interval]);
+        let process = Running::start(serve.stderr(log));
+        let banner = process.line(|line| line.starts_with("Serving"));
+        let address = banner.split("http://").nth(1).unwrap().split(',').next().unwrap().into();
+        let token = fs::read_to_string(self.path(".local/state/gpuwatch/token")).unwrap().trim().into();
+        Server { process, address, token }
+    }
+
+    /// Waits for the first host's status to be right.
+    #[track_caller]
+    pub fn host_when(&self, is_right: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| self.json(&["status"])["hosts"][0].take(), is_right)
+    }
+
+    /// Waits for the list of runs to be right.
+    #[track_caller]
+    pub fn runs_when(&self, is_right: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        let runs = || serde_json::from_value::<Vec<Value>>(self.json(&["runs"])["runs"].take()).unwrap();
+        eventually(runs, |runs| is_right(runs))
+    }
+
+    /// Waits for there to be just one run, and for it to be right.
+    #[track_caller]
+    pub fn run_when(&self, is_right: impl Fn(&Value) -> bool) -> Value {
+        self.runs_when(|runs| runs.len() == 1 && is_right(&runs[0])).remove(0)
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The server's log:\n{}", fs::read_to_string(self.path("server.log")).unwrap_or_default());
+        }
+    }
+}
