@@ -54,6 +54,14 @@ impl Loop {
         self.total.is_some_and(|total| self.current >= total)
     }
 
+    fn seconds_left(&self) -> Option<f64> {
+        self.pace.seconds_left().or_else(|| Some(self.remaining()? / self.pace.per_second()?))
+    }
+
+    fn remaining(&self) -> Option<f64> {
+        self.total.map(|total| total.saturating_sub(self.current) as f64)
+    }
+
     /// A count that falls has begun another pass, unless the job went back to a checkpoint.
     fn starts_pass(
         &self,
@@ -186,15 +194,17 @@ impl Loops {
     pub fn progress(&self) -> Option<Progress> {
         let latest = || self.loops.iter().max_by_key(|known| known.last_update);
         let outer = self.outermost(|_| true).or_else(latest)?;
-        let remaining = outer.total.map(|total| total.saturating_sub(outer.current) as f64);
+
         let inner = self.inner_bar(outer);
         let per_second = outer.pace.per_second().or_else(|| {
             let inner = inner?;
             Some(inner.pace.per_second()? / inner.total.filter(|&total| total > 0)? as f64)
         });
-        let rest_of_pass = inner.and_then(|inner| inner.pace.seconds_left()).unwrap_or(0.0);
-        let seconds_left =
-            outer.pace.seconds_left().or_else(|| Some(remaining? / per_second? + rest_of_pass));
+        let rest_of_pass = inner.and_then(Loop::seconds_left).unwrap_or(0.0);
+        let seconds_left = outer
+            .pace
+            .seconds_left()
+            .or_else(|| Some(outer.remaining()? / per_second? + rest_of_pass));
         let unit = match outer.id.unit() {
             Unit::Epoch => "epoch",
             Unit::Episode => "episode",

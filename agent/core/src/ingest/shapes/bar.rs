@@ -82,29 +82,31 @@ fn skip_drawing<'a>(left: &str, text: &'a str) -> Option<&'a str> {
     }
 }
 
+/// Looks for the count after the drawing, before it and at the line's end, then for a percentage.
 fn around_drawing<'a>(left: &'a str, right: &'a str) -> Option<BarLine<'a>> {
     let (left, percent) = strip_percentage(left.trim_ascii_end());
-    let right = skip_spaces(right);
-    let (late_percent, right) = match Quantity::read(right) {
-        Some((quantity, rest)) if quantity.unit == "%" => {
-            (Some(quantity.number.value as u64), rest)
-        }
-        _ => (None, right),
+    let right = right.trim_start_matches(|c| c == ' ' || is_block(c));
+    let (percent, right) = match Quantity::read(right) {
+        Some((late, rest)) if late.unit == "%" => (Some(late.number.value as u64), rest),
+        _ => (percent, right),
     };
-    let (description, mut bar, rest) = if let Some((bar, rest)) =
-        read_count(right.trim_start_matches(|c| c == ' ' || is_block(c)))
-    {
-        (left, bar, rest)
-    } else if let Some((description, bar)) = strip_count(left) {
-        (description, Some(bar), right)
-    } else if let Some((postfix, bar)) =
-        strip_count(right.trim_ascii_end()).filter(|_| left.is_empty() && right.contains(':'))
-    {
-        (left, Some(bar), postfix)
-    } else {
-        let current = percent.or(late_percent)?;
-        (left, Some(Bar { current, total: Some(100), ..Bar::default() }), right)
+    let after = || read_count(skip_spaces(right)).map(|(bar, rest)| (left, bar, rest));
+    let ahead = || {
+        // Within a table, what looks like an empty bar is a blank cell.
+        let (description, bar) = strip_count(left).filter(|_| !left.starts_with('|'))?;
+        Some((description, Some(bar), right))
     };
+    let at_end = || {
+        let has_postfix = left.is_empty() && right.contains(':');
+        let (postfix, bar) = strip_count(right.trim_ascii_end()).filter(|_| has_postfix)?;
+        Some((left, Some(bar), postfix))
+    };
+    let by_percent = || {
+        let bar = Bar { current: percent?, total: Some(100), ..Bar::default() };
+        Some((left, Some(bar), right)).filter(|_| !left.starts_with('|'))
+    };
+    let (description, mut bar, rest) =
+        after().or_else(ahead).or_else(at_end).or_else(by_percent)?;
     let (postfix, interruption) = read_timing(rest, bar.as_mut().unwrap_or(&mut Bar::default()));
     let description = description.trim_end_matches([' ', ':']);
     Some(BarLine { description, bar, postfix, interruption })
@@ -153,7 +155,8 @@ fn strip_count(text: &str) -> Option<(&str, Bar)> {
     let Form::OutOf(total) = number.form else { return None };
     let bar = Bar { current: number.value as u64, total: Some(total), ..Bar::default() };
     // In `Epoch 3/10 ━━━━ 40%` the count is the epoch's, not the bar's.
-    let is_named = rest.trim_end_matches([' ', '[']).ends_with("poch");
+    let label = rest.trim_end_matches([' ', '[', ':']);
+    let is_named = ["epoch", "Epoch", "EPOCH"].iter().any(|word| label.ends_with(word));
     (!is_named).then(|| (rest.trim_end_matches(['[', '(']), bar))
 }
 
@@ -163,36 +166,36 @@ fn read_timing<'a>(text: &'a str, bar: &mut Bar) -> (&'a str, &'a str) {
     let bracketed =
         take_group(text, MAX_POSTFIX_BYTES).filter(|(inner, _)| starts_with_digit(inner));
     let (mut rest, interruption) = bracketed.unwrap_or((text, ""));
-    loop {
-        let item = rest.trim_start_matches([' ', ',', '•', '-', ':', '?', ')', '[']);
-        // Where two durations are shown, the first is the time spent.
-        let item = item.strip_prefix('<').or_else(|| item.strip_prefix("ETA: ")).unwrap_or(item);
-        let is_time_left = before(rest, item).contains(['<', '•', 'E']);
-        if let Some((seconds, after)) = read_clock_duration(item) {
-            bar.seconds_left = is_time_left.then_some(seconds);
-            rest = after;
-        } else if let Some((quantity, after)) = Quantity::read(item) {
-            let (unit, after) = match take_while(skip_spaces(after), |byte| {
-                byte.is_ascii_alphabetic() || byte == b'/'
-            }) {
-                (unit, after) if quantity.unit.is_empty() && unit.contains('/') => (unit, after),
-                _ => (quantity.unit, after),
-            };
-            let value = quantity.number.value;
-            match unit.split_once('/') {
-                Some((above, below)) => note_rate(value, above, below, bar),
-                None if unit == "s" => bar.seconds_left = is_time_left.then_some(value),
-                None => return (rest, interruption),
-            }
-            rest = after;
-        } else if before(rest, item).ends_with('?') && !item.is_empty() {
-            rest = take_while(item, |byte| byte.is_ascii_alphabetic() || byte == b'/').1;
-        } else if item.starts_with('?') {
-            rest = item;
-        } else {
-            return (rest, interruption);
-        }
+    while let Some(after) = read_timing_item(rest, bar) {
+        rest = after;
     }
+    (rest, interruption)
+}
+
+/// Reads one duration or rate, or the `?it/s` that stands for one.
+fn read_timing_item<'a>(text: &'a str, bar: &mut Bar) -> Option<&'a str> {
+    let take_unit = |text| take_while(text, |byte| byte.is_ascii_alphabetic() || byte == b'/');
+    let item = text.trim_start_matches([' ', ',', '•', '-', ':', ')', '[', '<']);
+    let labelled = item.strip_prefix("ETA: ");
+    // Of two durations, the first is the time spent.
+    let is_time_left = labelled.is_some() || before(text, item).contains(['<', '•']);
+    let item = labelled.unwrap_or(item);
+    if let Some(unknown) = item.strip_prefix('?') {
+        return Some(take_unit(unknown).1);
+    }
+    if let Some((seconds, rest)) = read_clock_duration(item) {
+        bar.seconds_left = is_time_left.then_some(seconds);
+        return Some(rest);
+    }
+    let (quantity, rest) = Quantity::read(item)?;
+    let (unit, rest) =
+        if quantity.unit.is_empty() { take_unit(skip_spaces(rest)) } else { (quantity.unit, rest) };
+    match unit.split_once('/') {
+        Some((above, below)) => note_rate(quantity.number.value, above, below, bar),
+        None if unit == "s" => bar.seconds_left = is_time_left.then_some(quantity.number.value),
+        None => return None,
+    }
+    Some(rest)
 }
 
 fn note_rate(value: f64, above: &str, below: &str, bar: &mut Bar) {

@@ -139,7 +139,6 @@ impl Prefix<'_> {
         let (place, rest) = take_while(text, |byte| is_identifier(byte) || b"/:<>".contains(&byte));
         let (source, line) = place.trim_end_matches(':').rsplit_once(':')?;
         let is_line = !line.is_empty() && take_digits(line).1.is_empty();
-
         let is_location =
             is_line && (is_source_file(source) || self.has_level && !self.is_content(source));
         is_location.then_some(rest)
@@ -159,6 +158,12 @@ impl Prefix<'_> {
         if starts_with_digit(tag) {
             return if rest.starts_with('[') { None } else { self.note_index(tag, rest) };
         }
+        let is_plain = tag.is_ascii() && !tag.contains(['{', '>']);
+        (is_plain && self.read_tag_words(tag)).then_some(rest)
+    }
+
+    /// Notes the rank, level, time and split in a tag. Gives up at a counter or a metric.
+    fn read_tag_words(&mut self, tag: &str) -> bool {
         let mut split = None;
         let mut words = tag;
         while !words.is_empty() {
@@ -166,28 +171,27 @@ impl Prefix<'_> {
                 take_while(words, |byte| byte.is_ascii_alphabetic() || byte == b'_');
             let value = after.trim_start_matches([' ', ':', '=', '-', '#']);
             let meaning = self.record.lexicon.meaning(word);
+            let is_split = meaning.grammar == Grammar::Split;
             if starts_with_digit(value) {
+                let is_pair = is_decimal(value) && after.starts_with(['=', ':']);
+                let is_count = is_split && take_digits(value).1.starts_with('/');
                 if RANK_WORDS.iter().any(|rank| word.eq_ignore_ascii_case(rank)) {
                     self.record.rank = take_digits(value).0.parse().ok();
-                } else if self.is_content(word)
-                    || is_decimal(value) && after.starts_with(['=', ':'])
-                {
-                    return None;
+                } else if is_pair || is_count || self.is_content(word) {
+                    return false;
                 } else {
                     self.read_time(value);
                 }
             }
             self.has_level |= meaning.grammar == Grammar::Level;
-            if meaning.grammar == Grammar::Split
-                && !after.starts_with(['.', ':'])
-                && !tag.contains('.')
-            {
+            // The `test` of `[test.py:12]` or `[app.test]` names code, not data.
+            if is_split && !after.starts_with(':') && !tag.contains('.') {
                 split = meaning.split;
             }
             words = after.trim_start_matches(|c: char| !c.is_ascii_alphabetic());
         }
         self.record.marker = split.or(self.record.marker);
-        (tag.is_ascii() && !tag.contains(['{', '>'])).then_some(rest)
+        true
     }
 
     fn is_content(&mut self, name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! What one line says, whatever its shape: fields, counters, a time and hints to its kind.
 
+use std::fmt::Write;
 use std::ops::Range;
 
 use super::bar::Bar;
@@ -169,7 +170,6 @@ impl Record {
 
     /// Takes an item of a list. The first has the list's name; the others add their index.
     pub fn add_item(&mut self, name: &mut String, index: usize, quantity: Quantity, link: Link) {
-        use std::fmt::Write;
         let key = self.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
         if index == 0 {
             self.add_nested(name, key, quantity, link);
@@ -193,7 +193,10 @@ impl Record {
                 self.join_given();
             }
             Role::PhaseField | Role::MessageField if text.len() <= MAX_NAME_BYTES => {
-                if let Some(split) = self.lexicon.meaning(text).split {
+                // A message with numbers in it is read as a line of its own.
+                let is_label =
+                    key.role == Role::PhaseField || !text.contains(|c: char| c.is_ascii_digit());
+                if let Some(split) = self.lexicon.meaning(text).split.filter(|_| is_label) {
                     self.mark_all(split);
                 }
             }
@@ -255,14 +258,14 @@ impl Record {
         true
     }
 
-    pub fn add_count(&mut self, count: Count) {
+    fn add_count(&mut self, count: Count) {
         let slot = if count.unit == Unit::Epoch { &mut self.epoch } else { &mut self.step };
         let loser = match *slot {
             Some(held) if (held.is_firm, held.unit) >= (count.is_firm, count.unit) => Some(count),
             _ => slot.replace(count),
         };
-        // Episodes and rounds are the steps of some logs, and the epochs of those that have steps.
         match loser {
+            // Episodes and rounds are the steps of some logs, and the epochs of those with steps.
             Some(Count { unit: Unit::Episode | Unit::Round, is_firm: true, .. }) => {
                 self.epoch = self.epoch.or(loser)
             }
