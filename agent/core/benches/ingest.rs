@@ -6,34 +6,37 @@ use std::time::{Duration, Instant};
 
 use gpuwatch_core::ingest::{Clock, Ingest};
 
-const SAMPLE_BYTES: usize = 4 << 20;
+const SAMPLE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-/// The best of many short rounds is what an idle machine would give.
-const TIME_PER_SAMPLE: Duration = Duration::from_millis(1500);
+/// The logs take turns for this long, and each keeps its best round, so that a busy moment on
+/// the machine spoils no figure.
+const DURATION: Duration = Duration::from_secs(8);
 
 fn main() -> std::io::Result<()> {
-    report("timestamped name=value", &generate(timestamped_pairs));
-    report("JSON lines", &generate(json_line));
-    report("tqdm redraws", &generate(bar_redraw));
-    report("CSV", &generate(csv_row));
-    report("text without metrics", &generate(chatter));
+    let mut logs = vec![
+        ("timestamped name=value".to_owned(), generate(timestamped_pairs)),
+        ("JSON lines".to_owned(), generate(json_line)),
+        ("tqdm redraws".to_owned(), generate(bar_redraw)),
+        ("CSV".to_owned(), generate(csv_row)),
+        ("text without metrics".to_owned(), generate(chatter)),
+    ];
     // Cargo adds `--bench` to the arguments.
     for path in std::env::args().skip(1).filter(|argument| !argument.starts_with("--")) {
-        report(&path, &std::fs::read(&path)?);
+        logs.push((path.clone(), std::fs::read(path)?));
+    }
+    let (started, mut best_times) = (Instant::now(), vec![Duration::MAX; logs.len()]);
+    while started.elapsed() < DURATION {
+        for ((_, log), best) in logs.iter().zip(&mut best_times) {
+            let round = Instant::now();
+            count_points(log);
+            *best = round.elapsed().min(*best);
+        }
+    }
+    for ((name, log), best) in logs.iter().zip(best_times) {
+        let megabytes_per_second = log.len() as f64 / 1e6 / best.as_secs_f64();
+        println!("{megabytes_per_second:6.0} MB/s {:8} points  {name}", count_points(log));
     }
     Ok(())
-}
-
-fn report(name: &str, log: &[u8]) {
-    let (started, mut best) = (Instant::now(), Duration::MAX);
-    let mut points = 0;
-    while started.elapsed() < TIME_PER_SAMPLE {
-        let round = Instant::now();
-        points = count_points(log);
-        best = best.min(round.elapsed());
-    }
-    let megabytes_per_second = log.len() as f64 / 1e6 / best.as_secs_f64();
-    println!("{megabytes_per_second:6.0} MB/s {points:8} points  {name}");
 }
 
 fn count_points(log: &[u8]) -> usize {

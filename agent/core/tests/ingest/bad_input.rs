@@ -68,8 +68,8 @@ fn a_log_with_some_junk_is_not_binary() {
 fn a_million_names_leave_the_state_small() {
     let mut reading = Reading::new();
     let mut points = 0;
-    for step in 0..10_000 {
-        let pairs: String = (0..100).map(|index| format!(" x{step}_{index}=0.5")).collect();
+    for step in 0..100_000 {
+        let pairs: String = (0..10).map(|index| format!(" x{step}_{index}=0.5")).collect();
         let counter = if step % 2 == 0 { format!("step={step}") } else { String::new() };
         points += reading.feed(format!("{counter}{pairs}\n")).points.drain(..).count();
     }
