@@ -75,7 +75,8 @@ fn json_line(step: u64, loss: f64) -> String {
 fn bar_redraw(step: u64, loss: f64) -> String {
     let (epoch, batch) = (step / 1000, step % 1000);
     format!(
-        "\rEpoch {epoch}: {:3}%|████▌     | {batch}/1000 [00:12<00:34, 21.50it/s, loss={loss:.3}]",
+        "\rEpoch {epoch}: {:3}%|████▌     | {batch}/1000 [00:12<00:34, 21.50it/s, \
+         loss={loss:.3}]",
         batch / 10
     )
 }

@@ -67,7 +67,7 @@ impl Health {
         }
     }
 
-    /// Whether the line is a frame of a traceback. Its source code may mention any metric or failure.
+    /// Whether the line is a traceback's frame, whose code may mention any metric or failure.
     pub fn is_quoting(&self, witness: Witness) -> bool {
         self.traceback == Traceback::Inside
             && witness.is_frame()

@@ -122,7 +122,8 @@ const ALONE: &[(Role, &str)] = &[
     (
         Role::Label,
         "line lineno v_num fold run trial job node host device cuda code status eta etc \
-        remaining left level levelname logger module file filename func thread process patience python torch",
+        remaining left level levelname logger module file filename func thread process \
+        patience python torch",
     ),
     (Role::Rank, "rank local_rank global_rank node_rank worker"),
     (Role::Time, "time timestamp ts t date datetime asctime created wall_time walltime time_ms"),
