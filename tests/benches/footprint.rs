@@ -8,7 +8,15 @@ fn main() {
     eprintln!("Watching 8 stand-in GPUs and 8 logs for {SECONDS} s…");
     let Footprint { file_bytes, pss_bytes, cpu_percent } = measure(SECONDS);
     let megabytes = |bytes| bytes as f64 / 1e6;
-    println!("agent file            {:.2} MB (limit {})", megabytes(file_bytes), megabytes(MAX_FILE_BYTES));
-    println!("agent and helper PSS  {:.2} MB (limit {})", megabytes(pss_bytes), megabytes(MAX_PSS_BYTES));
+    println!(
+        "agent file            {:.2} MB (limit {})",
+        megabytes(file_bytes),
+        megabytes(MAX_FILE_BYTES)
+    );
+    println!(
+        "agent and helper PSS  {:.2} MB (limit {})",
+        megabytes(pss_bytes),
+        megabytes(MAX_PSS_BYTES)
+    );
     println!("agent and helper CPU  {cpu_percent:.2}% of a core");
 }

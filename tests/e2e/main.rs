@@ -1,1 +1,26 @@
-fn main(){}
+//! The built binaries against real sshd, real processes and real logs. Only the GPUs are stand-ins.
+
+/// Makes a test of each function that takes a `Mode`, for the agent and for the recipes.
+macro_rules! in_both_modes {
+    ($($test:ident),* $(,)?) => {
+        mod agent_mode {
+            $(#[test] fn $test() { super::$test(gpuwatch_tests::Mode::Agent) })*
+        }
+        mod ssh_mode {
+            $(#[test] fn $test() { super::$test(gpuwatch_tests::Mode::Ssh) })*
+        }
+    };
+}
+
+mod api;
+mod checks;
+mod commands;
+
+mod deploying;
+mod discovery;
+mod fallback;
+mod footprint;
+mod logins;
+mod main_job;
+mod readings;
+mod tailing;

@@ -28,7 +28,9 @@ pub fn measure(readings: usize) -> Footprint {
     }
     let uploaded = lab.enrol(&host, Mode::Agent, &[])["uploaded_bytes"].as_u64().unwrap();
     let _server = lab.serve_every("1s");
-    lab.runs_when(|runs| runs.len() == JOBS && runs.iter().all(|run| run["latest"][0]["count"].as_u64() > Some(20)));
+    lab.runs_when(|runs| {
+        runs.len() == JOBS && runs.iter().all(|run| run["latest"][0]["count"].as_u64() > Some(20))
+    });
     assert_eq!(host.agents().len(), 2, "the agent and its helper");
 
     let watch = Running::start(&mut lab.command(&["watch"]));
@@ -52,7 +54,12 @@ fn pss(host: &Host) -> u64 {
 
 /// From the scheduler's own count, as clock ticks are too coarse.
 fn cpu_seconds(host: &Host) -> f64 {
-    let threads = host.agents().into_iter().flat_map(|(pid, _)| fs::read_dir(host.proc().join(format!("{pid}/task"))).unwrap());
-    let stats = threads.flatten().filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+    let threads = host
+        .agents()
+        .into_iter()
+        .flat_map(|(pid, _)| fs::read_dir(host.proc().join(format!("{pid}/task"))).unwrap());
+    let stats = threads
+        .flatten()
+        .filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
     stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
 }

@@ -58,7 +58,9 @@ impl Host {
         let mut host = Self { name: name.into(), port: 0, init, directory, gpus: Mutex::default() };
         host.set_gpus("gpu\ngpu");
         // Another test can take a free port before sshd does.
-        host.port = eventually(|| Some(free_port()).filter(|port| host.try_sshd(*port)), Option::is_some).unwrap();
+        host.port =
+            eventually(|| Some(free_port()).filter(|port| host.try_sshd(*port)), Option::is_some)
+                .unwrap();
         host
     }
 
@@ -78,7 +80,17 @@ impl Host {
     pub fn command(&self, account: Account, script: &str) -> Command {
         let (uid, home) = ((account as u32).to_string(), format!("HOME={}", account.home()));
         let mut nsenter = self.enter();
-        nsenter.args(["setpriv", "--reuid", &uid, "--regid", &uid, "--clear-groups", "env", "-i", &home]);
+        nsenter.args([
+            "setpriv",
+            "--reuid",
+            &uid,
+            "--regid",
+            &uid,
+            "--clear-groups",
+            "env",
+            "-i",
+            &home,
+        ]);
         nsenter.args(ENVIRONMENT).args(["bash", "--norc", "-ec", &format!("cd\n{script}")]);
         nsenter
     }
@@ -109,7 +121,9 @@ impl Host {
 
     /// Replaces the `driver` and `gpu` lines that `tests/gpu/nvml.c` describes.
     pub fn set_gpus(&self, lines: &str) {
-        self.edit_gpus(|(gpus, _)| *gpus = lines.lines().map(|line| format!("{}\n", line.trim())).collect());
+        self.edit_gpus(|(gpus, _)| {
+            *gpus = lines.lines().map(|line| format!("{}\n", line.trim())).collect()
+        });
     }
 
     /// Makes a process hold 1,000 MiB of a GPU for as long as it lives.
@@ -120,7 +134,9 @@ impl Host {
     /// Makes everywhere that the tester can write `noexec`, or undoes that.
     pub fn forbid_exec(&self, forbid: bool) {
         let flag = if forbid { "noexec" } else { "exec" };
-        self.as_root(&format!("for place in /home /tmp /dev/shm; do mount -o remount,bind,{flag} $place; done"));
+        self.as_root(&format!(
+            "for place in /home /tmp /dev/shm; do mount -o remount,bind,{flag} $place; done"
+        ));
     }
 
     /// The pids and programs of the agent and its helper.
@@ -139,7 +155,10 @@ impl Host {
 
     /// Everything in the places that the tester can write to.
     pub fn files(&self) -> Vec<String> {
-        self.as_root("find /home/tester /tmp /dev/shm -mindepth 1 | sort").lines().map(Into::into).collect()
+        self.as_root("find /home/tester /tmp /dev/shm -mindepth 1 | sort")
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     /// Stops sshd and cuts its connections. Jobs go on.
@@ -167,7 +186,10 @@ impl Host {
     fn enter(&self) -> Command {
         let namespaces = format!("/proc/{}/ns", self.init.pid());
         let mut nsenter = Command::new("nsenter");
-        nsenter.args([format!("--mount={namespaces}/mnt"), format!("--pid={namespaces}/pid_for_children")]);
+        nsenter.args([
+            format!("--mount={namespaces}/mnt"),
+            format!("--pid={namespaces}/pid_for_children"),
+        ]);
         nsenter.stdin(Stdio::null());
         nsenter
     }
@@ -182,7 +204,9 @@ impl Host {
     /// Puts the aggregator on the host's PATH, for tests of watching "this machine".
     pub fn install_aggregator(&self) {
         let there = self.path("bin/aggregator");
-        fs::hard_link(&*AGGREGATOR, &there).or_else(|_| fs::copy(&*AGGREGATOR, &there).map(drop)).unwrap();
+        fs::hard_link(&*AGGREGATOR, &there)
+            .or_else(|_| fs::copy(&*AGGREGATOR, &there).map(drop))
+            .unwrap();
     }
 }
 
@@ -199,11 +223,17 @@ impl Account {
 /// Fills the directory that the host sees as /mnt.
 fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus) {
     fs::set_permissions(directory, fs::Permissions::from_mode(0o755)).unwrap();
-    for (place, file, wanted) in [("bin", "nvidia-smi", gpus != Gpus::None), ("lib", "libnvidia-ml.so.1", gpus == Gpus::Both)] {
+    for (place, file, wanted) in [
+        ("bin", "nvidia-smi", gpus != Gpus::None),
+        ("lib", "libnvidia-ml.so.1", gpus == Gpus::Both),
+    ] {
         fs::create_dir(directory.join(place)).unwrap();
         if wanted {
             // By another process: a file that this one had open for writing could be "busy" to exec.
-            run(Command::new("cp").arg(Path::new(env!("OUT_DIR")).join(file)).arg(directory.join(place))).ok();
+            run(Command::new("cp")
+                .arg(Path::new(env!("OUT_DIR")).join(file))
+                .arg(directory.join(place)))
+            .ok();
         }
     }
     fs::copy(repository().join("tests/jobs/train.py"), directory.join("train.py")).unwrap();
@@ -220,7 +250,8 @@ fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus) {
 
 /// Returns the public key.
 pub(crate) fn generate_key(path: &Path, options: &[&str]) -> String {
-    run(Command::new("ssh-keygen").args(["-q", "-C", "test"]).args(options).arg("-f").arg(path)).ok();
+    run(Command::new("ssh-keygen").args(["-q", "-C", "test"]).args(options).arg("-f").arg(path))
+        .ok();
     fs::read_to_string(path.with_added_extension("pub")).unwrap()
 }
 

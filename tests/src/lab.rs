@@ -92,7 +92,10 @@ impl Lab {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut aggregator = Command::new(&*AGGREGATOR);
         aggregator.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.home.path());
-        aggregator.env("GPUWATCH_SSH_CONFIG", self.path("ssh_config")).stdin(Stdio::null()).args(arguments);
+        aggregator
+            .env("GPUWATCH_SSH_CONFIG", self.path("ssh_config"))
+            .stdin(Stdio::null())
+            .args(arguments);
         aggregator
     }
 
@@ -116,12 +119,14 @@ impl Lab {
     }
 
     pub fn serve_every(&self, interval: &str) -> Server {
-        let log = OpenOptions::new().append(true).create(true).open(self.path("server.log")).unwrap();
+        let log =
+            OpenOptions::new().append(true).create(true).open(self.path("server.log")).unwrap();
         let mut serve = self.command(&["serve", "--listen", "127.0.0.1:0", "--interval", interval]);
         let process = Running::start(serve.stderr(log));
         let banner = process.line(|line| line.starts_with("Serving"));
         let address = banner.split("http://").nth(1).unwrap().split(',').next().unwrap().into();
-        let token = fs::read_to_string(self.path(".local/state/gpuwatch/token")).unwrap().trim().into();
+        let token =
+            fs::read_to_string(self.path(".local/state/gpuwatch/token")).unwrap().trim().into();
         Server { process, address, token }
     }
 
@@ -134,7 +139,8 @@ impl Lab {
     /// Waits for the list of runs to be right.
     #[track_caller]
     pub fn runs_when(&self, is_right: impl Fn(&[Value]) -> bool) -> Vec<Value> {
-        let runs = || serde_json::from_value::<Vec<Value>>(self.json(&["runs"])["runs"].take()).unwrap();
+        let runs =
+            || serde_json::from_value::<Vec<Value>>(self.json(&["runs"])["runs"].take()).unwrap();
         eventually(runs, |runs| is_right(runs))
     }
 
@@ -148,7 +154,10 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("The server's log:\n{}", fs::read_to_string(self.path("server.log")).unwrap_or_default());
+            eprintln!(
+                "The server's log:\n{}",
+                fs::read_to_string(self.path("server.log")).unwrap_or_default()
+            );
         }
     }
 }

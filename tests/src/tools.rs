@@ -30,5 +30,8 @@ pub(crate) static AGGREGATOR: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     let built = run(cargo.current_dir(repository()).args(["build", "--message-format=json"])).ok();
     let messages = built.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).next_back().unwrap()
+    messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .next_back()
+        .unwrap()
 });

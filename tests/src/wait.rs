@@ -17,7 +17,11 @@ pub fn eventually<T: Debug>(look: impl FnMut() -> T, is_right: impl Fn(&T) -> bo
 
 /// The same, where the time is itself a promise.
 #[track_caller]
-pub fn within<T: Debug>(limit: Duration, mut look: impl FnMut() -> T, is_right: impl Fn(&T) -> bool) -> T {
+pub fn within<T: Debug>(
+    limit: Duration,
+    mut look: impl FnMut() -> T,
+    is_right: impl Fn(&T) -> bool,
+) -> T {
     let deadline = Instant::now() + limit;
     loop {
         let seen = look();

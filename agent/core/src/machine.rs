@@ -106,6 +106,8 @@ pub struct FileInfo {
     /// Its path below the listing's root; empty for the root itself.
     pub relative: String,
     pub stamp: Stamp,
+    /// The fraction of the stamp's second, or 0 where the host does not tell.
+    pub modified_nanoseconds: u32,
     pub uid: u32,
 }
 

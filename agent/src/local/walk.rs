@@ -23,6 +23,7 @@ pub(super) fn list(listing: &Listing) -> Vec<FileInfo> {
             path: path.to_str()?.into(),
             relative: path.strip_prefix(&root).ok()?.to_str()?.into(),
             stamp: stamp(&metadata),
+            modified_nanoseconds: metadata.mtime_nsec().try_into().unwrap_or(0),
             uid: metadata.uid(),
         })
     };

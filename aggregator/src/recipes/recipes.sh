@@ -93,7 +93,7 @@ gw_list() {
     gw_say root
     printf %s "$root"
     format="
-$M file %i %s %Y %u
+$M file %i %s %Y %u %y
 %n"
     if [ -f "$root" ]; then
         stat -c "$format" "$root"

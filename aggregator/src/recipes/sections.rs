@@ -171,10 +171,12 @@ impl<'a> Sections<'a> {
 
 fn file_info(section: &Section<'_>, root: &str) -> Option<FileInfo> {
     let path = str::from_utf8(section.body).ok()?.strip_suffix('\n')?;
+    let fraction = section.words.get(5).and_then(|time| time.split_once('.'));
     Some(FileInfo {
         path: path.into(),
         relative: path.strip_prefix(root)?.trim_start_matches('/').into(),
         stamp: section.stamp(0)?,
+        modified_nanoseconds: fraction.and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0),
         uid: section.number(3)?,
     })
 }

@@ -178,7 +178,7 @@ fn add_curve(
         _ if name.len() > MAX_NAME_BYTES => return Ok(false),
         Admission::Refuse => return Ok(false),
         Admission::Replace(at) => {
-            drop(db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?)
+            db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?;
         }
         Admission::Admit => {}
     }

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use data_encoding::HEXLOWER;
-use gpuwatch_core::discover::{log_notes, no_curve_in_log};
+use gpuwatch_core::{
+    discover::{log_notes, no_curve_in_log},
+    tail::PANE_PREFIX,
+};
 use gpuwatch_proto::{Job, LogSummary, Run};
 use ring::digest::{SHA256, digest};
 use rusqlite::{Connection, Result};
@@ -180,6 +183,10 @@ fn describe_logs(run: &mut Run, logs: Vec<Log>) {
     run.log = Some(main.path.clone());
     for Log { path, summary, .. } in logs {
         run.notes.extend(log_notes(&summary).into_iter().map(|note| format!("{path}: {note}")));
+        if path.starts_with(PANE_PREFIX) {
+            run.notes
+                .push(format!("{path}: a pane is read as best effort, so lines can be missed"));
+        }
         run.logs.push(path);
     }
 }

@@ -209,7 +209,7 @@ impl Tail {
             self.next_generation(machine, None, clock).await?;
         } else {
             // An empty replacement: the job may well be writing to the old file still.
-            self.seen = Some(stamp);
+            self.seen = settled(stamp, clock);
         }
         Ok(())
     }
@@ -313,7 +313,7 @@ impl Tail {
         }
         // Files in /proc and the like claim a size that they do not have.
         self.behind = progressed && self.position < stamp.size;
-        self.seen = (self.position >= stamp.size).then_some(stamp);
+        self.seen = settled(stamp, clock).filter(|_| self.position >= stamp.size);
     }
 
     fn has_new_writer(&self) -> bool {
@@ -335,6 +335,11 @@ impl Tail {
             self.cursor.open = false;
         }
     }
+}
+
+/// A stamp counts whole seconds, so within the present one a file can change and keep it.
+fn settled(stamp: Stamp, clock: Clock) -> Option<Stamp> {
+    (clock.now >= stamp.modified as f64 + 2.0).then_some(stamp)
 }
 
 /// Whether `bytes`, which start at `offset`, hold the cursor's anchor where it belongs.

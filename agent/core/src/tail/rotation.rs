@@ -99,10 +99,15 @@ pub(crate) fn is_rotation(log: &str, other: &str) -> bool {
     named && !COMPRESSED.iter().any(|suffix| other.ends_with(suffix))
 }
 
-/// Orders rotated files, oldest first. Within one second, `.2` is older than `.1`.
-fn age(file: &FileInfo) -> (i64, Reverse<Option<u16>>, &str) {
+/// Orders rotated files, oldest first. If their times are equal, `.2` is older than `.1`.
+fn age(file: &FileInfo) -> (i64, u32, Reverse<Option<u16>>, &str) {
     let mut endings = file_name(&file.path).rsplit('.').take(2);
-    (file.stamp.modified, Reverse(endings.find_map(|it| it.parse().ok())), &file.path)
+    (
+        file.stamp.modified,
+        file.modified_nanoseconds,
+        Reverse(endings.find_map(|it| it.parse().ok())),
+        &file.path,
+    )
 }
 
 fn stem(name: &str) -> &str {

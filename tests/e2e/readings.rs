@@ -1,0 +1,230 @@
+//! What is reported of GPUs, their processes and the host.
+
+use std::time::SystemTime;
+
+use gpuwatch_tests::{Account, Gpus, Host, Lab, Mode, run, tool};
+use serde_json::{Value, json};
+
+use crate::checks::{list, says, text};
+
+const BUSY_GPU: &str =
+    "gpu util=97 used=30112 temp=63 power=231400 limit=250000 fan=55 sm=1410 mem=1215 throttle=36";
+const MIB: u64 = 1 << 20;
+
+in_both_modes!(
+    every_figure_is_reported,
+    each_gpu_gets_its_own_verdict,
+    a_host_with_no_gpu_reports_the_rest_and_says_why,
+    a_driver_that_breaks_or_hangs_makes_gpus_unknown_and_stops_nothing_else,
+    an_owner_is_named_through_nss_or_else_left_unknown,
+    the_hosts_own_load_is_in_the_first_report,
+);
+
+fn lab_and_host(gpus: Gpus) -> (Lab, Host) {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", gpus);
+    (lab, host)
+}
+
+fn states(host: &Value) -> Vec<&str> {
+    list(&host["gpus"]).iter().map(|gpu| text(&gpu["state"])).collect()
+}
+
+#[test]
+fn gpustat_reads_the_same_values_from_the_stand_in() {
+    let (lab, host) = lab_and_host(Gpus::Both);
+    host.set_gpus(&format!("{BUSY_GPU}\ngpu util=n/a"));
+    // Process 1 exists both on the host and out here, where gpustat runs.
+    host.hold_gpu(0, 1);
+    let ours = lab.enrol(&host, Mode::Agent, &[]);
+    let mut gpustat = tool("gpustat");
+    gpustat
+        .arg("--json")
+        .env("LD_LIBRARY_PATH", host.path("lib"))
+        .env("STAND_IN_GPUS", host.path("gpus"));
+    let theirs = run(&mut gpustat).json();
+
+    assert_eq!(list(&theirs["gpus"]).len(), 2);
+    for (theirs, ours) in list(&theirs["gpus"]).iter().zip(list(&ours["gpus"])) {
+        let whole = |figure: &Value, unit| figure.as_f64().map(|figure| figure as u64 / unit);
+        let processes = list(&ours["processes"])
+            .iter()
+            .map(|it| json!([it["pid"], whole(&it["memory_bytes"], MIB)]));
+        let their_processes =
+            list(&theirs["processes"]).iter().map(|it| json!([it["pid"], it["gpu_memory_usage"]]));
+        assert_eq!(Vec::from_iter(processes), Vec::from_iter(their_processes));
+        for (name, value) in [
+            ("index", ours["index"].clone()),
+            ("uuid", ours["uuid"].clone()),
+            ("name", ours["name"].clone()),
+            ("utilization.gpu", ours["utilization_percent"].clone()),
+            ("temperature.gpu", ours["temperature_celsius"].clone()),
+            ("fan.speed", ours["fan_percent"].clone()),
+            ("memory.used", whole(&ours["memory_used_bytes"], MIB).into()),
+            ("memory.total", whole(&ours["memory_total_bytes"], MIB).into()),
+            ("power.draw", whole(&ours["power_watts"], 1).into()),
+            ("enforced.power.limit", whole(&ours["power_limit_watts"], 1).into()),
+        ] {
+            assert_eq!(theirs[name], value, "{name}");
+        }
+    }
+    assert_eq!(
+        json!([theirs["driver_version"], theirs["gpus"][0]["memory.used"]]),
+        json!(["590.48.01", 30112])
+    );
+}
+
+#[test]
+fn the_agent_falls_back_to_nvidia_smi_and_reads_the_same() {
+    let read = |gpus, driver| {
+        let (lab, host) = lab_and_host(gpus);
+        host.set_gpus(&format!("driver {driver}\n{BUSY_GPU}"));
+        let mut status = lab.enrol(&host, Mode::Agent, &[]);
+        assert_eq!(status["gpus"][0]["driver"].take(), driver);
+        status
+    };
+    let best = read(Gpus::Both, "590.48.01");
+    assert_eq!(best["gpu_source"], "nvml");
+    for (status, why) in [
+        (read(Gpus::OnlyNvidiaSmi, "590.48.01"), "cannot be loaded"),
+        (read(Gpus::Both, "535.54.03"), "535.54.03"),
+    ] {
+        assert_eq!(json!([status["mode"], status["gpu_source"]]), json!(["agent", "nvidia-smi"]));
+        assert!(says(&status["gpu_source_reason"], why), "{status}");
+        assert_eq!(status["gpus"], best["gpus"]);
+    }
+}
+
+#[test]
+fn the_thresholds_are_settable() {
+    let (lab, host) = lab_and_host(Gpus::Both);
+    host.set_gpus("gpu util=19 used=8000\ngpu util=20\ngpu used=8200");
+    lab.append(Lab::SETTINGS, "[free]\nutilization_percent = 20\nmemory_percent = '10%'\n");
+    assert_eq!(states(&lab.enrol(&host, Mode::Agent, &[])), ["free", "busy", "busy"]);
+}
+
+fn every_figure_is_reported(mode: Mode) {
+    let (lab, host) = lab_and_host(Gpus::Both);
+    host.set_gpus(BUSY_GPU);
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let (before, long_argument) = (now(), "x".repeat(5000));
+    let pid = host.start("job", &format!("python3 train.py --note 'a, b' {long_argument}"));
+    host.hold_gpu(0, pid);
+
+    let mut gpu = lab.enrol(&host, mode, &[])["gpus"][0].take();
+    let start_time = gpu["processes"][0]["start_time"].take().as_f64().unwrap();
+    assert!((before - 2.0..now()).contains(&start_time), "{start_time} is not just after {before}");
+    let command = format!("python3 train.py --note a, b {long_argument}");
+    let expected = json!({
+        "state": "busy", "index": 0, "uuid": "GPU-00000000-0000-0000-0000-000000000000",
+        "bus_id": "00000000:10:00.0", "name": "Stand-in GPU", "driver": "590.48.01",
+        "utilization_percent": 97, "memory_used_bytes": 30112 * MIB, "memory_total_bytes": 81559 * MIB,
+        "temperature_celsius": 63, "power_watts": 231.4, "power_limit_watts": 250.0, "fan_percent": 55,
+        "sm_clock_mhz": 1410, "memory_clock_mhz": 1215,
+        "throttle_reasons": ["sw_power_cap", "sw_thermal_slowdown"], "gaps": [], "fault": null,
+        "processes": [
+            { "pid": pid, "start_time": null, "user": "tester", "command": command, "memory_bytes": 1000 * MIB },
+        ],
+    });
+    assert_eq!(gpu, expected);
+}
+
+fn each_gpu_gets_its_own_verdict(mode: Mode) {
+    let (lab, host) = lab_and_host(Gpus::Both);
+    let cases = [
+        ("util=9 used=4000", "free"),
+        ("util=10", "busy"),
+        ("used=4100", "busy"),
+        ("util=n/a", "free"),
+        ("used=n/a", "free"),
+        ("util=n/a", "busy"),
+        ("util=error", "unknown"),
+        ("util=n/a used=denied", "unknown"),
+        ("util=reset", "broken"),
+        ("lost=1", "broken"),
+        ("fan=error", "free"),
+    ];
+    host.set_gpus(&cases.map(|(figures, _)| format!("gpu {figures}\n")).concat());
+    host.hold_gpu(5, 1);
+    let status = lab.enrol(&host, mode, &[]);
+    assert_eq!(states(&status), cases.map(|(_, state)| state));
+    assert_eq!(status["gpus"][6]["utilization_percent"], Value::Null);
+    assert_eq!(
+        status["gpus"][6]["gaps"][0],
+        json!({ "figure": "utilization", "error": "Unknown Error" })
+    );
+}
+
+fn a_host_with_no_gpu_reports_the_rest_and_says_why(mode: Mode) {
+    for (gpus, driver, why) in [
+        (Gpus::None, "590", "no NVIDIA GPU found"),
+        (Gpus::Both, "590", "no GPUs are visible"),
+        (Gpus::Both, "unloaded", "driver is not loaded"),
+        (Gpus::Both, "mismatch", "version mismatch"),
+    ] {
+        let (lab, host) = lab_and_host(gpus);
+        host.set_gpus(&format!("driver {driver}"));
+        let status = lab.enrol(&host, mode, &[]);
+        assert_eq!(json!([status["online"], status["gpus"]]), json!([true, []]));
+        assert!(says(&status["error"], why) && status["cpu_percent"].is_number(), "{status}");
+    }
+}
+
+fn a_driver_that_breaks_or_hangs_makes_gpus_unknown_and_stops_nothing_else(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &[]);
+    for (driver, why) in [("hung", "has not answered"), ("mismatch", "version mismatch")] {
+        host.set_gpus(&format!("driver {driver}\ngpu\ngpu"));
+        let broken = lab.host_when(|host| says(&host["error"], why));
+        assert_eq!(states(&broken), ["unknown", "unknown"]);
+        lab.host_when(|host| host["online"] == true && host["read_time"] != broken["read_time"]);
+        let stuck: u32 = host.sh("pgrep --count nvidia-smi || true").trim().parse().unwrap();
+        assert!(stuck <= 1, "{stuck} calls at once");
+
+        host.set_gpus("gpu\ngpu");
+        lab.host_when(|host| host["error"].is_null() && states(host) == ["free", "free"]);
+    }
+}
+
+fn an_owner_is_named_through_nss_or_else_left_unknown(mode: Mode) {
+    let (lab, host) = lab_and_host(Gpus::Both);
+    host.hold_gpu(0, host.start_as(Account::FromLdap, "job", "python3 train.py"));
+    let holder = || lab.enrol(&host, mode, &[])["gpus"][0]["processes"][0].take();
+    assert_eq!(holder()["user"], "from-ldap");
+
+    host.as_root(": >/var/lib/extrausers/passwd");
+    assert_eq!(holder()["user"], "4003");
+
+    host.as_root("mount -o remount,hidepid=2 /proc");
+    let hidden = holder();
+    assert_eq!(
+        json!([hidden["user"], hidden["command"], hidden["memory_bytes"]]),
+        json!([null, null, 1000 * MIB])
+    );
+}
+
+fn the_hosts_own_load_is_in_the_first_report(mode: Mode) {
+    let (lab, host) = lab_and_host(Gpus::None);
+    host.as_root("mkdir '/mnt/my runs'; mount -t tmpfs -o size=8m tmpfs '/mnt/my runs'; fallocate -l 1M '/mnt/my runs/x'");
+    // With every core busy now, only an average since boot could be far from 100.
+    let cores = std::thread::available_parallelism().unwrap().get();
+    for _ in 0..cores {
+        host.start("spin", "chrt --idle 0 sh -c 'while :; do :; done'");
+    }
+    let status = lab.enrol(&host, mode, &[]);
+    assert!(status["cpu_percent"].as_f64().unwrap() > 90.0, "{status}");
+
+    let total: u64 = host.sh("free --bytes | awk '/^Mem/ { print $2 }'").trim().parse().unwrap();
+    assert_eq!(status["memory_total_bytes"], total);
+    assert!((1..total).contains(&status["memory_used_bytes"].as_u64().unwrap()));
+    assert!(
+        ["swap_total_bytes", "swap_used_bytes", "load1", "load15"]
+            .iter()
+            .all(|key| status[key].is_number())
+    );
+    assert!(
+        list(&status["networks"]).iter().all(|it| it["sent_bytes_per_second"].is_u64()),
+        "{status}"
+    );
+    let disk = json!({ "mount": "/mnt/my runs", "total_bytes": 8 * MIB, "used_bytes": MIB, "available_bytes": 7 * MIB, "error": null });
+    assert!(list(&status["disks"]).contains(&disk), "{}", status["disks"]);
+}

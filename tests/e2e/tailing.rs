@@ -1,0 +1,112 @@
+//! Following real files through whatever happens to them.
+
+use gpuwatch_tests::{Host, Lab, Mode, eventually};
+use serde_json::Value;
+
+use crate::checks::{assert_equals_log, list, losses, says, steps, text};
+
+in_both_modes!(
+    rotation_of_every_kind_loses_and_repeats_nothing,
+    a_restart_that_appends_continues_the_run_and_one_that_truncates_starts_another,
+    a_long_run_is_compacted_just_as_parse_compacts_it,
+    only_the_end_of_a_huge_log_is_read_and_it_starves_no_other,
+);
+
+/// Shell that prints the lines of these steps.
+fn lines(first: u64, last: u64) -> String {
+    format!("seq -f 'step=%.0f loss=0.5' {first} {last}")
+}
+
+fn wait_for_steps(lab: &Lab, last: u64) -> Value {
+    let run = lab.run_when(|run| losses(run) >= last);
+    assert_eq!(steps(lab, &run), Vec::from_iter(1..=last));
+    run
+}
+
+fn rotation_of_every_kind_loses_and_repeats_nothing(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &["--log", "a.log"]);
+    let changes = [
+        "NEW >a.log".to_owned(),
+        "NEW | head -c 20 >>a.log; sync; NEW | tail -c +21 >>a.log".into(),
+        "NEW | head -n 5 >>a.log; mv a.log a.log.1; NEW | tail -n 5 >a.log".into(),
+        "NEW | head -n 5 >>a.log; mv a.log.1 a.log.2; cp a.log a.log.1; : >a.log; NEW | tail -n 5 >>a.log".into(),
+        "rm a.log*; NEW >a.log".into(),
+        "truncate -s 0 a.log; truncate -s 100000 a.log; NEW >>a.log".into(),
+        "{ cat a.log; NEW; } >copy; mv copy a.log".into(),
+    ];
+    for (last, change) in (10..).step_by(10).zip(changes) {
+        host.sh(&change.replace("NEW", &lines(last - 9, last)));
+        wait_for_steps(&lab, last);
+    }
+
+    // Several rotations, all while nobody is looking.
+    host.stop_sshd();
+    lab.host_when(|host| host["online"] == false);
+    let (first, second, third) = (lines(71, 80), lines(81, 90), lines(91, 100));
+    host.sh(&format!("{first} >>a.log; mv a.log a.log.2; {second} >a.log.1; {third} >a.log"));
+    host.start_sshd();
+    wait_for_steps(&lab, 100);
+}
+
+fn a_restart_that_appends_continues_the_run_and_one_that_truncates_starts_another(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &[]);
+    let stop = |pid| {
+        host.sh(&format!("kill {pid}"));
+    };
+    let first = host.start("job", "python3 -u train.py --last 8 >train.log");
+    let run = wait_for_steps(&lab, 8);
+    stop(first);
+    lab.run_when(|run| run["state"] == "ended");
+
+    let second = host.start("job", "python3 -u train.py --first 9 >>train.log");
+    let continued = lab.run_when(|run| losses(run) == 20 && run["state"] == "running");
+    assert_eq!((&continued["id"], &continued["pid"]), (&run["id"], &second.into()));
+
+    stop(second);
+    host.start("job", "python3 -u train.py --steps 50 >train.log");
+    let runs = lab.runs_when(|runs| {
+        runs.len() == 2 && losses(&runs[1]) == 50 && runs[0]["state"] == "finished"
+    });
+    assert_eq!(steps(&lab, &runs[0]), Vec::from_iter(1..=20));
+    lab.run(&["logs", text(&run["id"])]).fails_saying(&["a later run has taken over"]);
+}
+
+fn a_long_run_is_compacted_just_as_parse_compacts_it(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &["--log", "long.log"]);
+    let write = |host: &Host, first, last| {
+        host.sh(&format!(
+            r#"seq {first} {last} | awk '{{ print "step=" $1 " loss=" ($1 == 30001 ? "nan" : $1 == 40001 ? 99 : sin($1)) }}' >>long.log"#
+        ));
+        lab.run_when(|run| losses(run) == last)
+    };
+    write(&host, 1, 26_000);
+    let run = write(&host, 26_001, 60_000);
+    assert_equals_log(&lab, &run, &host, "/home/tester/long.log");
+
+    let drawn = lab.json(&["curves", text(&run["id"])]);
+    let values = Vec::from_iter(
+        list(&drawn["series"][0]["points"]).iter().map(|point| point["value"].clone()),
+    );
+    assert!(
+        values.len() <= 2000 && values.contains(&"nan".into()) && values.contains(&99.0.into())
+    );
+}
+
+fn only_the_end_of_a_huge_log_is_read_and_it_starves_no_other(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &["--log", "*.log"]);
+    host.sh(&format!(
+        "{{ {}; head -c 70M /dev/zero; echo; {}; }} >huge; mv huge a.log",
+        lines(1, 3),
+        lines(4, 6)
+    ));
+    let huge = lab.run_when(|run| losses(run) > 0);
+    assert_eq!(steps(&lab, &huge), [4, 5, 6]);
+    assert!(says(&huge["notes"][0], "the first 7 MB were not read"), "{huge}");
+
+    // A file with holes that grows faster than anything can read it.
+    host.sh("truncate -s 1T a.log");
+    host.sh(&format!("{} >b.log", lines(1, 5)));
+    lab.runs_when(|runs| runs.iter().any(|run| says(&run["log"], "b.log") && losses(run) == 5));
+    let before = lab.host_when(|_| true);
+    eventually(|| lab.host_when(|_| true), |now| now["read_time"] != before["read_time"]);
+}
