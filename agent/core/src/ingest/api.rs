@@ -51,6 +51,8 @@ pub struct Progress {
     /// Units a second, from the log's own bars or timestamps.
     pub per_second: Option<f64>,
     pub seconds_left: Option<f64>,
+    /// The log shows the loop's very end. `current` equals `total` all through the last epoch.
+    pub complete: bool,
 }
 
 /// The root cause of a job's failure, as far as its log shows one.

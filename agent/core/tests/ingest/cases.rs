@@ -30,7 +30,8 @@ fn describe(reading: &Reading) -> String {
     lines.extend(summary.evidence.iter().map(|line| format!("evidence: {}", line.text)));
     lines.extend(summary.progress.map(|progress| {
         let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
-        format!("progress: {} {}{total}", progress.unit, progress.current)
+        let complete = if progress.complete { ", complete" } else { "" };
+        format!("progress: {} {}{total}{complete}", progress.unit, progress.current)
     }));
     let mut curves: Vec<Vec<&OwnedPoint>> = Vec::new();
     for point in &reading.points {

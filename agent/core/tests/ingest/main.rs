@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod live;
+mod progress;
 mod properties;
 mod rules;
 mod support;

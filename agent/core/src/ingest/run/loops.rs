@@ -1,11 +1,11 @@
-//! The loops that a log counts through, and which of them is the job's progress.
+//! The loops that a log counts through, and which of them is the outermost.
 
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
 use super::pace::Pace;
-use crate::ingest::Progress;
+use super::reach::Reach;
 use crate::ingest::shapes::{Count, Record};
 use crate::ingest::text::Unit;
 
@@ -38,10 +38,15 @@ pub struct Loop {
     pub trains: bool,
     /// It runs over held-out data, though nothing on its lines says so.
     pub evaluates: bool,
+    /// Its count comes from a bar.
+    pub is_drawn: bool,
     pub pace: Pace,
+    pub reach: Reach,
+    began_at_zero: bool,
     claimed_total: Option<u64>,
     has_risen: bool,
     first_update: u64,
+    last_move: u64,
     last_update: u64,
 }
 
@@ -54,12 +59,15 @@ impl Loop {
         self.total.is_some_and(|total| self.current >= total)
     }
 
-    fn seconds_left(&self) -> Option<f64> {
-        self.pace.seconds_left().or_else(|| Some(self.remaining()? / self.pace.per_second()?))
+    /// A loop that is counted from 0 ends at `199/200`, but a bar goes from 0 to its total.
+    pub fn remaining(&self) -> Option<u64> {
+        let last = self.total?.saturating_sub((self.began_at_zero && !self.is_drawn).into());
+        Some(last.saturating_sub(self.current))
     }
 
-    fn remaining(&self) -> Option<f64> {
-        self.total.map(|total| total.saturating_sub(self.current) as f64)
+    /// How many of its steps make an epoch.
+    pub fn epoch_length(&self) -> Option<u64> {
+        self.total.filter(|_| !self.reach.has_crossed_epochs()).or(self.reach.before())
     }
 
     /// A count that falls has begun another pass, unless the job went back to a checkpoint.
@@ -96,6 +104,8 @@ pub struct Loops {
     updates: u64,
     /// The value of `updates` when a training metric was last printed.
     last_metric: u64,
+    /// The same for a loss or a score on any data.
+    last_result: u64,
     /// The job has failed, and printed no training metric since.
     after_failure: bool,
 }
@@ -115,14 +125,19 @@ impl Loops {
         let known = self.loops.iter().position(|known| known.id == id);
         let at = known.unwrap_or_else(|| self.begin(id, count.value as u64, epoch));
         let updated = &mut self.loops[at];
-        if updated.starts_pass(count, epoch, record, self.after_failure) {
+        let restarts = updated.starts_pass(count, epoch, record, self.after_failure);
+        let is_new_epoch = epoch != updated.epoch && count.value as u64 > updated.current;
+        updated.reach.note(count.value as u64, is_new_epoch && updated.passed == 0, restarts);
+        if restarts {
             let length = updated.current.saturating_add(u64::from(count.value == 0.0));
             updated.passed = updated.passed.saturating_add(updated.total.unwrap_or(length));
         } else {
             updated.trains |= self.last_metric >= updated.last_update && !updated.is_finished();
         }
         updated.has_risen |= count.value as u64 > updated.current;
-        updated.current = count.value as u64;
+        if count.value as u64 != updated.current {
+            (updated.current, updated.last_move) = (count.value as u64, self.updates);
+        }
         let claim = record
             .claimed_total
             .filter(|&total| id.unit() == Unit::Step && total >= updated.current);
@@ -154,10 +169,14 @@ impl Loops {
             epoch,
             trains: id.unit() == Unit::Epoch,
             evaluates: false,
+            is_drawn: false,
             pace: Pace::default(),
+            reach: Reach::default(),
+            began_at_zero: current == 0,
             claimed_total: None,
             has_risen: false,
             first_update: self.updates,
+            last_move: self.updates,
             last_update: self.updates,
         });
         self.loops.len() - 1
@@ -165,6 +184,15 @@ impl Loops {
 
     pub fn note_training_metric(&mut self) {
         (self.last_metric, self.after_failure) = (self.updates, false);
+    }
+
+    pub fn note_result(&mut self) {
+        self.last_result = self.updates;
+    }
+
+    /// Whether a result was printed since `known` got to its present count.
+    pub fn has_result_for(&self, known: &Loop) -> bool {
+        self.last_result >= known.last_move
     }
 
     pub fn note_failure(&mut self) {
@@ -191,40 +219,7 @@ impl Loops {
             })
     }
 
-    pub fn progress(&self) -> Option<Progress> {
-        let latest = || self.loops.iter().max_by_key(|known| known.last_update);
-        let outer = self.outermost(|_| true).or_else(latest)?;
-
-        let inner = self.inner_bar(outer);
-        let per_second = outer.pace.per_second().or_else(|| {
-            let inner = inner?;
-            Some(inner.pace.per_second()? / inner.total.filter(|&total| total > 0)? as f64)
-        });
-        let rest_of_pass = inner.and_then(Loop::seconds_left).unwrap_or(0.0);
-        let seconds_left = outer
-            .pace
-            .seconds_left()
-            .or_else(|| Some(outer.remaining()? / per_second? + rest_of_pass));
-        let unit = match outer.id.unit() {
-            Unit::Epoch => "epoch",
-            Unit::Episode => "episode",
-            Unit::Round => "round",
-            Unit::Index | Unit::Batch | Unit::Step | Unit::GlobalStep => "step",
-        };
-        Some(Progress {
-            current: outer.current,
-            total: outer.total,
-            unit: unit.to_owned(),
-            per_second,
-            seconds_left,
-        })
-    }
-
-    /// The loop over one epoch's batches.
-    fn inner_bar(&self, outer: &Loop) -> Option<&Loop> {
-        let is_inner =
-            |known: &&Loop| known.id.unit() == Unit::Batch && known.trains && !known.evaluates;
-        let inner = self.loops.iter().filter(is_inner).max_by_key(|known| known.last_update);
-        inner.filter(|_| outer.id.unit() == Unit::Epoch)
+    pub fn latest(&self, eligible: impl Fn(&Loop) -> bool) -> Option<&Loop> {
+        self.loops.iter().filter(|known| eligible(known)).max_by_key(|known| known.last_update)
     }
 }

@@ -8,6 +8,8 @@ mod pace;
 mod points;
 mod position;
 mod probation;
+mod progress;
+mod reach;
 mod section;
 mod symptom;
 
@@ -23,6 +25,7 @@ use kind::{Kind, Trust};
 use points::{Context, Points};
 use position::{Place, Position};
 use probation::Occasion;
+use progress::progress_of;
 use section::Section;
 use symptom::Symptom;
 
@@ -55,7 +58,7 @@ impl Run {
     pub fn summary(&self) -> Summary {
         let (outcome, evidence) = self.health.outcome();
         Summary {
-            progress: self.position.loops.progress(),
+            progress: progress_of(&self.position.loops),
             outcome,
             evidence,
             ..Summary::default()
@@ -105,6 +108,9 @@ impl Run {
         }
         let lags = self.position.lags(record);
         let place = if lags { self.position.place() } else { self.position.follow(record) };
+        if record.has_result() {
+            self.position.loops.note_result();
+        }
         let context = Context { kind, place, occasion: self.occasion_of(record), lags };
         if self.points.emit(record, context, scratch, sink) {
             self.note_training(record, place, witness);
@@ -142,8 +148,7 @@ impl Run {
     fn note_training(&mut self, record: &Record, place: Place, witness: Witness) {
         self.position.loops.note_training_metric();
         // In a log without steps, each result stands for one.
-        let has_result = || record.fields.iter().any(|field| field.meaning.role.is_result());
-        if place != self.last_trained || place.step.is_none() && has_result() {
+        if place != self.last_trained || place.step.is_none() && record.has_result() {
             self.health.note_step();
         }
         self.last_trained = place;

@@ -140,6 +140,7 @@ impl Position {
             && self.loops.iter().any(has_trained);
         let updated = self.loops.update(count, self.epoch, record);
         updated.pace.note_bar(bar);
+        updated.is_drawn = true;
         updated.evaluates |= evaluates;
         if updated.evaluates {
             record.mark_all(Split::Validation);

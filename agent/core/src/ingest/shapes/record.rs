@@ -119,6 +119,10 @@ impl Record {
         self.epoch.is_some() || self.step.is_some() || self.bar.is_some()
     }
 
+    pub fn has_result(&self) -> bool {
+        self.fields.iter().any(|field| field.meaning.role.is_result())
+    }
+
     /// Whether the line as a whole, with its counters, belongs to validation or testing.
     pub fn is_held_out(&self) -> bool {
         self.fields
