@@ -56,8 +56,7 @@ pub fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
 /// The run as clients see it.
 pub fn run(facts: &RunFacts, in_contact: bool, now: f64) -> Run {
     let mut run = facts.run.clone();
-    let is_complete =
-        run.progress.as_ref().is_some_and(|it| it.total.is_some_and(|total| it.current >= total));
+    let is_complete = run.progress.as_ref().is_some_and(|progress| progress.complete);
     let state = match run.outcome() {
         _ if run.end_time.is_none() => {
             let is_active = run.pid.is_some() || now - facts.last_write < QUIET_SECONDS;
@@ -120,21 +119,21 @@ mod tests {
     #[test]
     fn a_run_fails_or_finishes_only_on_evidence() {
         use {Outcome::*, RunState::*};
-        for (ended, in_contact, outcome, current, expected) in [
-            (false, true, Ok, 1, Running),
-            (false, true, Traceback, 1, Running),
-            (false, false, Oom, 1, Unknown),
-            (true, true, Ok, 1, Ended),
-            (true, true, Cancelled, 1, Ended),
-            (true, false, Ok, 10, Finished),
-            (true, true, Traceback, 10, Failed),
-            (true, true, Nan, 10, Failed),
+        for (ended, in_contact, outcome, complete, expected) in [
+            (false, true, Ok, false, Running),
+            (false, true, Traceback, false, Running),
+            (false, false, Oom, false, Unknown),
+            (true, true, Ok, false, Ended),
+            (true, true, Cancelled, false, Ended),
+            (true, false, Ok, true, Finished),
+            (true, true, Traceback, true, Failed),
+            (true, true, Nan, true, Failed),
         ] {
             let known = Run {
                 pid: Some(1),
                 end_time: ended.then_some(5.0),
                 outcome: outcome.into(),
-                progress: Some(Progress { current, total: Some(10), ..Progress::default() }),
+                progress: Some(Progress { complete, ..Progress::default() }),
                 ..Run::default()
             };
             let facts = RunFacts { run: known, last_write: 0.0 };

@@ -180,3 +180,51 @@ fn file_info(section: &Section<'_>, root: &str) -> Option<FileInfo> {
         uid: section.number(3)?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn answer(output: &[u8], limit: usize) -> Answer {
+        Sections::split(output, "M").answers(&[Read { limit, ..Read::default() }]).remove(0)
+    }
+
+    #[test]
+    fn a_read_that_comes_up_short_is_a_failure_and_not_a_shorter_file() {
+        assert!(matches!(
+            answer(b"\nM read bytes 1 5 0\nabc", 9),
+            Answer::Refused(Refusal::Failed(_))
+        ));
+    }
+
+    #[test]
+    fn a_process_cannot_pose_as_another_through_its_name() {
+        let fields = "S 1 1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 5 0";
+        let stat = format!("/proc/7/stat:7 (x\n/proc/7/stat:8 (y) {fields}\n");
+        let output = format!("\nM files\n{stat}{stat}");
+        let stats = Sections::split(output.as_bytes(), "M").stats();
+        assert_eq!(Vec::from_iter(stats.iter().map(|it| (it.id.pid, &*it.comm))), [(7, "x\n8 (y")]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_logs_bytes_come_through_exactly(bytes in prop::collection::vec(prop_oneof![Just(b'\n'), Just(0), 128..=255_u8], 0..40)) {
+            let output = [format!("\nM read bytes 1 {} 0\n", bytes.len()).as_bytes(), &bytes, b"\nM next\n"].concat();
+            let stamp = Stamp { inode: 1, size: bytes.len() as u64, modified: 0 };
+            prop_assert_eq!(answer(&output, 99), Answer::Bytes { stamp, bytes });
+        }
+
+        #[test]
+        fn any_output_gives_one_answer_for_each_read(
+            output in r"(\nM |\n|read |bytes |open |file |root|files|identity |login |/proc/1/stat:|[0-9]{1,20} |\x00|\PC){0,40}",
+        ) {
+            let sections = Sections::split(output.as_bytes(), "M");
+            let _ = (sections.login(), sections.stats(), sections.identities(), sections.open_files(), sections.listings());
+            prop_assert_eq!(sections.answers(&[Read::default(), Read::default()]).len(), 2);
+        }
+    }
+}

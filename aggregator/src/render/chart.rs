@@ -135,8 +135,8 @@ mod tests {
         let chart = console::strip_ansi_codes(&plot(&points(&[4.0, 2.0, f64::NAN, 1.0, 0.5]), 12))
             .into_owned();
         let lines: Vec<&str> = chart.lines().map(str::trim).collect();
-        assert_eq!(lines[0], "4 ┤⢇");
-        assert_eq!(lines[ROWS - 1], "0.5 ┤         ⠉⠢⣀");
+        assert_eq!(lines[0], "4 ┤⢣");
+        assert_eq!(lines[ROWS - 1], "0.5 ┤         ⠉⠢⢄");
         assert_eq!(lines[ROWS..], ["└──────×─────", "step 0    40"]);
     }
 

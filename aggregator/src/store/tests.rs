@@ -1,1 +1,177 @@
+//! Which run each batch ends up in, and what is kept of it.
 
+use gpuwatch_core::compact::{CurveSet, MAX_POINTS};
+use gpuwatch_proto::{Point, ProcessId, Sample};
+
+use super::*;
+
+const NOW: f64 = 1e6;
+
+struct Host(Store);
+
+/// One batch of `loss`, whose value is its step.
+#[derive(Clone, Default)]
+struct Lines {
+    path: &'static str,
+    generation: u32,
+    job: Option<u32>,
+    steps: std::ops::Range<u64>,
+    closed: bool,
+}
+
+fn process(pid: u32) -> ProcessId {
+    ProcessId { pid, start_ticks: 1 }
+}
+
+fn lines(job: impl Into<Option<u32>>, steps: std::ops::Range<u64>) -> Lines {
+    Lines { path: "/a.log", job: job.into(), steps, ..Lines::default() }
+}
+
+impl Host {
+    fn new() -> Self {
+        Self(Store::scratch(None).unwrap())
+    }
+
+    async fn jobs(&self, pids: &[u32]) {
+        let job = |pid: &u32| Job { id: Some(process(*pid)), training: true, ..Job::default() };
+        self.0.record_jobs("gpu1", "boot", pids.iter().map(job).collect(), NOW).await.unwrap();
+    }
+
+    async fn log(&self, Lines { path, generation, job, steps, closed }: Lines) {
+        let job = job.map(process);
+        let cursor = Cursor {
+            path: path.into(),
+            generation,
+            writer: job,
+            open: job.is_some() && !closed,
+            ..Cursor::default()
+        };
+        let sample = |step| Sample { value: step as f64, step: Some(step), ..Sample::default() };
+        let (names, samples) = (vec!["loss".into()], steps.map(sample).collect());
+        let batch = LogBatch { cursor: Some(cursor), names, samples, job, ..LogBatch::default() };
+        self.0.record_batch("gpu1", "boot", batch, NOW).await.unwrap();
+    }
+
+    /// Each run's pid, whether it has ended, and its steps.
+    async fn runs(&self) -> Vec<(Option<u32>, bool, Vec<u64>)> {
+        let mut runs = Vec::new();
+        for RunFacts { run, .. } in self.0.recent_runs("gpu1", NOW).await.unwrap().changed {
+            let (curves, _) =
+                self.0.curves(&run.id, Vec::new(), MAX_POINTS, Seen::new()).await.unwrap();
+            let steps =
+                curves.iter().flat_map(|curve| &curve.points).filter_map(|point| point.step);
+            runs.push((run.pid, run.end_time.is_some(), steps.collect()));
+        }
+        runs.sort();
+        runs
+    }
+}
+
+#[tokio::test]
+async fn a_run_ends_only_once_its_log_is_read_out() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    host.log(lines(1, 1..3)).await;
+    host.jobs(&[]).await;
+    assert_eq!(host.runs().await, [(Some(1), false, vec![1, 2])]);
+    host.log(lines(None, 3..4)).await;
+    assert_eq!(host.runs().await, [(Some(1), true, vec![1, 2, 3])]);
+}
+
+#[tokio::test]
+async fn a_jobs_own_rotation_continues_its_run() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    host.log(lines(1, 5..6)).await;
+    host.log(Lines { generation: 1, ..lines(1, 1..2) }).await;
+    assert_eq!(host.runs().await, [(Some(1), false, vec![5, 1])]);
+}
+
+#[tokio::test]
+async fn a_job_adopts_the_run_of_a_log_that_was_seen_before_it() {
+    let host = Host::new();
+    host.log(lines(None, 1..3)).await;
+    host.jobs(&[1]).await;
+    host.log(lines(1, 3..4)).await;
+    assert_eq!(host.runs().await, [(Some(1), false, vec![1, 2, 3])]);
+}
+
+#[tokio::test]
+async fn with_no_process_the_steps_tell_a_rotation_from_a_new_run() {
+    let host = Host::new();
+    host.log(lines(None, 1..3)).await;
+    host.log(Lines { generation: 1, ..lines(None, 3..4) }).await;
+    host.log(Lines { generation: 2, ..lines(None, 0..0) }).await;
+    host.log(Lines { generation: 2, ..lines(None, 1..2) }).await;
+    assert_eq!(host.runs().await, [(None, false, vec![1]), (None, false, vec![1, 2, 3])]);
+}
+
+#[tokio::test]
+async fn a_log_that_was_wrongly_credited_moves_with_its_curves() {
+    let host = Host::new();
+    host.jobs(&[1, 2]).await;
+    host.log(lines(1, 1..3)).await;
+    host.log(lines(2, 3..4)).await;
+    assert_eq!(host.runs().await, [(Some(1), false, vec![]), (Some(2), false, vec![1, 2, 3])]);
+}
+
+#[tokio::test]
+async fn the_same_lines_in_a_second_log_are_not_counted_again() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    host.log(Lines { closed: true, ..lines(1, 1..3) }).await;
+    host.log(Lines { path: "/stdout", closed: true, ..lines(1, 1..3) }).await;
+    assert_eq!(host.runs().await, [(Some(1), false, vec![1, 2])]);
+
+    // A restart that keeps only the second log carries the curve on from there.
+    host.jobs(&[2]).await;
+    host.log(Lines { path: "/stdout", ..lines(2, 3..4) }).await;
+    assert_eq!(host.runs().await, [(Some(2), false, vec![1, 2, 3])]);
+}
+
+#[tokio::test]
+async fn curves_are_bounded_exactly_as_in_memory_and_survive_reopening() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("odd? name#%.db");
+    let store = Store::open(&path).unwrap();
+    let mut expected = CurveSet::default();
+    let mut run = String::new();
+    for round in 0..30_u32 {
+        let names: Vec<String> =
+            ["loss".into()].into_iter().chain((0..20).map(|at| format!("x{round}-{at}"))).collect();
+        let value =
+            |at: u32| if at == 700 { f64::INFINITY } else { f64::from(round * 1000 + at).sin() };
+        let samples: Vec<Sample> = (0..1000)
+            .map(|at| Sample {
+                name: if at <= 20 { at } else { 0 },
+                value: value(at),
+                ..Sample::default()
+            })
+            .collect();
+        for sample in &samples {
+            expected.push(
+                &names[sample.name as usize],
+                Point { value: sample.value, time: Some(NOW), ..Point::default() },
+            );
+        }
+        let batch =
+            LogBatch { cursor: Some(Cursor::default()), names, samples, ..LogBatch::default() };
+        run =
+            store.record_batch("gpu1", "boot", batch, NOW).await.unwrap().changed.remove(0).run.id;
+    }
+    let expected = expected.into_curves();
+    assert!(expected[0].points.len() < 20_000 && expected.len() == 256);
+    for store in [Store::scratch(Some(&path)).unwrap(), Store::open(&path).unwrap()] {
+        assert!(
+            store.curves(&run, Vec::new(), MAX_POINTS, Seen::new()).await.unwrap().0 == expected
+        );
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Connection::open(file.path()).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
+    let error = format!("{:#}", Store::open(file.path()).err().unwrap());
+    assert!(error.contains("format 99, from a newer gpuwatch"), "{error}");
+}

@@ -100,6 +100,7 @@ pub fn summarize(summary: Summary) -> LogSummary {
             unit: progress.unit,
             per_second: progress.per_second,
             seconds_left: progress.seconds_left,
+            complete: progress.complete,
         }),
         outcome: outcome.into(),
         evidence: evidence

@@ -264,6 +264,8 @@ impl Tail {
         } else {
             self.ingest = Ingest::new(self.rules.clone());
             (self.cursor.has_points, self.cursor.skipped_bytes) = (false, 0);
+            // The last writer has no part in this file, so its end must not cut a line here short.
+            self.cursor.open = false;
         }
         self.position = 0;
         self.cursor.generation = self.cursor.generation.wrapping_add(1);
@@ -271,6 +273,15 @@ impl Tail {
         (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);
         self.read_from(next);
         self.pending.changed = true;
+
+        // Until some of it is read, nothing would identify the file if it were rotated again.
+        if let Some(Answer::Bytes { stamp, bytes }) =
+            machine.read(&[self.request(SLICE_BYTES)]).await?.pop()
+            && self.cursor.inode.is_none_or(|inode| inode == stamp.inode)
+        {
+            self.feed((0, &bytes), stamp, clock);
+            self.behind = true;
+        }
         Ok(())
     }
 

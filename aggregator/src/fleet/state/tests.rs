@@ -1,1 +1,106 @@
+use gpuwatch_proto::{GpuSample, RunState};
+use proptest::{prelude::*, test_runner::RngSeed};
 
+use super::*;
+
+fn reading() -> Event {
+    let gpu = GpuReading {
+        utilization_percent: Some(0),
+        memory_used_bytes: Some(0),
+        memory_total_bytes: Some(9),
+        ..GpuReading::default()
+    };
+    let gpus = Some(GpuSample { gpus: vec![gpu], ..GpuSample::default() });
+    Event::Reading(Box::new(Reading { gpus, ..Reading::default() }))
+}
+
+fn session() -> Event {
+    Event::Session(Session { mode: Mode::Agent, reason: None, interval: Duration::from_secs(1) })
+}
+
+fn run(end_time: Option<f64>) -> Event {
+    let run = Run { id: "r".into(), host: "gpu1".into(), pid: Some(1), end_time, ..Run::default() };
+    Event::Runs(RunChanges {
+        changed: vec![RunFacts { run, last_write: 0.0 }],
+        removed: Vec::new(),
+    })
+}
+
+fn watching() -> State {
+    let mut state = State::new(Thresholds::default());
+    for event in
+        [Event::Added(Mode::Agent), session(), reading(), run(None), Event::Jobs(Vec::new())]
+    {
+        state.apply("gpu1", event, 0.0);
+    }
+    state
+}
+
+fn verdicts(state: &State) -> (bool, GpuState, RunState) {
+    let host = state.hosts(&[]).remove(0);
+    (host.online, host.gpus[0].state(), state.runs(&[])[0].state())
+}
+
+#[test]
+fn a_host_that_falls_silent_is_unknown_until_it_speaks() {
+    let mut state = watching();
+    state.tick(12.0);
+    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Running));
+    state.tick(12.5);
+    assert_eq!(verdicts(&state), (false, GpuState::Unknown, RunState::Unknown));
+    state.apply("gpu1", reading(), 13.0);
+    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Running));
+}
+
+#[test]
+fn after_a_reconnection_a_run_is_unknown_until_the_host_has_listed_its_jobs() {
+    let mut state = watching();
+    for event in [Event::Down("lost".into()), session(), reading()] {
+        state.apply("gpu1", event, 1.0);
+    }
+    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Unknown));
+}
+
+#[test]
+fn an_ended_run_is_listed_for_a_day() {
+    let mut state = watching();
+    state.apply("gpu1", run(Some(5.0)), 5.0);
+    state.tick(LISTED_SECONDS + 5.0);
+    assert_eq!(state.runs(&[]).len(), 1);
+    state.tick(LISTED_SECONDS + 6.0);
+    assert_eq!(state.take_changes().pop().unwrap().1, Change::RunRemoved("r".into()));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_watcher_that_applies_every_change_sees_what_a_snapshot_shows(
+        steps in prop::collection::vec((0..10_u8, prop_oneof![0.0..20.0, Just(LISTED_SECONDS)]), 0..40),
+    ) {
+        let (mut state, mut now) = (State::new(Thresholds::default()), 0.0);
+        let (mut hosts, mut runs) = (Vec::new(), Vec::new());
+        for (kind, pause) in steps {
+            now += pause;
+            let events = [
+                Event::Added(Mode::Ssh), Event::Removed, Event::Down("lost".into()), session(), reading(),
+                Event::Jobs(Vec::new()), Event::CaughtUp, run(None), run(Some(now)),
+            ];
+            match events.into_iter().nth(kind.into()) {
+                Some(event) => state.apply("gpu1", event, now),
+                None => state.tick(now),
+            }
+            for (_, change) in state.take_changes() {
+                match change {
+                    Change::Host(host) => hosts = vec![host],
+                    Change::Run(run) => runs = vec![run],
+                    Change::HostRemoved(_) => hosts.clear(),
+                    Change::RunRemoved(_) => runs.clear(),
+                    Change::Snapshot(_) => unreachable!(),
+                }
+            }
+            prop_assert_eq!((&hosts, &runs), (&state.hosts(&[]), &state.runs(&[])));
+            prop_assert!(hosts.iter().all(|host| host.online || host.gpus.iter().all(|gpu| gpu.state() == GpuState::Unknown)));
+        }
+    }
+}

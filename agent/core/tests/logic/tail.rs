@@ -1,0 +1,248 @@
+//! The tailer against a model: whatever happens to a log, the points that are
+//! stored are the lines that were written.
+
+use std::sync::Arc;
+
+use gpuwatch_core::{
+    logs::Logs,
+    machine::{Answer, Login, Machine, Now, Refusal},
+    process::JobTree,
+    tail::Tail,
+};
+use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
+use proptest::prelude::*;
+use prost::Message;
+
+use crate::fake::{Fake, UID, run};
+
+const LOG: &str = "/logs/train.log";
+
+#[derive(Clone, Debug)]
+enum Action {
+    /// Writes this many bytes of the endless log, so lines and characters are cut anywhere.
+    Write(usize),
+    /// Reads at most this many bytes.
+    Read(usize),
+    FailedRead,
+    /// The aggregator stores this many of the batches that are on their way.
+    Commit(usize),
+    /// The rest are lost, and reading resumes from the stored cursor.
+    Crash,
+    /// The writer goes on in the renamed file for this many bytes before it reopens the log.
+    Rename(usize),
+    /// With a hole, as a writer without O_APPEND leaves one.
+    CopyTruncate {
+        hole: bool,
+    },
+    /// Loss is unavoidable unless the log has been read and stored, so that is done first.
+    DeleteAndRemake,
+    Wait(u64),
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        6 => (1..400_usize).prop_map(Action::Write),
+        6 => (1..600_usize).prop_map(Action::Read),
+        1 => Just(Action::FailedRead),
+        3 => (1..4_usize).prop_map(Action::Commit),
+        2 => Just(Action::Crash),
+        1 => (0..100_usize).prop_map(Action::Rename),
+        1 => any::<bool>().prop_map(|hole| Action::CopyTruncate { hole }),
+        1 => Just(Action::DeleteAndRemake),
+        2 => (0..3000_u64).prop_map(Action::Wait),
+    ]
+}
+
+struct World {
+    machine: Fake,
+    tail: Tail,
+    /// What is left of the line that is being written, and its step.
+    unwritten: Vec<u8>,
+    step: u64,
+    in_flight: Vec<LogBatch>,
+    cursor: Cursor,
+    stored: Vec<u64>,
+}
+
+impl World {
+    fn new() -> Self {
+        let tail = Tail::new(LOG, Arc::default());
+        let cursor = tail.cursor();
+        Self {
+            machine: Fake::default(),
+            tail,
+            unwritten: Vec::new(),
+            step: 0,
+            in_flight: Vec::new(),
+            cursor,
+            stored: Vec::new(),
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Write(count) => self.write(LOG, count),
+            Action::Read(limit) => self.read(limit, None),
+            Action::FailedRead => self.read(100, Some(Refusal::Failed("EIO".into()))),
+            Action::Commit(count) => self.commit(count),
+            Action::Crash => {
+                self.in_flight.clear();
+                self.tail = Tail::resume(self.cursor.clone(), Arc::default());
+            }
+            Action::Rename(late) => {
+                let old = self.make_room();
+                self.machine.rename(LOG, &old);
+                self.machine.append(LOG, b"");
+                self.read(1000, None);
+                self.write(&old, late);
+                self.finish_line(&old);
+                self.write(LOG, 20);
+            }
+            Action::CopyTruncate { hole } => {
+                self.finish_line(LOG);
+                let copy = self.make_room();
+                let bytes = std::mem::take(&mut self.machine.files.get_mut(LOG).unwrap().bytes);
+                self.machine.append(&copy, &bytes);
+                self.machine.append(LOG, &vec![0; if hole { bytes.len() } else { 0 }]);
+                self.write(LOG, 20);
+            }
+            Action::DeleteAndRemake => {
+                self.settle();
+                self.machine.files.remove(LOG);
+                self.write(LOG, 20);
+                self.settle();
+            }
+            Action::Wait(milliseconds) => self.machine.time += milliseconds,
+        }
+    }
+
+    fn write(&mut self, path: &str, count: usize) {
+        for _ in 0..count {
+            if self.unwritten.is_empty() {
+                self.step += 1;
+                let end = ["\n", "\r\n"][self.step as usize % 2];
+                self.unwritten = format!("step={0} 损失={0}.5{end}", self.step).into();
+            }
+            self.machine.append(path, &[self.unwritten.remove(0)]);
+        }
+    }
+
+    fn finish_line(&mut self, path: &str) {
+        self.write(path, self.unwritten.len());
+    }
+
+    /// Shifts the old parts up, as logrotate does, and returns the name that this frees.
+    fn make_room(&mut self) -> String {
+        for part in (1..self.machine.files.len()).rev() {
+            self.machine.rename(&format!("{LOG}.{part}"), &format!("{LOG}.{}", part + 1));
+        }
+        format!("{LOG}.1")
+    }
+
+    fn read(&mut self, limit: usize, refusal: Option<Refusal>) {
+        let (read, clock) = (self.tail.request(limit), self.machine.clock());
+        let answer = run(self.machine.read(std::slice::from_ref(&read))).remove(0);
+        let answer = refusal.map_or(answer, Answer::Refused);
+        self.in_flight.extend(run(self.tail.absorb(&mut self.machine, (&read, answer), clock)));
+    }
+
+    fn commit(&mut self, count: usize) {
+        for batch in self.in_flight.drain(..count.min(self.in_flight.len())) {
+            for sample in &batch.samples {
+                assert_eq!(sample.value, sample.step.unwrap() as f64 + 0.5);
+                self.stored.extend(sample.step);
+            }
+            self.cursor = batch.cursor.unwrap();
+        }
+    }
+
+    fn settle(&mut self) {
+        self.finish_line(LOG);
+        let is_behind = |_| {
+            self.read(4096, None);
+            self.tail.is_behind()
+        };
+        assert!(!(0..1000).all(is_behind), "it never catches up");
+        self.commit(usize::MAX);
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn no_point_is_lost_or_repeated(actions in prop::collection::vec(action(), 0..40)) {
+        let mut world = World::new();
+        world.write(LOG, 1);
+        world.settle();
+        actions.into_iter().for_each(|action| world.act(action));
+        world.settle();
+        prop_assert_eq!(world.stored, Vec::from_iter(1..=world.step));
+    }
+
+    #[test]
+    fn no_cursor_makes_it_panic(offset: u64, anchor_end: u64, parser: Vec<u8>, small: bool) {
+        let (offset, anchor_end) = if small { (offset % 99, anchor_end % 99) } else { (offset, anchor_end) };
+        let mut world = World::new();
+        world.write(LOG, 50);
+        world.tail = Tail::resume(Cursor { offset, anchor_end, parser, ..world.cursor.clone() }, Arc::default());
+        world.read(100, None);
+        prop_assert!(world.in_flight.iter().all(|batch| batch.samples.len() <= 3));
+    }
+}
+
+#[test]
+fn a_last_line_with_no_newline_is_read_once_its_job_is_gone() {
+    let mut world = World::new();
+    world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2.5");
+    world
+        .tail
+        .set_job(Some(&JobTree { id: ProcessId { pid: 7, start_ticks: 7 }, ..JobTree::default() }));
+    world.settle();
+    assert_eq!(world.stored, [1]);
+    world.tail.set_job(None);
+    world.settle();
+    assert_eq!(world.stored, [1, 2]);
+    assert!(world.tail.is_done() && !world.cursor.open);
+}
+
+#[test]
+fn a_new_file_is_not_credited_to_a_job_that_has_just_died() {
+    let mut world = World::new();
+    let job = JobTree { id: ProcessId { pid: 7, start_ticks: 7 }, ..JobTree::default() };
+    world.tail.set_job(Some(&job));
+    world.write(LOG, 100);
+    world.settle();
+
+    world.machine.files.remove(LOG);
+    world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2");
+    for _ in 0..2 {
+        // The list of jobs is a moment old, and still has it.
+        world.tail.set_job(Some(&job));
+        world.read(100, None);
+    }
+    let last = world.in_flight.pop().unwrap();
+    assert_eq!((last.samples.len(), last.job, last.cursor.unwrap().generation), (1, None, 1));
+}
+
+#[test]
+fn a_flood_travels_in_small_batches_and_starves_no_other_log() {
+    let mut machine = Fake::default();
+    let flood: String =
+        (0..20_000).map(|step| format!("step={step} a=1 b=2 c=3 d=4 loss=5\n")).collect();
+    machine.append("/logs/flood.log", flood.as_bytes());
+    machine.append("/logs/quiet.log", b"step=1 loss=1\n");
+    let start = Start { logs: vec!["/logs/*.log".into()], ..Start::default() };
+    let mut logs = Logs::new(start, Login { uid: UID, ..Login::default() });
+    let now = Now { steady: Default::default(), clock: machine.clock() };
+    run(logs.update(&mut machine, Vec::new(), now));
+
+    let mut batches = Vec::new();
+    for request in logs.requests(256 << 10, |_| true) {
+        let answer = run(machine.read(std::slice::from_ref(&request.read))).remove(0);
+        batches.extend(run(logs.absorb(&mut machine, (&request, answer), now.clock)));
+    }
+    assert!(logs.is_behind());
+    assert!(batches.len() > 10 && batches.iter().all(|batch| batch.encoded_len() <= 64_000));
+    assert_eq!(batches.pop().unwrap().cursor.unwrap().path, "/logs/quiet.log");
+}
