@@ -1,18 +1,28 @@
-//! Builds the NVML helper for the agent to carry. `GPUWATCH_NVML_HELPER` names a ready-made one.
+//! Builds the NVML helper and compresses it, for the agent to carry.
+//! `GPUWATCH_NVML_HELPER` names a ready-made one.
 
 mod nested;
 
-use std::{env, error::Error};
+use std::{env, error::Error, fs, path::Path};
+
+use miniz_oxide::deflate::compress_to_vec;
+
+const BEST_COMPRESSION: u8 = 10;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed=GPUWATCH_NVML_HELPER");
     let helper = match env::var_os("GPUWATCH_NVML_HELPER") {
-        Some(path) => path.into(),
+        Some(path) => {
+            println!("cargo::rerun-if-changed={}", path.display());
+            path.into()
+        }
         None => {
             let glibc = format!("{}-unknown-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH")?);
             nested::build("gpuwatch-nvml", (&glibc, ""), &[])?
         }
     };
-    println!("cargo::rustc-env=NVML_HELPER={}", helper.display());
-    Ok(())
+    let bytes = fs::read(&helper)?;
+    println!("cargo::rustc-env=NVML_HELPER_BYTES={}", bytes.len());
+    let packed = Path::new(&env::var("OUT_DIR")?).join("helper.deflate");
+    Ok(fs::write(packed, compress_to_vec(&bytes, BEST_COMPRESSION))?)
 }

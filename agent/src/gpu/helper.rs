@@ -11,11 +11,13 @@ use std::{
 };
 
 use gpuwatch_proto::GpuSample;
+use miniz_oxide::inflate::decompress_to_vec;
 use prost::Message;
 
 use crate::local::command::{self, MAX_OUTPUT_BYTES};
 
-const HELPER: &[u8] = include_bytes!(env!("NVML_HELPER"));
+const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/helper.deflate"));
+const UNPACKED_BYTES: &str = env!("NVML_HELPER_BYTES");
 
 pub(super) struct Helper(Child);
 
@@ -63,15 +65,16 @@ fn unpack() -> io::Result<PathBuf> {
     let agent = env::current_exe()?;
     let path =
         PathBuf::from(format!("{}-nvml", agent.to_string_lossy().trim_end_matches(" (deleted)")));
-    if fs::metadata(&path).is_ok_and(|file| file.len() == HELPER.len() as u64) {
+    if fs::metadata(&path).is_ok_and(|file| file.len().to_string() == UNPACKED_BYTES) {
         return Ok(path);
     }
+    let helper = decompress_to_vec(PACKED).map_err(|_| io::ErrorKind::InvalidData)?;
     // Hosts that share a home can have the same pid.
     let moment = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
     let partial = path.with_added_extension(format!("{}.{moment}", process::id()));
     let mut options = OpenOptions::new();
     let written = options.write(true).create_new(true).mode(0o700).open(&partial);
-    let written = written.and_then(|mut file| file.write_all(HELPER));
+    let written = written.and_then(|mut file| file.write_all(&helper));
     if let Err(error) = written.and_then(|()| fs::rename(&partial, &path)) {
         let _ = fs::remove_file(&partial);
         return Err(error);

@@ -130,11 +130,11 @@ gw_read_open() {
     about=$(stat -L -c '%f %u %i %s %Y' /proc/self/fd/0) || return
     # shellcheck disable=SC2254 # OWNER is a pattern.
     case $about in
-    8???" "$1" "*)
+    8???\ $1\ *)
         gw_say read bytes "${about#* * }"
         tail -c "+$(($2 + 1))" | head -c "$3"
         ;;
-    8???" "*) gw_say read owner ;;
+    8???\ *) gw_say read owner ;;
     *) gw_say read irregular ;;
     esac
     return 0
