@@ -30,6 +30,11 @@ gw_is_whole() {
     [ "${sum%% *}" = "$3" ]
 }
 
+# DIR NAME. On a full disk, writing it again would only empty it.
+gw_mark() {
+    grep -qsxF "$2" "$1/used-by-$gw_host" || echo "$2" >"$1/used-by-$gw_host"
+}
+
 # DIR. Deletes the agents that no host is using; one home can serve many hosts.
 gw_prune() {
     for file in "$1"/agent-*; do
@@ -43,8 +48,7 @@ gw_prune() {
 gw_adopt() {
     gw_is_ours "$1" && gw_is_whole "$1/$2" "$3" "$4" || return
     "$1/$2" --version >/dev/null 2>&1 </dev/null || return
-    echo "$2" >"$1/used-by-$gw_host"
-    gw_prune "$1"
+    gw_mark "$1" "$2" 2>/dev/null && gw_prune "$1"
     echo ok
 }
 
@@ -76,7 +80,7 @@ gw_receive() {
         echo "the upload arrived damaged"
     elif ! problem=$("$upload" --version 2>&1 </dev/null); then
         echo "the agent does not run (${problem##*: })"
-    elif echo "$2" >"$1/used-by-$gw_host" && mv -f "$upload" "$1/$2"; then
+    elif gw_mark "$1" "$2" && mv -f "$upload" "$1/$2"; then
         gw_prune "$1"
         echo ok
         return

@@ -13,6 +13,7 @@ in_both_modes!(
     a_lost_host_is_unknown_until_it_is_back,
     a_job_that_ends_while_the_aggregator_is_dead_is_read_to_its_end,
     with_no_server_the_same_runs_and_curves_are_found,
+    busybox_is_all_that_a_host_needs,
 );
 
 #[test]
@@ -138,4 +139,19 @@ fn with_no_server_the_same_runs_and_curves_are_found(mode: Mode) {
     host.sh("touch job/go");
     eventually(|| host.sh("cat job/train.log"), |log| log.contains("step 20/"));
     assert_eq!(steps(&lab, &alone), Vec::from_iter(1..=20));
+}
+
+fn busybox_is_all_that_a_host_needs(mode: Mode) {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", Gpus::Both);
+    host.hold_gpu(0, host.start("job", "python3 -u train.py | tee train.log"));
+    host.sh("mkdir box; busybox --install -s box; echo PATH=$HOME/box:/mnt/bin >.bashrc; seq -f 'step=%g loss=1' 3 >a.log");
+    let status = lab.enrol(&host, mode, &["--log", "*.log"]);
+    assert_eq!(status["mode"], if mode == Mode::Agent { "agent" } else { "ssh" });
+    assert_eq!(status["gpus"][0]["processes"][0]["user"], "tester");
+    assert!(
+        status["disks"][0]["total_bytes"].is_u64() && status["cpu_percent"].is_number(),
+        "{status}"
+    );
+    lab.runs_when(|runs| runs.iter().map(losses).eq([20, 3]));
 }

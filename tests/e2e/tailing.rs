@@ -1,6 +1,6 @@
 //! Following real files through whatever happens to them.
 
-use gpuwatch_tests::{Host, Lab, Mode, eventually};
+use gpuwatch_tests::{Gpus, Host, Lab, Mode, Running, eventually};
 use serde_json::Value;
 
 use crate::checks::{assert_equals_log, list, losses, says, steps, text};
@@ -11,6 +11,61 @@ in_both_modes!(
     a_long_run_is_compacted_just_as_parse_compacts_it,
     only_the_end_of_a_huge_log_is_read_and_it_starves_no_other,
 );
+
+#[test]
+fn inotify_wakes_a_quiet_log_and_a_followed_one() {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", Gpus::None);
+    host.sh("touch a.log");
+    lab.enrol(&host, Mode::Agent, &["--log", "a.log"]);
+    // No test waits until the next reading, so only inotify can bring these lines.
+    let _server = lab.serve_every("5m");
+    lab.host_when(|host| host["online"] == true && host["backfilling"] == false);
+    let append = |step| host.sh(&format!("{} >>a.log", lines(step, step)));
+    append(1);
+    let run = wait_for_steps(&lab, 1);
+
+    let following = Running::start(&mut lab.command(&["logs", text(&run["id"]), "-f"]));
+    following.line(|line| line.starts_with("step=1 "));
+    for step in 2..5 {
+        append(step);
+        following.line(|line| line.starts_with(&format!("step={step} ")));
+    }
+    wait_for_steps(&lab, 4);
+}
+
+#[test]
+fn polling_is_enough_where_inotify_gives_nothing() {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", Gpus::None);
+    // Each login gets a user namespace that allows no watches.
+    let login =
+        "exec unshare --map-root-user sh -ec 'echo 0 >/proc/sys/user/max_inotify_watches; exec sh'";
+    host.sh(&format!("touch a.log; echo \"{login}\" >.bashrc"));
+    assert_eq!(lab.enrol(&host, Mode::Agent, &["--log", "a.log"])["mode"], "agent");
+    let _server = lab.serve();
+    for last in [10, 20] {
+        host.sh(&format!("{} >>a.log", lines(last - 9, last)));
+        wait_for_steps(&lab, last);
+    }
+    let agent = host.agents()[0].0;
+    assert_eq!(
+        host.as_root(&format!("cat /proc/{agent}/fdinfo/* | grep -c ^inotify || true")),
+        "0\n"
+    );
+}
+
+#[test]
+fn the_agent_reads_a_deleted_log_to_its_end() {
+    let (lab, host, _server) = Lab::watching(Mode::Agent, &["--log", "a.log"]);
+    host.sh(&format!("{} >a.log", lines(1, 5)));
+    wait_for_steps(&lab, 5);
+    let (agent, old, new) = (host.agents()[0].0, lines(6, 10), lines(11, 15));
+    host.sh(&format!(
+        "kill -STOP {agent}; {old} >>a.log; rm a.log; {new} >a.log; kill -CONT {agent}"
+    ));
+    wait_for_steps(&lab, 15);
+}
 
 /// Shell that prints the lines of these steps.
 fn lines(first: u64, last: u64) -> String {
