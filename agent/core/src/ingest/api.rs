@@ -62,6 +62,7 @@ pub enum Outcome {
     Ok,
     /// The loss is not a finite number.
     Nan,
+    /// An exception, an abort, or a death whose cause the log does not give.
     Traceback,
     /// Out of GPU or host memory.
     Oom,

@@ -12,7 +12,7 @@ pub enum Symptom {
     /// Told to stop, which a launcher also does to the other ranks when one has crashed.
     Signalled,
     Crashed,
-    /// The shell reports SIGKILL, which without another cause is the kernel's OOM killer.
+    /// The shell reports SIGKILL, which may be the kernel's OOM killer or a user's `kill -9`.
     Killed,
     Cancelled,
     Collective,
@@ -23,10 +23,10 @@ impl Symptom {
     pub fn outcome(self) -> Outcome {
         match self {
             Symptom::Diverged => Outcome::Nan,
-            Symptom::Crashed => Outcome::Traceback,
+            Symptom::Crashed | Symptom::Killed => Outcome::Traceback,
             Symptom::Signalled | Symptom::Cancelled => Outcome::Cancelled,
             Symptom::Collective => Outcome::Nccl,
-            Symptom::Killed | Symptom::OutOfMemory => Outcome::Oom,
+            Symptom::OutOfMemory => Outcome::Oom,
         }
     }
 }
