@@ -66,7 +66,7 @@ impl Ingest {
     /// Feeding may go on afterwards, as when a restarted job appends to the file.
     pub fn finish(&mut self, clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
         self.lines.finish(&mut |line, offset| self.reader.read(line, offset, clock, sink));
-        self.reader.finish(sink);
+        self.reader.finish(clock, sink);
     }
 
     /// The log was rotated; call [`finish`](Self::finish) first. Offsets start again at 0, while

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::input::{BinaryGauge, KEPT_BUFFER_BYTES, clean};
 use super::run::{Run, Scratch, Witness};
 use super::shapes::{
-    Block, Line, Patterns, Record, Tables, TooDeep, find_bar, read_message, read_prefix,
+    Block, Line, Patterns, Record, Spread, Tables, TooDeep, find_bar, read_message, read_prefix,
 };
 use super::{Clock, Point, Rules, Summary};
 
@@ -21,6 +21,7 @@ pub struct Memory {
     too_deep_lines: u64,
     tables: Tables,
     block: Block,
+    spread: Spread,
     run: Run,
 }
 
@@ -69,8 +70,9 @@ impl Reader {
         self.cleaned = buffer;
     }
 
-    pub fn finish(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
+    pub fn finish(&mut self, clock: Clock, sink: &mut dyn FnMut(Point<'_>)) {
         self.close_block(sink);
+        self.close_spread(clock, sink);
         self.memory.run.end_writer();
     }
 
@@ -78,6 +80,18 @@ impl Reader {
         if self.memory.block.close(&mut self.record) {
             self.interpret(Witness { line: "", message: "", offset: self.record.offset }, sink);
         }
+    }
+
+    fn close_spread(&mut self, clock: Clock, sink: &mut dyn FnMut(Point<'_>)) {
+        let mut text = std::mem::take(&mut self.memory.spread.text);
+        if !text.is_empty() {
+            self.record.reset(self.memory.spread.offset);
+            let message = read_prefix(&text, clock, &mut self.record);
+            self.record.hints.is_spread = true;
+            self.read_shapes(Line { whole: &text, message, is_first: false, clock }, true, sink);
+        }
+        text.clear();
+        self.memory.spread.text = text;
     }
 
     pub fn next_file(&mut self) {
@@ -109,6 +123,13 @@ impl Reader {
     ) -> &'a str {
         self.record.reset(offset);
         line.message = read_prefix(line.whole, line.clock, &mut self.record);
+        if !self.memory.spread.is_empty() {
+            let belongs = self.memory.spread.extend(line.message);
+            if !belongs || self.memory.spread.is_closed() {
+                self.close_spread(line.clock, sink);
+            }
+            return if belongs { "" } else { self.read_record(line, offset, starts_line, sink) };
+        }
         if self.memory.block.read_row(line.message, &self.record) {
             return "";
         }
@@ -116,7 +137,20 @@ impl Reader {
             self.close_block(sink);
             return self.read_record(line, offset, starts_line, sink);
         }
-        let tables = &mut self.memory.tables;
+        if self.memory.spread.begin(line.whole, line.message, offset) {
+            return "";
+        }
+        self.read_shapes(line, starts_line, sink)
+    }
+
+    /// Reads a line whose prefix is already in the record.
+    fn read_shapes<'a>(
+        &mut self,
+        line: Line<'a>,
+        starts_line: bool,
+        sink: &mut dyn FnMut(Point<'_>),
+    ) -> &'a str {
+        let (tables, offset) = (&mut self.memory.tables, self.record.offset);
         let rest = match read_message(line, tables, &mut self.record, &mut self.scratch.text) {
             Ok(rest) => rest,
             Err(TooDeep) => {

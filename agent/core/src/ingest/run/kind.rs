@@ -1,6 +1,6 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
-use crate::ingest::shapes::{Field, Link, Record};
+use crate::ingest::shapes::{Field, Hints, Link, Record};
 use crate::ingest::text::{Form, Role};
 
 /// With this many stray words a line is a sentence.
@@ -33,16 +33,20 @@ impl Kind {
         let results =
             record.fields.iter().filter(|field| is_result(field, record.hints.is_row)).count();
         let is_counted = record.bar.is_some()
-            || record.hints.has_tabbed_index
+            || record.hints.has_firm_index
             || record
                 .counts()
                 .any(|count| count.is_firm && (!is_sentence || count.total.is_some()));
-        let is_familiar = |field: &Field| field.meaning.role.is_familiar();
+        // Reports of memory recur while a job starts up, and are no curves on their own.
+        let is_familiar =
+            |field: &Field| field.meaning.role.is_familiar() && !field.meaning.is_memory;
         if is_settings_dump(record, is_counted, results) {
             Kind::Settings
         } else if is_counted || results > 0 {
             Kind::Metrics
-        } else if record.fields.is_empty() || is_sentence && !record.fields.iter().any(is_familiar)
+        } else if record.fields.is_empty()
+            || (is_sentence || record.hints.mentions_memory)
+                && !record.fields.iter().any(is_familiar)
         {
             Kind::Prose
         } else {
@@ -89,15 +93,20 @@ impl Kind {
 
 /// The more a line has that speaks for metrics, the more settings it takes to outweigh it.
 fn is_settings_dump(record: &Record, is_counted: bool, results: usize) -> bool {
-    let settings = record.hints.settings;
+    let Hints { settings, texts, .. } = record.hints;
     match (is_counted, results) {
-        (false, 0) => settings + record.hints.texts > 0,
+        _ if record.hints.is_spread && settings > 0 && settings + texts > 2 * results.max(1) => {
+            true
+        }
+        (false, 0) => settings + texts > 0,
         (true, 0) => {
             // `epoch` is a common key in configurations, and `step` is not.
             let enough = if record.step.is_some() { MANY_SETTINGS } else { 2 };
-            settings >= enough && 2 * settings > record.fields.len() && record.bar.is_none()
+            settings >= enough
+                && 2 * (settings + texts) > record.fields.len()
+                && record.bar.is_none()
         }
-        (false, _) if !record.has_counter() => settings > 2 * results,
+        (false, _) if !record.has_counter() => settings >= 2 && settings + texts > 2 * results,
         _ => settings >= MANY_SETTINGS && settings > 4 * results,
     }
 }

@@ -182,6 +182,10 @@ impl Loops {
         self.loops.len() - 1
     }
 
+    pub fn forget(&mut self, id: LoopId) {
+        self.loops.retain(|known| known.id != id);
+    }
+
     pub fn note_training_metric(&mut self) {
         (self.last_metric, self.after_failure) = (self.updates, false);
     }

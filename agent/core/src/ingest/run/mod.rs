@@ -1,5 +1,6 @@
 //! What records mean for the run: which fields are points, where the run is, and how it fares.
 
+mod counters;
 mod curves;
 mod health;
 mod kind;
@@ -85,6 +86,9 @@ impl Run {
         if self.health.is_quoting(witness) && record.bar.is_none() {
             return;
         }
+        if record.hints.is_quoted && !self.section.admits_quoted(record) {
+            record.reset(record.offset);
+        }
         let kind = Kind::of(record).in_context(record, self.is_among_settings, self.has_curves());
         self.section.apply(record, kind);
         let has_fields = record.fields.iter().any(|field| kind.trust(field) != Trust::None);
@@ -102,7 +106,7 @@ impl Run {
         if !has_fields && kind != Kind::Metrics {
             return;
         }
-        self.position.resolve_index(record);
+        self.position.resolve(record);
         if has_fields && self.points.repeats_line(record, self.position.epoch()) {
             return;
         }

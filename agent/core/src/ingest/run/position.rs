@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::counters::Counters;
 use super::loops::{Loop, LoopId, Loops};
 use crate::ingest::shapes::{Bar, Count, Record};
 use crate::ingest::text::{Split, Unit};
@@ -15,6 +16,7 @@ pub struct Place {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Position {
     pub loops: Loops,
+    counters: Counters,
     epoch: Option<f64>,
     /// The loop whose count is the step of lines that print none.
     source: Option<LoopId>,
@@ -34,11 +36,17 @@ impl Position {
         Place { step, epoch: self.epoch }
     }
 
+    /// Settles what the numbers on a line count, where that depends on earlier lines.
+    pub fn resolve(&mut self, record: &mut Record) {
+        self.resolve_index(record);
+        self.counters.resolve(record, self.epoch, &mut self.loops);
+    }
+
     /// A leading number is the step in a log that has no other, and else a launcher's rank.
-    pub fn resolve_index(&self, record: &mut Record) {
+    fn resolve_index(&self, record: &mut Record) {
         let Some(index) = record.index else { return };
         let has_other_steps = self.source.is_some_and(|id| id.unit() != Unit::Index);
-        if record.hints.has_tabbed_index && record.step.is_none()
+        if record.hints.has_firm_index && record.step.is_none()
             || !record.has_counter() && !has_other_steps && self.epoch.is_none()
         {
             let value = index.into();
@@ -110,7 +118,22 @@ impl Position {
         };
         step.total.is_some()
             && self.epoch.is_some()
-            && self.loops.get(LoopId::of(step)).is_some_and(has_trained)
+            && (self.loops.get(LoopId::of(step)).is_some_and(has_trained)
+                || self.is_second_pass(step))
+    }
+
+    /// New batches within one epoch, after those with the metrics have run out, are an evaluation.
+    fn is_second_pass(&self, count: Count) -> bool {
+        let has_trained = |known: &Loop| {
+            known.id.unit() == Unit::Batch
+                && known.trains
+                && known.is_finished()
+                && known.epoch == self.epoch
+        };
+        count.unit == Unit::Batch
+            && self.epoch.is_some()
+            && self.loops.get(LoopId::of(count)).is_none()
+            && self.loops.iter().any(has_trained)
     }
 
     fn follow_step(&mut self, step: Count, record: &Record) {
@@ -126,18 +149,7 @@ impl Position {
         if unit == Unit::Epoch {
             self.epoch = Some(count.value);
         }
-        // A second bar within one epoch, after the one with the metrics is full, is an evaluation.
-        let has_trained = |known: &Loop| {
-            known.id.unit() == Unit::Batch
-                && known.trains
-                && known.is_finished()
-                && known.epoch == self.epoch
-        };
-        let evaluates = unit == Unit::Batch
-            && self.epoch.is_some()
-            && record.marker.is_none()
-            && self.loops.get(LoopId::of(count)).is_none()
-            && self.loops.iter().any(has_trained);
+        let evaluates = record.marker.is_none() && self.is_second_pass(count);
         let updated = self.loops.update(count, self.epoch, record);
         updated.pace.note_bar(bar);
         updated.is_drawn = true;

@@ -109,5 +109,6 @@ fn shows_metric(held: &Held, now: &Sighting) -> bool {
     let stands_alone = now.setting_lines == then.setting_lines && now.is_bare;
     let is_measured = field.link == Link::Joined
         || field.link == Link::Spaced && field.number.form == Form::Decimal;
-    has_changed && (field.meaning.role.is_result() || stands_alone && is_measured)
+    let is_result = field.meaning.role.is_result() || field.meaning.role == Role::ValueField;
+    has_changed && (is_result || stands_alone && is_measured)
 }

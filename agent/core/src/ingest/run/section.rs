@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
-use crate::ingest::shapes::Record;
-use crate::ingest::text::{Fingerprint, Split};
+use crate::ingest::shapes::{Field, Record};
+use crate::ingest::text::{Fingerprint, Role, Split};
 
 const MAX_HEADING_WORDS: usize = 6;
 /// A heading is forgotten after this many lines without numbers.
@@ -21,10 +21,18 @@ pub struct Section {
 struct Open {
     split: Split,
     first_name: Option<Fingerprint>,
+    /// A name such as `val loss` was printed. Only scores go on without saying so too.
+    has_named_split: bool,
     idle_lines: u8,
 }
 
 impl Section {
+    /// Values within a remark count only as a whole record of the evaluation that has just run.
+    pub fn admits_quoted(&mut self, record: &mut Record) -> bool {
+        let open = self.open.take_if(|open| open.split.is_held_out() && record.step.is_some());
+        open.map(|open| record.mark_all(open.split)).is_some()
+    }
+
     /// Opens or closes a section at `record`, or else gives it the open section's split.
     pub fn apply(&mut self, record: &mut Record, kind: Kind) {
         let first_name = record.fields.first().map(|field| field.meaning.id);
@@ -33,7 +41,7 @@ impl Section {
             // A pass over batches is followed by its summary.
             let is_pass = record.bar.is_some() || record.step.is_some_and(|step| !step.is_firm);
             if is_heading || is_pass || first_name.is_some() {
-                let open = Open { split, first_name: None, idle_lines: 0 };
+                let open = Open { split, first_name: None, has_named_split: false, idle_lines: 0 };
                 self.open = (is_heading || is_pass).then_some(open);
             }
             return;
@@ -50,10 +58,17 @@ impl Section {
         self.open = self.open.filter(|open| {
             let has_come_round =
                 open.first_name.is_some_and(|name| [name, self.usual_name].contains(&first_name));
-            !(record.has_counter() || names_split || has_come_round)
+            let belongs = |field: &Field| match field.meaning.split {
+                Some(split) => {
+                    split.is_held_out() && open.split.is_held_out() && record.fields.len() == 1
+                }
+                None => !open.has_named_split || field.meaning.role == Role::Score,
+            };
+            !(record.has_counter() || has_come_round) && record.fields.iter().all(belongs)
         });
         match &mut self.open {
             Some(open) => {
+                open.has_named_split |= names_split;
                 open.first_name.get_or_insert(first_name);
                 record.mark_all(open.split);
             }

@@ -8,13 +8,15 @@ mod pairs;
 mod pattern;
 mod prefix;
 mod record;
+mod spread;
 mod table;
 
 pub(super) use bar::{Bar, find_bar};
 pub(super) use block::Block;
 pub(super) use pattern::Patterns;
 pub(super) use prefix::read_prefix;
-pub(super) use record::{Count, Field, Link, Record};
+pub(super) use record::{Count, Field, Hints, Link, Record};
+pub(super) use spread::Spread;
 pub(super) use table::Tables;
 
 use super::Clock;

@@ -36,7 +36,10 @@ impl Prefix<'_> {
         match text.as_bytes().first()? {
             b'[' | b'(' => self.read_tag(text),
             b'<' => text.strip_prefix("<stdout>").or_else(|| text.strip_prefix("<stderr>")),
-            b'0'..=b'9' => self.read_time(text).or_else(|| self.read_index(text)),
+            b'0'..=b'9' => self
+                .read_time(text)
+                .or_else(|| self.read_leading_step(text))
+                .or_else(|| self.read_index(text)),
             b'a'..=b'z' if take_word(text).1.starts_with('=') => None,
             _ => self
                 .read_level(text)
@@ -57,6 +60,21 @@ impl Prefix<'_> {
             Some((unix_time(quantity.number.value)?, rest))
         })?;
         self.record.time = Some(time);
+        Some(rest)
+    }
+
+    /// The `40` of `40 | loss 0.3` or `40 [D loss: 0.3]`.
+    fn read_leading_step<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let (digits, rest) = take_digits(text);
+        let field = rest.strip_prefix(" | ").or_else(|| rest.strip_prefix(" ["))?;
+        let (name, value) =
+            take_while(field, |byte| byte.is_ascii_alphabetic() || b" _".contains(&byte));
+        if !is_decimal(value.trim_start_matches([' ', ':', '=']))
+            || !self.record.lexicon.meaning(name).role.is_result()
+        {
+            return None;
+        }
+        (self.record.index, self.record.hints.has_firm_index) = (Some(digits.parse().ok()?), true);
         Some(rest)
     }
 
@@ -81,7 +99,7 @@ impl Prefix<'_> {
         // A padded number is a process id, unless a tab makes it a booster's round.
         let is_padded = digits.len() > 1 && digits.starts_with('0') && !rest.starts_with('\t');
         self.record.index = Some(index).filter(|_| !is_padded);
-        self.record.hints.has_tabbed_index = rest.starts_with('\t');
+        self.record.hints.has_firm_index = rest.starts_with('\t');
         Some(rest)
     }
 
@@ -149,7 +167,10 @@ impl Prefix<'_> {
         let (tag, rest) = take_group(text, MAX_TAG_BYTES)?;
         let tag = tag.trim_ascii();
         if self.read_time(tag).or_else(|| self.read_glog(tag)).is_some() {
-            return Some(rest);
+            // A number that is attached to the time is a process id.
+            let after_id =
+                rest.strip_prefix('[').and_then(|id| take_digits(id).1.strip_prefix("] "));
+            return Some(after_id.unwrap_or(rest));
         }
         if rest.starts_with("<std") {
             self.record.rank = tag.rsplit(',').next()?.parse().ok();

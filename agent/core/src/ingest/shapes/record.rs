@@ -63,10 +63,17 @@ pub struct Hints {
     /// Words that are part of no name.
     pub prose: usize,
     pub is_indented: bool,
-    /// A leading number is followed by a tab, as in the output of gradient boosters.
-    pub has_tabbed_index: bool,
+    /// The leading number is set off as only a step is: by a tab, or as in `40 | loss 0.3`.
+    pub has_firm_index: bool,
     /// It is a row under a table's header.
     pub is_row: bool,
+    /// It is a dict that was spread over several lines, as configurations often are.
+    pub is_spread: bool,
+    /// Its step comes after a result.
+    pub has_late_step: bool,
+    /// Its values follow a remark such as `Saving results for step 5:`.
+    pub is_quoted: bool,
+    pub mentions_memory: bool,
 }
 
 /// Reused from line to line, so that reading allocates nothing.
@@ -119,6 +126,16 @@ impl Record {
         self.epoch.is_some() || self.step.is_some() || self.bar.is_some()
     }
 
+    pub fn has_values(&self) -> bool {
+        !self.fields.is_empty() || self.given_value.is_some()
+    }
+
+    /// Beside `epoch 0.25`, a whole `ep 3` counts something else, such as episodes.
+    pub fn refines_epoch(&self, unit: Unit, number: Number) -> bool {
+        let is_coarse = |held: Count| held.value.fract() == 0.0 && held.total.is_none();
+        unit == Unit::Epoch && number.form == Form::Decimal && self.epoch.is_some_and(is_coarse)
+    }
+
     pub fn has_result(&self) -> bool {
         self.fields.iter().any(|field| field.meaning.role.is_result())
     }
@@ -161,6 +178,9 @@ impl Record {
             Role::Rank if number.form == Form::Whole => self.rank = Some(number.value as u32),
             Role::Time if unix_time(number.value).is_some() => {
                 self.time = self.time.or(unix_time(number.value));
+            }
+            // `Done (t=0.4s)` times a chore, not the training.
+            Role::Time if self.hints.prose > 0 && self.fields.is_empty() && !self.has_counter() => {
             }
             Role::ValueField if link == Link::Joined => {
                 self.given_value = Some(number);
@@ -235,6 +255,7 @@ impl Record {
             (role, _) => role,
         };
         self.hints.settings += usize::from(meaning.role == Role::Setting);
+        self.hints.mentions_memory |= meaning.is_memory;
         let context = self.marker.filter(|split| split.is_held_out());
         let context = context.or_else(|| self.split_of_neighbour(meaning)).or(self.marker);
         let (name, offset) = (start..self.names.len(), self.offset);
@@ -257,7 +278,11 @@ impl Record {
         {
             return false;
         }
+        if is_firm && self.refines_epoch(unit, quantity.number) {
+            self.epoch = None;
+        }
         self.hints.settings += usize::from(!is_firm && unit == Unit::Epoch);
+        self.hints.has_late_step |= unit == Unit::Step && self.has_result();
         self.add_count(Count { unit, value, total, is_firm });
         true
     }

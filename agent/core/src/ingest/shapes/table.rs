@@ -40,6 +40,12 @@ impl Tables {
         if line.len() > MAX_HEADER_BYTES || line.contains(['=', '{']) || line.contains(": ") {
             return false;
         }
+        // A `#` before the name of a counter marks a comment, and is no column.
+        let uncommented = line.strip_prefix('#').filter(|names| {
+            let first = names.split([' ', '\t', ',']).find(|name| !name.is_empty());
+            matches!(record.lexicon.meaning(first.unwrap_or_default()).role, Role::Counter(_))
+        });
+        let line = uncommented.unwrap_or(line);
         let delimiter = Delimiter::of_header(line);
         let (mut columns, mut splits, mut has_counter, mut has_result) = (0, 0, false, false);
         for (cell, _) in delimiter.cells(line) {

@@ -16,6 +16,8 @@ pub struct Meaning {
     pub split: Option<Split>,
     /// It is plainly the loss, rather than one term of it.
     pub is_main_loss: bool,
+    /// It speaks of memory, and is not a key such as `memory/peak` that was logged as a metric.
+    pub is_memory: bool,
     /// It holds runs of spaces, which only align it.
     pub has_padding: bool,
     /// It is not blank, and holds nothing that a terminal would obey.
@@ -47,6 +49,13 @@ impl Lexicon {
 
 #[cold]
 fn interpret(name: &str, id: Fingerprint) -> Meaning {
+    // `step/total_step`
+    if let Some((count, total)) = name.split_once('/')
+        && total.ends_with(count)
+        && let Some(Entry { alone: role @ Role::Counter(_), .. }) = entry(count)
+    {
+        return Meaning { id, role, ..Meaning::default() };
+    }
     let whole = entry(name.trim_matches(['_', '@', '#', '.'])).unwrap_or_default();
     let mut parts = Parts::default();
     for word in name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()) {
@@ -61,6 +70,9 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         _ if is_source_file(name) => Role::Label,
         // The best loss so far starts at infinity, which is no sign of divergence.
         Role::Loss if parts.is_record => Role::Score,
+        Role::Gauge if parts.is_forecast => Role::Label,
+        // `episode_len_mean`
+        Role::Size if mentions_counter && parts.is_mean => Role::Score,
         Role::Unknown if mentions_counter && parts.is_record => Role::Label,
         Role::Unknown if mentions_counter => Role::Size,
         role => role,
@@ -72,6 +84,7 @@ fn interpret(name: &str, id: Fingerprint) -> Meaning {
         grammar: if is_warning { Grammar::Aside } else { whole.grammar },
         split: parts.split,
         is_main_loss: role == Role::Loss && parts.specific == 1,
+        is_memory: parts.is_memory && !name.contains('/'),
         has_padding: name.contains("  "),
         is_printable: !name.trim().is_empty() && !name.contains(char::is_control),
     }
@@ -104,6 +117,9 @@ struct Parts {
     is_sum: bool,
     is_current: bool,
     is_record: bool,
+    is_mean: bool,
+    is_forecast: bool,
+    is_memory: bool,
     after_learning: bool,
 }
 
@@ -147,6 +163,9 @@ impl Parts {
         self.is_sum |= is(&["total", "num", "n", "number"]) && self.counter == Role::Unknown;
         self.is_current |= is(&["current", "cur", "global"]);
         self.is_record |= is(&["best", "min", "lowest"]);
+        self.is_mean |= is(&["mean", "avg", "average"]);
+        self.is_forecast |= is(&["left", "remain", "remaining", "eta", "estimated"]);
+        self.is_memory |= entry.is_memory;
         self.after_learning = is(&["learning", "learn"]);
     }
 

@@ -1,11 +1,14 @@
 //! Numbers as people print them.
 
+use std::io::Write;
+
 use serde::{Deserialize, Serialize};
 
 use super::{before, skip_spaces, starts_with_digit, take_digits, take_group, take_while};
 
 const MAX_UNIT_LETTERS: usize = 8;
 const MAX_WRAPPER_BYTES: usize = 256;
+const MAX_FOREIGN_BYTES: usize = 32;
 const WIDE_UNITS: [char; 6] = ['%', '％', '秒', '轮', '步', '°'];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,7 +165,9 @@ fn read_finite(text: &str, grouped: bool) -> Option<(Number, &str)> {
         | [b'.', b']' | b')' | b',', ..]
         | [b'.', b'e', b'+' | b'-', ..] => {
             let (value, length) = fast_float2::parse_partial(text).ok()?;
-            (Number { value, form: Form::Decimal }, &text[length..])
+            let (mantissa, rest) = text.split_at(length);
+            let (value, rest) = read_foreign_exponent(mantissa, rest).unwrap_or((value, rest));
+            (Number { value, form: Form::Decimal }, rest)
         }
         [b'-', b'0'..=b'9', ..] => {
             let (end, rest) = read_whole(&after_whole[1..], false);
@@ -178,6 +183,19 @@ fn read_finite(text: &str, grouped: bool) -> Option<(Number, &str)> {
         ([b'/' | b'-', b'0'..=b'9', ..], Form::OutOf(_) | Form::Range) => None,
         _ => Some((number, rest)),
     }
+}
+
+/// Fortran's `1.5D-03` and Julia's `1.5f0`. Spelling them with an `e` keeps the rounding exact.
+fn read_foreign_exponent<'a>(mantissa: &str, text: &'a str) -> Option<(f64, &'a str)> {
+    let exponent = text.strip_prefix(['D', 'f'])?;
+    let (digits, rest) = take_digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent));
+    if digits.is_empty() || rest.starts_with(char::is_alphabetic) {
+        return None;
+    }
+    let mut spelling = [0; MAX_FOREIGN_BYTES];
+    let mut unused = &mut spelling[..];
+    write!(unused, "{mantissa}e{}", before(exponent, rest)).ok()?;
+    Some((fast_float2::parse_partial(spelling).ok()?.0, rest))
 }
 
 fn read_whole(text: &str, grouped: bool) -> (f64, &str) {
@@ -236,11 +254,17 @@ fn read_unit(text: &str) -> Option<(&str, &str)> {
         // The letters start the next pair, which another writer put on the same line.
         Some(b'=') => Some(("", text)),
         Some(b'0'..=b'9' | b'_') => None,
-        // A Fortran exponent.
-        Some(b'+' | b'-') if letters == "D" => None,
+        Some(b' ') if continues_duration(letters, &rest[1..]) => None,
         _ if letters.len() > MAX_UNIT_LETTERS => None,
         _ => Some((before(text, rest), rest)),
     }
+}
+
+/// The `1m` of `1m 42s` is only part of a value.
+fn continues_duration(unit: &str, text: &str) -> bool {
+    let (digits, rest) = take_digits(text);
+    let next_unit = take_while(rest, |byte| byte.is_ascii_alphabetic() || byte == b'/').0;
+    !digits.is_empty() && matches!((unit, next_unit), ("d", "h") | ("h", "m") | ("m", "s"))
 }
 
 #[cfg(test)]
@@ -262,6 +286,8 @@ mod tests {
             ("1,234,567.5 tok/s", 1_234_567.5),
             ("0.5,100", 0.5),
             ("2.49. lr", 2.49),
+            ("2.5D-03", 2.5e-3),
+            ("0.25f0,", 0.25),
             ("-Infinity", f64::NEG_INFINITY),
             ("tensor([0.5], device='cuda:0')", 0.5),
             ("np.float32(2.)", 2.0),
@@ -274,9 +300,17 @@ mod tests {
 
     #[test]
     fn look_alikes_are_not_numbers() {
-        for text in
-            ["1.2.3", "0:01:02", "2026-01-02", "1/2/2026", "0x7f", "3d_unet", "info", "nano"]
-        {
+        for text in [
+            "1.2.3",
+            "0:01:02",
+            "2026-01-02",
+            "1/2/2026",
+            "0x7f",
+            "3d_unet",
+            "2m 5s",
+            "info",
+            "nano",
+        ] {
             assert_eq!(value(text), None, "{text}");
         }
     }

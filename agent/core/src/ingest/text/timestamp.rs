@@ -106,8 +106,8 @@ fn read_worded_date(text: &str) -> Option<(Date, &str)> {
     }
     let (day, rest) = field(text, 1, 2)?;
     let (month, rest) = name(&MONTHS, rest.strip_prefix([' ', '/', '-'])?)?;
-    let (year, rest) = field(rest, 4, 4)?;
-    Some((Date { year: Some(year), month, day }, rest))
+    let (year, after_year) = field(rest, 4, 4).unzip();
+    Some((Date { year, month, day }, after_year.unwrap_or(rest)))
 }
 
 /// Without a date before it, `0:01:02` or `01:02` is more likely a duration.
@@ -186,6 +186,7 @@ mod tests {
             "01/Mar/2024:14:00:00 +0200",
             "Fri Mar  1 13:00:00 2024",
             "Mar 1 13:00:00",
+            "1 Mar 13:00",
             "03/01 13:00:00",
             "0301 13:00:00",
             "13:00:00",

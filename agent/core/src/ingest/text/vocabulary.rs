@@ -116,6 +116,7 @@ pub struct Entry {
     pub split: Option<Split>,
     /// May stand beside a counter's word without changing what it counts.
     pub qualifies_counter: bool,
+    pub is_memory: bool,
 }
 
 const ALONE: &[(Role, &str)] = &[
@@ -123,7 +124,7 @@ const ALONE: &[(Role, &str)] = &[
         Role::Label,
         "line lineno v_num fold run trial job node host device cuda code status eta etc \
         remaining left level levelname logger module file filename func thread process \
-        patience python torch",
+        patience python torch finish stalled",
     ),
     (Role::Rank, "rank local_rank global_rank node_rank worker"),
     (Role::Time, "time timestamp ts t date datetime asctime created wall_time walltime time_ms"),
@@ -157,7 +158,7 @@ const STRONG: &[(Role, &str)] = &[
         params parameters classes gpus nodes devices accumulation accum smoothing prob \
         probability limit timeout stride padding",
     ),
-    (Role::Config, "config cfg args hparams hyperparameters settings options"),
+    (Role::Config, "config cfg args hparams hyperparameters settings options machine"),
     (Role::Label, "id pid ppid tid uid port seed version"),
 ];
 
@@ -171,27 +172,29 @@ const WEAK: &[(Role, &str)] = &[
 ];
 
 const COUNTERS: &[(Unit, &str, &str)] = &[
-    (Unit::Epoch, "epoch ep epo 轮 轮次 周期", "epochs"),
+    (Unit::Epoch, "epoch ep epo epch 轮 轮次 周期", "epochs"),
     (Unit::GlobalStep, "gstep timestep", "timesteps"),
     (
         Unit::Step,
-        "step iter iteration itr it update 步 步数 迭代 迭代次数 训练次数",
+        "step iter iteration iterate itr it update upd 步 步数 迭代 迭代次数 训练次数",
         "steps iters iterations updates",
     ),
     (Unit::Episode, "episode 回合", "episodes"),
     (Unit::Round, "round generation tick", "rounds"),
-    (Unit::Batch, "batch minibatch 批次", "batches"),
+    (Unit::Batch, "batch minibatch 批次", "batches minibatches"),
 ];
 
 const COUNTER_QUALIFIERS: &str = "global total num n nr no number idx index id count current cur \
     trainer learning optimizer optim opt micro mini env environment boosting";
+
+const MEMORY: &str = "mem memory ram vram allocated reserved cached mb gb mib gib";
 
 const SPLITS: &[(Split, &str)] = &[
     (Split::Train, "train training trn tr learn 训练 训练集"),
     (
         Split::Validation,
         "va val vali valid validation validate validating vld eval evaluation evaluate \
-        evaluating dev inference 验证 验证集 评估",
+        evaluating dev cv inference 验证 验证集 评估",
     ),
     (Split::Test, "test testing tst 测试 测试集"),
 ];
@@ -267,5 +270,6 @@ fn index() -> HashMap<&'static str, Entry> {
         each(words, &|entry| (entry.split, entry.grammar) = (Some(split), Grammar::Split));
     }
     each(COUNTER_QUALIFIERS, &|entry| entry.qualifies_counter = true);
+    each(MEMORY, &|entry| entry.is_memory = true);
     entries
 }

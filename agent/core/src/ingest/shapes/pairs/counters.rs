@@ -3,23 +3,31 @@
 use super::phrase::Phrase;
 use super::{Scanner, take_joiner};
 use crate::ingest::shapes::{Count, Link};
-use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, take_while};
+use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, starts_word, take_while};
 
 impl<'a> Scanner<'a, '_> {
     /// `step 12`, `Epoch: [3/10]`, `starting epoch #3`, or the `Train: 3 [` that stands for one.
     pub(super) fn read_counter(&mut self, phrase: &Phrase<'a>, value: &'a str) -> bool {
+        // `up` is too common a word to mean `update` anywhere else.
+        let is_update = phrase.name == "Up" && self.record.epoch.is_some();
         let is_split = phrase.last.grammar == Grammar::Split;
-        if !is_split && !matches!(phrase.last.role, Role::Counter(_) | Role::Tally(_)) {
+        if !is_update && !is_split && !matches!(phrase.last.role, Role::Counter(_) | Role::Tally(_))
+        {
             return false;
         }
         let (opening, digits) = take_while(value, |byte| matches!(byte, b' ' | b'[' | b'(' | b'#'));
         let Some((quantity, mut rest)) = Quantity::read(digits) else { return false };
+        // `loss for this epoch: 0.3`
+        let is_value = quantity.number.form == Form::Decimal
+            && !phrase.subject.is_empty()
+            && !rest.starts_with(':');
         let named = self.record.lexicon.meaning(phrase.tail);
         let key = match (named.role, phrase.last.role) {
+            _ if is_update => self.record.lexicon.meaning("update"),
             _ if is_split && quantity.number.form == Form::Whole && rest.starts_with(" [") => {
                 self.record.lexicon.meaning("epoch")
             }
-            _ if is_split || phrase.is_rate => return false,
+            _ if is_split || phrase.is_rate || is_value => return false,
             (Role::Counter(_) | Role::Tally(_), _) => named,
             (Role::Gauge, _) if !phrase.tail.eq_ignore_ascii_case("time step") => return false,
             (_, Role::Counter(_)) => phrase.last,
@@ -32,7 +40,7 @@ impl<'a> Scanner<'a, '_> {
             self.rest = rest;
             return true;
         }
-        if self.repeats_counter(key) {
+        if self.repeats_counter(key, quantity) {
             if phrase.words <= 2 {
                 self.next_record = self.after_last_field;
             }
@@ -52,17 +60,41 @@ impl<'a> Scanner<'a, '_> {
         true
     }
 
+    /// `After 100 steps, …` or `loss after 3 epochs: …`. Elsewhere such words tell of a plan.
+    pub(super) fn read_count_so_far(&mut self, phrase: &Phrase<'a>, value: &'a str) -> bool {
+        let leads = phrase.words == 1 && self.record.hints.prose == 0 && self.depth == 0;
+        if phrase.ends_in_after
+            && (leads || !phrase.subject.is_empty())
+            && !self.record.has_counter()
+            && let Some((quantity, rest)) = Quantity::read(value)
+            && let Some(words) = rest.strip_prefix(' ').filter(|words| starts_word(words))
+            && let (counted, rest) = Phrase::read(words, &mut self.record.lexicon)
+            && let Role::Counter(unit) | Role::Tally(unit) = counted.last.role
+            && self
+                .record
+                .add_counter(Meaning { role: Role::Counter(unit), ..counted.last }, quantity)
+        {
+            self.rest = rest;
+            self.read_value_of_subject();
+            return true;
+        }
+        false
+    }
+
     /// A second counter of the same kind, after values, belongs to another record.
-    pub(super) fn repeats_counter(&self, key: Meaning) -> bool {
+    pub(super) fn repeats_counter(&self, key: Meaning, quantity: Quantity) -> bool {
         let Role::Counter(unit) = key.role else { return false };
         let is_same =
             |count: Option<Count>| count.is_some_and(|count| count.unit == unit && count.is_firm);
-        !self.record.fields.is_empty() && (is_same(self.record.epoch) || is_same(self.record.step))
+        !self.record.fields.is_empty()
+            && (is_same(self.record.epoch) || is_same(self.record.step))
+            && !self.record.refines_epoch(unit, quantity.number)
     }
 
     fn read_value_of_subject(&mut self) {
         if !self.subject.is_empty()
-            && let (Some(_), value) = take_joiner(self.rest)
+            && let (joiner, value) = take_joiner(self.rest)
+            && let Some(value) = joiner.map_or(value.strip_prefix("is "), |_| Some(value))
             && let Some((quantity, rest)) = Quantity::read_wrapped(value)
         {
             let name = std::mem::take(&mut self.subject);

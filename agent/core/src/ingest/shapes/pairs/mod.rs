@@ -1,6 +1,7 @@
 //! Names and values in free text: `loss=0.3`, `val loss: 0.3`, `lr 1e-4`, `1200 tok/s`.
 
 mod counters;
+mod groups;
 mod phrase;
 mod unnamed;
 mod values;
@@ -10,7 +11,7 @@ use super::dict::{read_dict, starts_dict};
 use super::{MAX_DEPTH, Record, TooDeep};
 use crate::ingest::Clock;
 use crate::ingest::text::{
-    Quantity, Role, head, skip_spaces, starts_with_digit, starts_word, take_quoted,
+    Quantity, Role, head, skip_spaces, starts_with_digit, starts_word, take_digits, take_quoted,
 };
 use phrase::Phrase;
 
@@ -92,16 +93,15 @@ impl<'a> Scanner<'a, '_> {
         let (phrase, rest) = Phrase::read(self.rest, &mut self.record.lexicon);
         let (joiner, value) = take_joiner(rest);
         self.rest = rest;
-        // `data loading time: 0.3` is a pair, and so may be anything after a counter.
-        let is_remark = !self.record.has_counter() && self.record.fields.is_empty();
-        if phrase.has_aside && is_remark && !(joiner.is_some() && phrase.last.role == Role::Gauge) {
-            self.record.hints.prose += phrase.words;
-            self.record.marker = None;
-            self.rest = "";
+        self.record.hints.mentions_memory |= phrase.mentions_memory;
+        if self.skip_remark(&phrase, joiner, value) {
             return;
         }
         if !phrase.subject.is_empty() {
             self.subject = phrase.subject;
+        }
+        if self.read_count_so_far(&phrase, value) {
+            return;
         }
         if phrase.name.is_empty() || is_url(rest) {
             self.note_prose(&phrase);
@@ -111,6 +111,36 @@ impl<'a> Scanner<'a, '_> {
         } else if !self.read_counter(&phrase, value) && !self.read_value(&phrase, joiner, value) {
             self.read_text(&phrase, joiner, value);
         }
+    }
+
+    /// Skips what only talks about the run, as `Saving the model with loss 0.3` does.
+    fn skip_remark(&mut self, phrase: &Phrase, joiner: Option<char>, value: &'a str) -> bool {
+        // `value: 0.3 and parameters: {…}`
+        if self.record.has_values() {
+            let lists_settings = matches!(phrase.last.role, Role::Setting | Role::Config)
+                && phrase.words > phrase.name_words
+                && starts_dict(value);
+            if lists_settings {
+                self.rest = "";
+            }
+            return lists_settings;
+        }
+        // `data loading time: 0.3` is a pair, and so may be anything after a counter.
+        let is_pair = joiner.is_some() && phrase.last.role == Role::Gauge;
+        if !phrase.has_aside || is_pair || self.record.has_counter() {
+            return false;
+        }
+        self.record.marker = None;
+        match take_digits(value).1.strip_prefix(": ") {
+            Some(pairs) if matches!(phrase.last.role, Role::Counter(_)) => {
+                (self.record.hints.is_quoted, self.rest) = (true, pairs);
+            }
+            _ => {
+                self.record.hints.prose += phrase.words;
+                self.rest = "";
+            }
+        }
+        true
     }
 
     fn note_prose(&mut self, phrase: &Phrase) {
@@ -170,7 +200,7 @@ impl<'a> Scanner<'a, '_> {
 /// Gives the `=` or `:` after a name, if there is one, and the text where a value would start.
 fn take_joiner(text: &str) -> (Option<char>, &str) {
     let text = text
-        .strip_prefix(['"', '\'', '.'])
+        .strip_prefix(['"', '\'', '.', '|'])
         .filter(|rest| rest.starts_with([':', '=']))
         .unwrap_or(text);
     let text = skip_spaces(text);

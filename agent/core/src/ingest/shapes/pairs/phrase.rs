@@ -26,8 +26,10 @@ pub struct Phrase<'a> {
     pub split: Option<Split>,
     pub split_before_name: Option<Split>,
     pub ends_in_copula: bool,
+    pub ends_in_after: bool,
     pub is_rate: bool,
     pub has_aside: bool,
+    pub mentions_memory: bool,
 }
 
 impl<'a> Phrase<'a> {
@@ -40,13 +42,16 @@ impl<'a> Phrase<'a> {
             let meaning = lexicon.meaning(word);
             phrase.words += 1;
             phrase.ends_in_copula = meaning.grammar == Grammar::Copula;
+            phrase.ends_in_after = word.eq_ignore_ascii_case("after");
             phrase.has_aside |= meaning.grammar == Grammar::Aside;
+            phrase.mentions_memory |= meaning.is_memory;
             let is_preposition = meaning.grammar == Grammar::Preposition;
             let is_filler = matches!(meaning.grammar, Grammar::Filler | Grammar::Level)
                 || is_preposition && phrase.name_words == 0 && word != "per";
             if (is_filler || is_preposition)
-                && phrase.last.role.is_familiar()
                 && phrase.subject.is_empty()
+                && (phrase.last.role.is_familiar()
+                    || phrase.name_words > 1 && lexicon.meaning(phrase.name).role.is_result())
             {
                 phrase.subject = phrase.name;
             }

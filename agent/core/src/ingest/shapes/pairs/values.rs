@@ -1,9 +1,8 @@
-//! A name and the number or numbers after it.
+//! A name and the number after it.
 
 use super::phrase::Phrase;
 use super::{MAX_GROUP_BYTES, Scanner, is_rate, take_joiner};
 use crate::ingest::shapes::Link;
-use crate::ingest::shapes::record::MAX_LIST_ITEMS;
 use crate::ingest::text::{
     Form, Grammar, Meaning, Quantity, Role, Split, skip_spaces, starts_with_digit, starts_word,
     take_group, take_quoted, take_while, take_word,
@@ -43,7 +42,7 @@ impl<'a> Scanner<'a, '_> {
             && key.grammar == Grammar::Noun
             && self.subject.is_empty()
             && !rest.starts_with('/')
-            && !self.repeats_counter(key);
+            && !self.repeats_counter(key, quantity);
         is_plain.then(|| {
             self.record.add_number(name, key, quantity, Link::Joined);
             rest
@@ -62,7 +61,7 @@ impl<'a> Scanner<'a, '_> {
             None => Quantity::read_wrapped(text),
         };
         let Some((mut quantity, rest)) = single else {
-            return self.read_list(phrase, joiner, text);
+            return self.read_named_pairs(phrase) || self.read_list(phrase, joiner, text);
         };
         let (name, key, link) = self.choose_name(phrase, joiner);
         if let Form::OutOf(_) | Form::Range = quantity.number.form {
@@ -82,7 +81,10 @@ impl<'a> Scanner<'a, '_> {
         {
             return false;
         }
-        if link == Link::Spaced && starts_bare_cell(rest) {
+        // The 8 of `loss of 8 batches: 0.3`
+        let is_amount =
+            phrase.ends_in_copula && quantity.number.form == Form::Whole && starts_label(rest);
+        if is_amount || link == Link::Spaced && starts_bare_cell(rest) {
             return false;
         }
         self.note_words_before(name, phrase);
@@ -94,52 +96,7 @@ impl<'a> Scanner<'a, '_> {
         true
     }
 
-    /// `train/val loss: 0.3/0.4` holds two names and two values.
-    fn read_twins(&mut self, name: &str, first: Quantity, link: Link) -> bool {
-        let second = self.rest.strip_prefix('/').and_then(Quantity::read);
-        let Some(((second, rest), (left, right))) =
-            second.and_then(|second| Some((second, name.split_once('/')?)))
-        else {
-            return false;
-        };
-        let shared_start = left.rfind(' ').map_or("", |space| &left[..=space]);
-        let shared_end = right.find(' ').map_or("", |space| &right[space..]);
-        for (parts, quantity) in [([left, shared_end], first), ([shared_start, right], second)] {
-            self.scratch.clear();
-            self.scratch.extend(parts);
-            self.record.add_field(self.scratch, quantity.number, link);
-        }
-        self.rest = rest;
-        true
-    }
-
-    fn read_list(&mut self, phrase: &Phrase<'a>, joiner: Option<char>, text: &'a str) -> bool {
-        let is_list =
-            joiner.is_some() || self.rest.starts_with(" [") && phrase.last.role.is_familiar();
-        let Some((mut items, rest)) = take_group(text, MAX_GROUP_BYTES).filter(|_| is_list) else {
-            return false;
-        };
-        let (name, _, link) = self.choose_name(phrase, joiner);
-        name.clone_into(self.scratch);
-        for index in 0..MAX_LIST_ITEMS {
-            items = items.trim_start_matches([' ', ',', '[', '(', '\'']);
-            match Quantity::read_item(items).or_else(|| Quantity::read_wrapped(items)) {
-                Some((quantity, after))
-                    if quantity.number.total().is_none() && link != Link::Loose =>
-                {
-                    self.note_words_before(name, phrase);
-                    self.record.add_item(self.scratch, index, quantity, link);
-                    items = after;
-                }
-                _ if index == 0 => return false,
-                _ => break,
-            }
-        }
-        self.rest = rest;
-        true
-    }
-
-    fn choose_name(
+    pub(super) fn choose_name(
         &mut self,
         phrase: &Phrase<'a>,
         joiner: Option<char>,
@@ -167,11 +124,14 @@ impl<'a> Scanner<'a, '_> {
         {
             name = others;
         }
-        let mut key = self.record.lexicon.meaning(name);
-        // `Accuracy on the 1000 test images: 90%`
-        let subject = if link == Link::Joined { std::mem::take(&mut self.subject) } else { "" };
-        if phrase.subject.is_empty() && !subject.is_empty() && key.role == Role::Size {
-            (name, key) = (subject, self.record.lexicon.meaning(subject));
+        let key = self.record.lexicon.meaning(name);
+        let subject = match link {
+            Link::Joined => std::mem::take(&mut self.subject),
+            _ if phrase.ends_in_copula => phrase.subject,
+            _ => "",
+        };
+        if !subject.is_empty() && is_circumstance(phrase, key) {
+            return (subject, self.record.lexicon.meaning(subject), link);
         }
         (name, key, link)
     }
@@ -185,7 +145,7 @@ impl<'a> Scanner<'a, '_> {
         is_container || is_event && !meaning.split.is_some_and(Split::is_held_out)
     }
 
-    fn note_words_before(&mut self, name: &str, phrase: &Phrase) {
+    pub(super) fn note_words_before(&mut self, name: &str, phrase: &Phrase) {
         let is_whole = name == phrase.name;
         self.record.hints.prose += phrase.words - if is_whole { phrase.name_words } else { 1 };
         let marker = if is_whole { phrase.split_before_name } else { phrase.split };
@@ -206,12 +166,29 @@ impl<'a> Scanner<'a, '_> {
             }
         } else if text.len() + 1 == self.rest.len() && starts_word(text) {
             let (word, rest) = take_word(text);
+            let unit = self.record.lexicon.meaning(word);
             if !rest.starts_with(['=', ':'])
                 && !starts_with_digit(take_joiner(rest).1)
-                && (is_rate(word) || self.record.lexicon.meaning(word).grammar == Grammar::Measure)
+                && (is_rate(word) || unit.grammar == Grammar::Measure)
             {
+                self.record.hints.mentions_memory |= unit.is_memory;
                 self.rest = rest;
             }
+        }
+    }
+}
+
+/// Whether the words before a value only say what an earlier name was measured on.
+fn is_circumstance(phrase: &Phrase, key: Meaning) -> bool {
+    let follows_filler = phrase.words > phrase.name_words;
+    match key.role {
+        // `Accuracy on the 1000 test images: 90%`
+        Role::Size | Role::Tally(_) if phrase.subject.is_empty() => true,
+        // `loss for this batch: 0.3`
+        Role::Counter(_) => follows_filler,
+        // `loss on the test set: 0.3`, `loss on all data is 0.3`
+        role => {
+            follows_filler && !role.is_familiar() && (key.split.is_some() || phrase.ends_in_copula)
         }
     }
 }
@@ -222,6 +199,11 @@ fn starts_sentence(text: &str) -> bool {
         text.strip_prefix(' ').filter(|word| starts_word(word)).map(|word| take_word(word).1.len())
     };
     next_word(text).is_some_and(|left| next_word(&text[text.len() - left..]).is_some())
+}
+
+fn starts_label(text: &str) -> bool {
+    text.strip_prefix(' ')
+        .is_some_and(|word| starts_word(word) && take_word(word).1.starts_with(':'))
 }
 
 /// Whether another number stands alone after a gap, which makes the line a row of some table.
