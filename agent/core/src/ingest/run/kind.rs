@@ -1,7 +1,7 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
 use crate::ingest::shapes::{Field, Hints, Link, Record};
-use crate::ingest::text::{Form, Role};
+use crate::ingest::text::{Form, Role, Unit};
 
 /// With this many stray words a line is a sentence.
 const SENTENCE_WORDS: usize = 4;
@@ -58,6 +58,11 @@ impl Kind {
     pub fn in_context(self, record: &Record, is_among_settings: bool, has_curves: bool) -> Kind {
         let hints = record.hints;
         let is_doubtful = match (self, &record.fields[..]) {
+            (Kind::Metrics, [])
+                if is_among_settings && !has_curves && has_only_open_batch(record) =>
+            {
+                true
+            }
             // An indented `aux_loss: 0.4` or `epoch: 100` in a configuration.
             (Kind::Metrics, fields) if is_among_settings && !has_curves && hints.is_indented => {
                 fields.len() + record.counts().count() == 1
@@ -98,6 +103,10 @@ fn is_settings_dump(record: &Record, is_counted: bool, results: usize) -> bool {
         _ if record.hints.is_spread && settings > 0 && settings + texts > 2 * results.max(1) => {
             true
         }
+        // `batch = 4, subdivisions = 1` gives a size, not a position.
+        (true, 0) if has_only_open_batch(record) && !record.fields.is_empty() => {
+            record.fields.iter().all(|field| field.number.form == Form::Whole)
+        }
         (false, 0) => settings + texts > 0,
         (true, 0) => {
             // `epoch` is a common key in configurations, and `step` is not.
@@ -109,6 +118,12 @@ fn is_settings_dump(record: &Record, is_counted: bool, results: usize) -> bool {
         (false, _) if !record.has_counter() => settings >= 2 && settings + texts > 2 * results,
         _ => settings >= MANY_SETTINGS && settings > 4 * results,
     }
+}
+
+fn has_only_open_batch(record: &Record) -> bool {
+    record.epoch.is_none()
+        && record.bar.is_none()
+        && record.step.is_some_and(|step| step.unit == Unit::Batch && step.total.is_none())
 }
 
 /// `precision: 16` and `error 404` are whole numbers, which results seldom are.

@@ -195,7 +195,8 @@ impl Prefix<'_> {
             let is_split = meaning.grammar == Grammar::Split;
             if starts_with_digit(value) {
                 let is_pair = is_decimal(value) && after.starts_with(['=', ':']);
-                let is_count = is_split && take_digits(value).1.starts_with('/');
+                let is_count = is_split
+                    && take_while(value, |byte| b"0123456789, ".contains(&byte)).1.starts_with('/');
                 if RANK_WORDS.iter().any(|rank| word.eq_ignore_ascii_case(rank)) {
                     self.record.rank = take_digits(value).0.parse().ok();
                 } else if is_pair || is_count || self.is_content(word) {

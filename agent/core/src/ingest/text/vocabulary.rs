@@ -140,7 +140,7 @@ const STRONG: &[(Role, &str)] = &[
         Role::Score,
         "acc accuracy accuracies top prec precision recall f auc auroc aucpr auprc ap ar \
         map miou iou dice ppl perplexity bpc bpb bleu rouge meteor cider chrf wer cer eer err \
-        error mae mse rmse rmsle mape smape psnr ssim lpips fid kid ndcg mrr hr reward rewards \
+        error mae mse rms rmse rmsle mape smape psnr ssim lpips fid kid ndcg mrr hr reward rewards \
         rew return returns score scores kl kld entropy likelihood fitness sensitivity \
         specificity pearson spearman mcc kappa success objective",
     ),

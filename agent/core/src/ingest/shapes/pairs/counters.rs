@@ -3,7 +3,9 @@
 use super::phrase::Phrase;
 use super::{Scanner, take_joiner};
 use crate::ingest::shapes::{Count, Link};
-use crate::ingest::text::{Form, Grammar, Meaning, Quantity, Role, starts_word, take_while};
+use crate::ingest::text::{
+    Form, Grammar, Meaning, Number, Quantity, Role, Unit, starts_word, take_while,
+};
 
 impl<'a> Scanner<'a, '_> {
     /// `step 12`, `Epoch: [3/10]`, `starting epoch #3`, or the `Train: 3 [` that stands for one.
@@ -24,7 +26,7 @@ impl<'a> Scanner<'a, '_> {
         let named = self.record.lexicon.meaning(phrase.tail);
         let key = match (named.role, phrase.last.role) {
             _ if is_update => self.record.lexicon.meaning("update"),
-            _ if is_split && quantity.number.form == Form::Whole && rest.starts_with(" [") => {
+            _ if is_split && quantity.number.form == Form::Whole && starts_batches(rest) => {
                 self.record.lexicon.meaning("epoch")
             }
             _ if is_split || phrase.is_rate || is_value => return false,
@@ -58,6 +60,27 @@ impl<'a> Scanner<'a, '_> {
         self.rest = rest;
         self.read_value_of_subject();
         true
+    }
+
+    /// `epoch/iter: 3/1200`
+    pub(super) fn read_twin_counters(&mut self, phrase: &Phrase<'a>, value: &'a str) -> bool {
+        if let Some((left, right)) = phrase.last_word.split_once('/')
+            && let [outer, inner] = [left, right].map(|name| self.record.lexicon.meaning(name))
+            && outer.role == Role::Counter(Unit::Epoch)
+            && matches!(inner.role, Role::Counter(unit) if unit != Unit::Epoch)
+            && let Some((both, rest)) = Quantity::read(value)
+            && let Some(step) = both.number.total()
+        {
+            for (key, value) in [(outer, both.number.value), (inner, step as f64)] {
+                self.record.add_counter(
+                    key,
+                    Quantity { number: Number { value, form: Form::Whole }, ..both },
+                );
+            }
+            self.rest = rest;
+            return true;
+        }
+        false
     }
 
     /// `After 100 steps, …` or `loss after 3 epochs: …`. Elsewhere such words tell of a plan.
@@ -102,6 +125,12 @@ impl<'a> Scanner<'a, '_> {
             self.rest = rest;
         }
     }
+}
+
+/// What follows the epoch in `Train: 3 [40/90]` or `[train: 3, 40/90]`.
+fn starts_batches(text: &str) -> bool {
+    let count = text.strip_prefix(", ").and_then(Quantity::read);
+    text.starts_with(" [") || count.is_some_and(|(count, _)| count.number.total().is_some())
 }
 
 /// The epochs in `best epoch 3` and `best loss 0.3 at epoch 3` are not where the run is now.

@@ -11,7 +11,8 @@ use super::dict::{read_dict, starts_dict};
 use super::{MAX_DEPTH, Record, TooDeep};
 use crate::ingest::Clock;
 use crate::ingest::text::{
-    Quantity, Role, head, skip_spaces, starts_with_digit, starts_word, take_digits, take_quoted,
+    Quantity, Role, head, read_timestamp, skip_spaces, starts_with_digit, starts_word, take_digits,
+    take_quoted,
 };
 use phrase::Phrase;
 
@@ -90,6 +91,10 @@ impl<'a> Scanner<'a, '_> {
         if self.read_plain_pairs() {
             return;
         }
+        if let Some((_, rest)) = read_timestamp(self.rest, self.clock) {
+            self.rest = rest;
+            return;
+        }
         let (phrase, rest) = Phrase::read(self.rest, &mut self.record.lexicon);
         let (joiner, value) = take_joiner(rest);
         self.rest = rest;
@@ -100,7 +105,7 @@ impl<'a> Scanner<'a, '_> {
         if !phrase.subject.is_empty() {
             self.subject = phrase.subject;
         }
-        if self.read_count_so_far(&phrase, value) {
+        if self.read_count_so_far(&phrase, value) || self.read_twin_counters(&phrase, value) {
             return;
         }
         if phrase.name.is_empty() || is_url(rest) {

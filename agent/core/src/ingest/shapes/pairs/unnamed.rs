@@ -58,6 +58,7 @@ impl<'a> Scanner<'a, '_> {
             skip_spaces(rest).chars().next().is_none_or(|next| ",;|)]\t".contains(next))
                 || rest.starts_with(" : ");
         let is_name = is_rate(phrase.last_word)
+            || phrase.name == "avg"
             || phrase.last.role.is_familiar() && phrase.last.grammar != Grammar::Measure;
         if ends_field && is_name && phrase.words == phrase.name_words && phrase.words <= 2 {
             self.record.add_field(phrase.name, quantity.number, Link::Loose);
