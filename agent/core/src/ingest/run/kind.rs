@@ -1,7 +1,7 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
-use crate::ingest::shapes::{Field, Link, Record};
-use crate::ingest::text::{Form, Role};
+use crate::ingest::shapes::{Field, Hints, Link, Record};
+use crate::ingest::text::{Form, Role, Unit};
 
 /// With this many stray words a line is a sentence.
 const SENTENCE_WORDS: usize = 4;
@@ -33,16 +33,20 @@ impl Kind {
         let results =
             record.fields.iter().filter(|field| is_result(field, record.hints.is_row)).count();
         let is_counted = record.bar.is_some()
-            || record.hints.has_tabbed_index
+            || record.hints.has_firm_index
             || record
                 .counts()
                 .any(|count| count.is_firm && (!is_sentence || count.total.is_some()));
-        let is_familiar = |field: &Field| field.meaning.role.is_familiar();
+        // Reports of memory recur while a job starts up, and are no curves on their own.
+        let is_familiar =
+            |field: &Field| field.meaning.role.is_familiar() && !field.meaning.is_memory;
         if is_settings_dump(record, is_counted, results) {
             Kind::Settings
         } else if is_counted || results > 0 {
             Kind::Metrics
-        } else if record.fields.is_empty() || is_sentence && !record.fields.iter().any(is_familiar)
+        } else if record.fields.is_empty()
+            || (is_sentence || record.hints.mentions_memory)
+                && !record.fields.iter().any(is_familiar)
         {
             Kind::Prose
         } else {
@@ -54,6 +58,11 @@ impl Kind {
     pub fn in_context(self, record: &Record, is_among_settings: bool, has_curves: bool) -> Kind {
         let hints = record.hints;
         let is_doubtful = match (self, &record.fields[..]) {
+            (Kind::Metrics, [])
+                if is_among_settings && !has_curves && has_only_open_batch(record) =>
+            {
+                true
+            }
             // An indented `aux_loss: 0.4` or `epoch: 100` in a configuration.
             (Kind::Metrics, fields) if is_among_settings && !has_curves && hints.is_indented => {
                 fields.len() + record.counts().count() == 1
@@ -89,17 +98,32 @@ impl Kind {
 
 /// The more a line has that speaks for metrics, the more settings it takes to outweigh it.
 fn is_settings_dump(record: &Record, is_counted: bool, results: usize) -> bool {
-    let settings = record.hints.settings;
+    let Hints { settings, texts, .. } = record.hints;
     match (is_counted, results) {
-        (false, 0) => settings + record.hints.texts > 0,
+        _ if record.hints.is_spread && settings > 0 && settings + texts > 2 * results.max(1) => {
+            true
+        }
+        // `batch = 4, subdivisions = 1` gives a size, not a position.
+        (true, 0) if has_only_open_batch(record) && !record.fields.is_empty() => {
+            record.fields.iter().all(|field| field.number.form == Form::Whole)
+        }
+        (false, 0) => settings + texts > 0,
         (true, 0) => {
             // `epoch` is a common key in configurations, and `step` is not.
             let enough = if record.step.is_some() { MANY_SETTINGS } else { 2 };
-            settings >= enough && 2 * settings > record.fields.len() && record.bar.is_none()
+            settings >= enough
+                && 2 * (settings + texts) > record.fields.len()
+                && record.bar.is_none()
         }
-        (false, _) if !record.has_counter() => settings > 2 * results,
+        (false, _) if !record.has_counter() => settings >= 2 && settings + texts > 2 * results,
         _ => settings >= MANY_SETTINGS && settings > 4 * results,
     }
+}
+
+fn has_only_open_batch(record: &Record) -> bool {
+    record.epoch.is_none()
+        && record.bar.is_none()
+        && record.step.is_some_and(|step| step.unit == Unit::Batch && step.total.is_none())
 }
 
 /// `precision: 16` and `error 404` are whole numbers, which results seldom are.
