@@ -61,10 +61,9 @@ impl FleetService for FleetApi {
         {
             let known: Vec<&str> =
                 run.latest.iter().take(20).map(|curve| curve.name.as_str()).collect();
-            return Err(Status::not_found(format!(
-                "run {} has no curve {name:?}. It has {known:?}",
-                run.id
-            )));
+            let hint =
+                run.no_curve_reason.clone().unwrap_or(format!("it has {}", known.join(", ")));
+            return Err(Status::not_found(format!("run {} has no curve {name:?}: {hint}", run.id)));
         }
         let (curves, _) = self.0.store.curves(&run.id, names, limit, Seen::new()).await?;
         Ok(Response::new(GetCurvesResponse { run: Some(run), curves }))

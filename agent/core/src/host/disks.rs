@@ -77,10 +77,16 @@ impl DiskWatch {
                 error: usage.err(),
             })
         });
-        let disks: Vec<Disk> = disks.filter(|disk| disk.total_bytes != Some(0)).collect();
+        let disks: Vec<Disk> = disks.filter(is_of_use).collect();
         (self.reported.as_ref() != Some(&disks))
             .then(|| Disks { disks: self.reported.insert(disks).clone() })
     }
+}
+
+/// A mount that holds nothing, lies under another or is closed to this account is not.
+fn is_of_use(disk: &Disk) -> bool {
+    let out_of_reach = ["No such file", "Permission denied"];
+    disk.total_bytes != Some(0) && !out_of_reach.iter().any(|why| disk.error().starts_with(why))
 }
 
 /// One mount point for each filesystem: the one with the shortest path.

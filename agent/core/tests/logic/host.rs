@@ -79,6 +79,9 @@ fn each_filesystem_is_probed_once_and_a_dead_one_no_more() {
     assert_eq!((dead.error(), dead.total_bytes), ("the mount does not answer", None));
     assert!(!watch.is_due(at(29)) && watch.is_due(at(30)));
     assert_eq!(watch.begin(table, at(30)), ["/"]);
+
+    watch.finish("/my runs", Err("Permission denied (os error 13)".into()));
+    assert_eq!(watch.changes(at(31)).unwrap().disks.len(), 1);
 }
 
 #[test]
