@@ -90,10 +90,15 @@ gw_receive() {
     gw_abandon "$1"
 }
 
+# DIR. Deletes it, and a ~/.cache that was made for it, if they are empty.
+gw_tidy() {
+    rmdir "$1" && [ "$1" = "$HOME/.cache/gpuwatch" ] && rmdir "$HOME/.cache"
+} 2>/dev/null
+
 # DIR. Leaves no trace of a failed attempt.
 gw_abandon() {
     rm -f "$1/upload-$gw_host-$$"
-    rmdir "$1" 2>/dev/null
+    gw_tidy "$1"
 }
 
 # DIR. Prints only what went wrong.
@@ -101,5 +106,5 @@ gw_remove() {
     gw_is_ours "$1" || return
     rm -f "$1/used-by-$gw_host" "$1/upload-$gw_host"-* 2>&1
     gw_prune "$1" 2>&1
-    rmdir "$1" 2>/dev/null
+    gw_tidy "$1"
 }

@@ -170,6 +170,9 @@ fn parse_uses_the_settings_patterns_and_prints_non_finite_values_as_text() {
 #[test]
 fn parse_names_a_file_that_it_cannot_use() {
     let lab = Lab::default();
-    lab.run(&["parse", "/bin/sh"]).fails_saying(&["/bin/sh is a binary file"]);
+    // Python's own text holds plenty that looks like errors and numbers.
+    for program in ["/bin/sh", "/usr/bin/python3"] {
+        lab.run(&["parse", program]).fails_saying(&[program, "is a binary file"]);
+    }
     lab.run(&["parse", "/no/such.log"]).fails_saying(&["cannot read /no/such.log"]);
 }

@@ -45,7 +45,7 @@ fn a_running_server_follows_enrolment_and_removal_at_once() {
 
     lab.run(&["remove", "gpu2"]).ok();
     assert_eq!(online(), [json!(["gpu1", true]), json!(["gpu3", true])]);
-    assert_eq!(hosts[1].files(), ["/home/tester/.cache"]);
+    assert_eq!(hosts[1].files(), [""; 0]);
     eventually(|| hosts[1].agents(), Vec::is_empty);
     let settings = fs::read_to_string(lab.path(Lab::SETTINGS)).unwrap();
     assert!(settings.starts_with("# Our lab.\ninterval = '2s' # no hurry\n"), "{settings}");

@@ -13,6 +13,7 @@ macro_rules! in_both_modes {
 }
 
 mod api;
+mod attribution;
 mod checks;
 mod commands;
 

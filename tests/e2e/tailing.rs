@@ -8,6 +8,7 @@ use crate::checks::{assert_equals_log, list, losses, says, steps, text};
 in_both_modes!(
     rotation_of_every_kind_loses_and_repeats_nothing,
     a_restart_that_appends_continues_the_run_and_one_that_truncates_starts_another,
+    a_metrics_file_that_is_written_out_again_repeats_nothing,
     a_long_run_is_compacted_just_as_parse_compacts_it,
     only_the_end_of_a_huge_log_is_read_and_it_starves_no_other,
 );
@@ -124,6 +125,15 @@ fn a_restart_that_appends_continues_the_run_and_one_that_truncates_starts_anothe
     });
     assert_eq!(steps(&lab, &runs[0]), Vec::from_iter(1..=20));
     lab.run(&["logs", text(&run["id"])]).fails_saying(&["a later run has taken over"]);
+}
+
+fn a_metrics_file_that_is_written_out_again_repeats_nothing(mode: Mode) {
+    let (lab, host, _server) = Lab::watching(mode, &[]);
+    host.start("job", "python3 train.py --steps 0 --hold metrics.csv");
+    host.sh(r"printf 'step,loss\n1,0.9\n2,0.8\n3,0.7\n' >job/metrics.csv");
+    wait_for_steps(&lab, 3);
+    host.sh(r"printf 'step,loss,val_loss\n1,0.9,\n2,0.8,\n3,0.7,\n4,0.6,0.65\n' >job/metrics.csv");
+    assert_equals_log(&lab, &wait_for_steps(&lab, 4), &host, "/home/tester/job/metrics.csv");
 }
 
 fn a_long_run_is_compacted_just_as_parse_compacts_it(mode: Mode) {

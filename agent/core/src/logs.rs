@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use gpuwatch_proto::{Candidate, Cursor, Job, Jobs, LogBatch, Search, Start};
+use gpuwatch_proto::{Candidate, Cursor, Job, Jobs, LogBatch, ProcessId, Search, Start};
 
 use crate::{
     discover::{Claims, Discovery, Found, LogPattern, no_curve_reason},
     ingest::{Clock, Rules},
-    machine::{Answer, Login, Machine, Now, Read},
+    machine::{Answer, Listing, Login, Machine, Now, Read},
     process::JobTree,
     tail::{PANE_PREFIX, Pane, Tail},
 };
@@ -21,6 +21,15 @@ pub struct Request {
     log: String,
     limit: usize,
     pub read: Read,
+}
+
+/// Why a log is to be followed.
+#[derive(Default)]
+struct Wanted<'a> {
+    /// The job that writes it, and the name that the job knows it by.
+    job: Option<(&'a JobTree, &'a str)>,
+    /// The account that must own it.
+    owner: Option<u32>,
 }
 
 pub struct Logs {
@@ -80,11 +89,10 @@ impl Logs {
                 pattern.add(machine.list(&listings).await?.concat(), now.steady);
             }
         }
-        self.claims = self
-            .claims
-            .settle(&self.jobs, &self.discovery, |found, job| self.is_leftover(found, job));
-        self.assign();
-        Ok(())
+        let is_leftover = |found: &Found, job| self.is_leftover(found, job);
+        self.claims = self.claims.settle(&self.jobs, &self.discovery, is_leftover);
+        self.notice_renames(machine).await?;
+        self.assign(machine).await
     }
 
     /// The jobs, if they differ from the last that were returned. Send them before any batch.
@@ -145,15 +153,35 @@ impl Logs {
         self.files().any(|(_, tail)| tail.is_behind())
     }
 
-    fn assign(&mut self) {
-        let mut wanted: BTreeMap<String, (Option<&JobTree>, Option<u32>)> = BTreeMap::new();
+    /// A name that is new to us may be a followed log's new name, and not another log.
+    async fn notice_renames<M: Machine>(&mut self, machine: &mut M) -> Result<(), M::Error> {
+        let named = self.patterns.iter().flat_map(|pattern| &pattern.matches).map(String::as_str);
+        let paths = self.claims.all().map(|(path, _)| path).chain(named);
+        let new: Vec<Listing> =
+            paths.filter(|path| self.tail(path).is_none()).map(Listing::file).collect();
+        if new.is_empty() || !(1..MAX_TAILS).contains(&self.tails.len()) {
+            return Ok(());
+        }
+        for file in machine.list(&new).await?.concat() {
+            for tail in self.tails.values_mut() {
+                if tail.follow_into(machine, &file).await? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn assign<M: Machine>(&mut self, machine: &mut M) -> Result<(), M::Error> {
+        let mut wanted: BTreeMap<String, Wanted<'_>> = BTreeMap::new();
         for (path, id) in self.claims.all() {
             let job = self.jobs.iter().find(|job| job.id == id);
-            wanted.insert(self.log_of(path).into(), (job, job.map(|job| job.uid)));
+            let owner = job.map(|job| job.uid);
+            wanted.insert(self.log_of(path).into(), Wanted { job: job.zip(Some(path)), owner });
         }
         // The user vouches for a log that they named, whoever owns it.
         for path in self.patterns.iter().flat_map(|pattern| &pattern.matches) {
-            wanted.entry(self.log_of(path).into()).or_default().1 = None;
+            wanted.entry(self.log_of(path).into()).or_default().owner = None;
         }
 
         for (path, tail) in &mut self.tails {
@@ -166,19 +194,26 @@ impl Logs {
         self.resting.extend(done.map(|(_, tail)| tail.cursor()));
         self.resting.drain(..self.resting.len().saturating_sub(MAX_RESTING_CURSORS));
 
-        for (path, (job, owner)) in wanted {
+        for (path, Wanted { job, owner }) in wanted {
             if self.tails.len() >= MAX_TAILS && !self.tails.contains_key(&path) {
                 continue;
             }
+            let mut is_new = false;
             let tail = self.tails.entry(path).or_insert_with_key(|path| {
-                match self.resting.iter().position(|cursor| cursor.path == *path) {
+                let resting = self.resting.iter().position(|cursor| cursor.path == *path);
+                is_new = resting.is_none() && !path.starts_with(PANE_PREFIX);
+                match resting {
                     Some(at) => Tail::resume(self.resting.remove(at), self.rules.clone()),
                     None => Tail::new(path, self.rules.clone()),
                 }
             });
-            tail.set_job(job);
+            tail.set_job(job.map(|(job, path)| (job.id, path)));
             tail.set_owner(owner);
+            if let Some(job_start) = job.and_then(|(job, _)| job.start_time).filter(|_| is_new) {
+                tail.go_back_to(machine, job_start).await?;
+            }
         }
+        Ok(())
     }
 
     /// A job that writes on to a renamed file leads to its new name, but it is the same log.
@@ -187,16 +222,16 @@ impl Logs {
         moved_there.map_or(path, |(log, _)| log)
     }
 
-    /// A restart is younger than the job that it follows, and adds to the log. Whatever
-    /// started that job, or merely runs in the same directory, does neither.
-    fn is_leftover(&self, found: &Found, job: &JobTree) -> bool {
+    /// Whether a file is still another job's log. A restart shows itself by adding to the log
+    /// once that job's own lines have been read; a process that is merely near it never does.
+    fn is_leftover(&self, found: &Found, job: ProcessId) -> bool {
         let resting = || self.resting.iter().find(|cursor| cursor.path == found.path);
-        let cursor = self.tails.get(&found.path).map(Tail::place).or_else(resting);
-        cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job.id)).is_some_and(
-            |cursor| {
-                cursor.writer_start_time > job.start_time || found.size == Some(cursor.anchor_end)
-            },
-        )
+        let cursor = self.tail(&found.path).map(Tail::place).or_else(resting);
+        let another_jobs =
+            cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job));
+        another_jobs.is_some_and(|cursor| {
+            cursor.open || found.size.is_none_or(|size| size == cursor.writer_end)
+        })
     }
 
     fn tail(&self, path: &str) -> Option<&Tail> {

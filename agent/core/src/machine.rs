@@ -98,6 +98,11 @@ impl Listing {
     pub const MAX_FILES: usize = 1000;
     /// Directories below the root that are never entered. Nor are hidden ones.
     pub const SKIPPED: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
+
+    /// Finds just this file.
+    pub fn file(path: impl Into<String>) -> Self {
+        Self { root: path.into(), depth: 0, names: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,8 +8,8 @@
 export LC_ALL=C
 PATH=$PATH:/usr/lib/wsl/lib
 cd / || exit
-gw_quick=
-timeout 3 true 2>/dev/null && gw_quick='timeout 3'
+gw_quick='' gw_slow=''
+timeout 3 true 2>/dev/null && gw_quick='timeout 3' gw_slow='timeout 120'
 
 if readlink -z /proc/self >/dev/null 2>&1; then
     gw_links() { readlink -z "$@"; }
@@ -153,12 +153,12 @@ gw_background() {
         while IFS= read -r line; do printf '%s\n' "$M $tag $line"; done >&2 &
 }
 
-# PROGRAM FORMAT QUERY…
+# PROGRAM FORMAT QUERY… The deadline ends a hung call that outlives this shell, if anything can.
 gw_nvidia_smi() {
     program=$1 format=$2
     shift 2
     for query; do
-        "$program" "$query" "$format"
+        $gw_slow "$program" "$query" "$format"
         gw_say status $?
     done
 }

@@ -21,7 +21,8 @@ pub fn runs(runs: &[Run]) -> String {
     }
     let mut table =
         Table::new(&["RUN", "HOST", "GPUS", "USER", "STATE", "PROGRESS", "LATEST", "LOG"]);
-    for run in runs {
+    let (live, ended): (Vec<&Run>, Vec<&Run>) = runs.iter().partition(|run| run.end_time.is_none());
+    for run in live.iter().chain(&ended) {
         table.push([
             run.id.as_str().into(),
             run.host.as_str().into(),
@@ -33,7 +34,7 @@ pub fn runs(runs: &[Run]) -> String {
             run.log.as_ref().into(),
         ]);
     }
-    let reasons = runs.iter().filter_map(|run| Some((&run.id, run.no_curve_reason.as_ref()?)));
+    let reasons = live.iter().filter_map(|run| Some((&run.id, run.no_curve_reason.as_ref()?)));
     let reasons: String =
         reasons.map(|(id, why)| format!("{} has no curve: {}\n", line(id), line(why))).collect();
     if reasons.is_empty() { table.render() } else { format!("{}\n{reasons}", table.render()) }

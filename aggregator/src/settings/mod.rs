@@ -116,7 +116,7 @@ impl Settings {
                 .trim()
                 .replace("unknown field", "unknown setting")
                 .replace('\n', "; ");
-            anyhow!("{}, line {}: {problem}. Correct `{line}`", path.display(), number + 1)
+            anyhow!("{}, line {}: {problem}. Fix this: {line}", path.display(), number + 1)
         })
     }
 

@@ -6,7 +6,7 @@ use gpuwatch_core::compact::{self, Admission, MAX_POINTS};
 use gpuwatch_proto::{Curve, LatestValue, LogBatch, Point, Sample};
 use rusqlite::{Connection, Result};
 
-use super::{Seen, sql::Sql};
+use super::{Seen, rivals::Rivals, sql::Sql};
 
 /// Thinning is done in bulk, once a curve has this many. Reading thins the rest of the way.
 const MAX_STORED: u64 = (MAX_POINTS + MAX_POINTS / 4) as u64;
@@ -19,10 +19,13 @@ pub struct Source {
     pub generation: u32,
 }
 
+#[derive(Default)]
 struct Head {
     id: i64,
     name: String,
     log: i64,
+    generation: u32,
+    replaying: u64,
     count: u64,
     stored: u64,
     last: Sample,
@@ -40,16 +43,22 @@ pub fn append(
         return Ok(());
     }
     let mut heads = heads(db, run)?;
-    let rivals = rival_logs(db, run, source.log)?;
+    let mut rivals = Rivals::of(db, run, source.log)?;
     for sample in &batch.samples {
         let Some(name) = batch.names.get(sample.name as usize) else { continue };
-        let at = match heads.iter().position(|head| head.name == *name) {
-            Some(at) => at,
-            None if add_curve(db, run, name, source.log, &mut heads)? => heads.len() - 1,
-            None => continue,
-        };
+        let Some(mut at) = find_or_add(db, run, name, source, &mut heads)? else { continue };
+        if let Some(suffix) = rivals.suffix_against(heads[at].log) {
+            let own_name = format!("{name} ({suffix})");
+            let has_own = heads.iter().any(|head| head.name == own_name);
+            if !has_own && rivals.is_echo(db, heads[at].id, sample)? {
+                continue;
+            }
+            let Some(own) = find_or_add(db, run, &own_name, source, &mut heads)? else { continue };
+            at = own;
+        }
         let head = &mut heads[at];
-        if rivals.contains(&head.log) {
+        head.changed = true;
+        if is_replayed(db, head, source, sample)? {
             continue;
         }
         db.run(
@@ -67,7 +76,7 @@ pub fn append(
             ),
         )?;
         (head.count, head.stored) = (head.count + 1, head.stored + 1);
-        (head.log, head.last, head.changed) = (source.log, *sample, true);
+        (head.log, head.last) = (source.log, *sample);
     }
     for head in heads.iter_mut().filter(|head| head.changed) {
         if head.stored >= MAX_STORED {
@@ -75,9 +84,19 @@ pub fn append(
         }
         let Sample { value, step, epoch, .. } = head.last;
         db.run(
-            "UPDATE curves SET log_id = ?, count = ?, stored = ?, last_value = ?, last_step = ?, last_epoch = ?
-             WHERE id = ?",
-            (head.log, head.count.cast_signed(), head.stored.cast_signed(), value, step.map(u64::cast_signed), epoch, head.id),
+            "UPDATE curves SET log_id = ?, generation = ?, replaying = ?, count = ?, stored = ?,
+                 last_value = ?, last_step = ?, last_epoch = ? WHERE id = ?",
+            (
+                head.log,
+                head.generation,
+                head.replaying.cast_signed(),
+                head.count.cast_signed(),
+                head.stored.cast_signed(),
+                value,
+                step.map(u64::cast_signed),
+                epoch,
+                head.id,
+            ),
         )?;
     }
     Ok(())
@@ -132,7 +151,8 @@ pub fn compare_steps(db: &Connection, run: &str, batch: &LogBatch) -> Result<Opt
 }
 
 fn heads(db: &Connection, run: &str) -> Result<Vec<Head>> {
-    let sql = "SELECT id, name, log_id, count, stored, last_value, last_step, last_epoch
+    let sql = "SELECT id, name, log_id, count, stored, last_value, last_step, last_epoch,
+                   generation, replaying
                FROM curves WHERE run_id = ? ORDER BY id";
     db.all(sql, [run], |row| {
         Ok(Head {
@@ -147,56 +167,65 @@ fn heads(db: &Connection, run: &str) -> Result<Vec<Head>> {
                 epoch: row.get(7)?,
                 ..Sample::default()
             },
+            generation: row.get(8)?,
+            replaying: row.get::<_, i64>(9)?.cast_unsigned(),
             changed: false,
         })
     })
 }
 
-/// A job often writes the same lines to several files, so a curve is fed by the first log
-/// that gave it. Only a log that an earlier attempt has left behind gives its curves up.
-fn rival_logs(db: &Connection, run: &str, log: i64) -> Result<Vec<i64>> {
-    db.all(
-        "SELECT other.log_id FROM run_logs AS other
-         JOIN run_logs AS own ON own.run_id = other.run_id AND own.log_id = ?2
-         JOIN logs ON logs.id = other.log_id
-         WHERE other.run_id = ?1 AND other.log_id != ?2
-           AND (open OR coalesce(other.attempt_id >= own.attempt_id, 1))",
-        (run, log),
-        |row| row.get(0),
-    )
+/// Some loggers write their whole file out again, to add a row or a column. A new
+/// generation that begins with the curve's first point is such a copy.
+fn is_replayed(db: &Connection, head: &mut Head, source: Source, sample: &Sample) -> Result<bool> {
+    let is_new_file =
+        std::mem::replace(&mut head.generation, source.generation) != source.generation;
+    if is_new_file && head.log == source.log {
+        let first = db.first(
+            "SELECT 1 FROM readable_points WHERE curve_id = ?1 AND position = 0
+                 AND value IS ?2 AND step IS ?3 AND epoch IS ?4
+                 AND (?3 NOTNULL OR ?4 NOTNULL)",
+            (head.id, sample.value, sample.step.map(u64::cast_signed), sample.epoch),
+            |_| Ok(()),
+        )?;
+        head.replaying = if first.is_some() { head.count } else { 0 };
+    }
+    let is_replayed = head.replaying > 0;
+    head.replaying = head.replaying.saturating_sub(1);
+    Ok(is_replayed)
 }
 
-/// Returns whether there was room.
-fn add_curve(
+/// The curve's place among `heads`, unless there is no room for it.
+fn find_or_add(
     db: &Connection,
     run: &str,
     name: &str,
-    log: i64,
+    Source { log, generation }: Source,
     heads: &mut Vec<Head>,
-) -> Result<bool> {
+) -> Result<Option<usize>> {
+    if let Some(at) = heads.iter().position(|head| head.name == name) {
+        return Ok(Some(at));
+    }
     match compact::admit(name, heads.iter().map(|head| (head.name.as_str(), head.count))) {
-        _ if name.len() > MAX_NAME_BYTES => return Ok(false),
-        Admission::Refuse => return Ok(false),
+        _ if name.len() > MAX_NAME_BYTES => return Ok(None),
+        Admission::Refuse => return Ok(None),
         Admission::Replace(at) => {
             db.run("DELETE FROM curves WHERE id = ?", [heads.remove(at).id])?;
         }
         Admission::Admit => {}
     }
     db.run(
-        "INSERT INTO curves (run_id, name, log_id, count, stored) VALUES (?, ?, ?, 0, 0)",
-        (run, name, log),
+        "INSERT INTO curves (run_id, name, log_id, generation, replaying, count, stored)
+         VALUES (?, ?, ?, ?, 0, 0, 0)",
+        (run, name, log, generation),
     )?;
-    let id = db.last_insert_rowid();
     heads.push(Head {
-        id,
+        id: db.last_insert_rowid(),
         name: name.into(),
         log,
-        count: 0,
-        stored: 0,
-        last: Sample::default(),
-        changed: false,
+        generation,
+        ..Head::default()
     });
-    Ok(true)
+    Ok(Some(heads.len() - 1))
 }
 
 fn thin(db: &Connection, head: &mut Head) -> Result<()> {

@@ -8,6 +8,7 @@ mod curves;
 mod logs;
 mod open;
 mod placement;
+mod rivals;
 mod runs;
 mod sql;
 #[cfg(test)]

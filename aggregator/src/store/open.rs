@@ -47,7 +47,7 @@ fn copy_from(db: &Connection, path: &Path) -> Result<bool> {
     if !has_schema(db, "saved")? {
         return Ok(false);
     }
-    let copies = ["runs", "attempts", "logs", "run_logs", "curves"]
+    let copies = ["runs", "attempts", "logs", "run_logs", "curves", "echoes"]
         .map(|table| format!("INSERT INTO main.{table} SELECT * FROM saved.{table};"));
     db.execute_batch(&format!(
         "BEGIN; {}

@@ -50,7 +50,9 @@ CREATE TABLE curves (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
     name TEXT NOT NULL,
-    log_id INTEGER NOT NULL REFERENCES logs, -- The one log that feeds it.
+    log_id INTEGER NOT NULL REFERENCES logs, -- The one log that feeds it,
+    generation INTEGER NOT NULL, -- and the generation that it last did so from.
+    replaying INTEGER NOT NULL, -- Points to skip, as the log is being written out again.
     count INTEGER NOT NULL, -- Points ever added,
     stored INTEGER NOT NULL, -- and those that thinning has left.
     last_value REAL,
@@ -58,6 +60,13 @@ CREATE TABLE curves (
     last_epoch REAL,
     UNIQUE (run_id, name)
 ) STRICT;
+
+-- A log that only repeats what another gave for a curve.
+CREATE TABLE echoes (
+    curve_id INTEGER NOT NULL REFERENCES curves ON DELETE CASCADE,
+    log_id INTEGER NOT NULL,
+    PRIMARY KEY (curve_id, log_id)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE points (
     curve_id INTEGER NOT NULL REFERENCES curves ON DELETE CASCADE,

@@ -130,6 +130,28 @@ async fn the_same_lines_in_a_second_log_are_not_counted_again() {
 }
 
 #[tokio::test]
+async fn a_second_log_with_other_values_gets_a_curve_of_its_own() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    host.log(Lines { path: "/out/0/a.log", ..lines(1, 1..3) }).await;
+    host.log(Lines { path: "/out/1/a.log", ..lines(1, 7..9) }).await;
+    host.log(Lines { path: "/out/1/a.log", ..lines(1, 1..2) }).await;
+    let latest = host.0.recent_runs("gpu1", NOW).await.unwrap().changed.remove(0).run.latest;
+    let counts = Vec::from_iter(latest.iter().map(|curve| (curve.name.as_str(), curve.count)));
+    assert_eq!(counts, [("loss", 2), ("loss (1/a.log)", 3)]);
+}
+
+#[tokio::test]
+async fn a_file_that_is_written_out_again_repeats_nothing() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    for (generation, steps) in [(0, 1..4), (1, 1..2), (2, 1..3), (2, 3..6)] {
+        host.log(Lines { generation, ..lines(1, steps) }).await;
+    }
+    assert_eq!(host.runs().await, [(Some(1), false, vec![1, 2, 3, 4, 5])]);
+}
+
+#[tokio::test]
 async fn curves_are_bounded_exactly_as_in_memory_and_survive_reopening() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("odd? name#%.db");

@@ -23,7 +23,7 @@ impl Claims {
         &self,
         jobs: &[JobTree],
         discovery: &Discovery,
-        is_leftover: impl Fn(&Found, &JobTree) -> bool,
+        is_leftover: impl Fn(&Found, ProcessId) -> bool,
     ) -> Self {
         let candidates = |job: &JobTree| {
             discovery.findings(job.id).map_or(&[][..], |findings| &findings.candidates)
@@ -36,7 +36,8 @@ impl Claims {
         for strength in [Strength::Stream, Strength::Open] {
             for job in jobs {
                 for found in of_strength(job, strength) {
-                    if strength == Strength::Stream || !is_leftover(found, job) {
+                    let had_it = self.owner(&found.path) == Some(self.whole(job.id));
+                    if strength == Strength::Stream || had_it || !is_leftover(found, job.id) {
                         claims.take(found, job.id);
                     }
                 }
@@ -44,6 +45,10 @@ impl Claims {
         }
         for (age, job) in jobs.iter().enumerate() {
             let sure = candidates(job).iter().filter(|found| found.strength <= Strength::Named);
+            // Merely naming another job's log, as a plotting script does, is not writing it.
+            if sure.clone().all(|found| found.strength == Strength::Named) {
+                continue;
+            }
             let mut owners = sure.map(|found| claims.owner(&found.path));
             let only = owners.next().flatten().filter(|only| owners.all(|it| it == Some(*only)));
             if let Some(elder) =
@@ -54,7 +59,7 @@ impl Claims {
         }
 
         // A log that is not held stays with the job that had it. A new one goes to the
-        // youngest job that it could be from: older ones would have shown it before.
+        // youngest job that names it or, as a guess, to the only job that it could be from.
         let unmerged: Vec<&JobTree> = jobs.iter().filter(|job| !claims.is_merged(job.id)).collect();
         for strength in [Strength::Named, Strength::Guessed, Strength::Nearby] {
             for job in &unmerged {
@@ -65,13 +70,21 @@ impl Claims {
                 }
             }
             for job in unmerged.iter().rev() {
-                let free: Vec<&Found> = of_strength(job, strength)
-                    .filter(|found| claims.owner(&found.path).is_none() && !is_leftover(found, job))
-                    .collect();
+                let is_free = |found: &&Found| {
+                    claims.owner(&found.path).is_none() && !is_leftover(found, job.id)
+                };
+                let free: Vec<&Found> = of_strength(job, strength).filter(is_free).collect();
+                let is_contested = |found: &Found| {
+                    let mut rivals = unmerged
+                        .iter()
+                        .filter(|it| it.id != job.id && claims.logs_of(it.id).next().is_none());
+                    rivals.any(|rival| candidates(rival).iter().any(|it| it.path == found.path))
+                };
                 let has_guess = candidates(job).iter().any(|found| {
                     found.strength >= Strength::Guessed && claims.owner(&found.path) == Some(job.id)
                 });
-                if strength == Strength::Named || (free.len() == 1 && !has_guess) {
+                let is_plain = matches!(free[..], [only] if !has_guess && !is_contested(only));
+                if strength == Strength::Named || is_plain {
                     free.into_iter().for_each(|found| claims.take(found, job.id));
                 }
             }

@@ -50,7 +50,7 @@ pub(crate) struct Found {
     pub path: String,
     pub reason: String,
     pub strength: Strength,
-    /// Its size when a listing found it.
+    /// Its size, if it has been listed in this very update.
     pub size: Option<u64>,
 }
 
@@ -74,6 +74,8 @@ pub(crate) struct Findings {
     pub candidates: Vec<Found>,
     pub output: Output,
     first_look: Duration,
+    /// We were watching when it started, and so saw whichever job came just before it.
+    seen_from_birth: bool,
     last_look: Option<Duration>,
     last_walk: Option<Duration>,
     cpu_ticks: u64,
@@ -87,7 +89,7 @@ impl Findings {
         let full = self.candidates.len() >= MAX_CANDIDATES;
         match self.candidates.iter_mut().find(|known| known.path == found.path) {
             Some(known) if found.strength < known.strength => *known = found,
-            Some(known) => known.size = known.size.and(found.size).or(known.size),
+            Some(known) => known.size = found.size.or(known.size),
             None if full => {}
             None => self.candidates.push(found),
         }
@@ -98,6 +100,11 @@ impl Findings {
         let is_awake = age < YOUNG || job.cpu_ticks != self.cpu_ticks;
         let eager = age < STARTING || (!has_curves && is_awake);
         self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { LAZY })
+    }
+
+    /// Whether the log of a job that ended as this one started would by now be known as that job's.
+    fn knows_predecessor(&self) -> bool {
+        self.seen_from_birth && self.last_look > Some(self.first_look)
     }
 
     /// Walking directories costs more than reading descriptors, most of all over NFS.
@@ -112,6 +119,7 @@ pub(crate) struct Discovery {
     findings: BTreeMap<ProcessId, Findings>,
     /// Whether a job on a terminal may have its tmux pane read.
     read_panes: bool,
+    has_updated: bool,
 }
 
 impl Discovery {
@@ -132,10 +140,12 @@ impl Discovery {
         Now { steady: now, .. }: Now,
     ) -> Result<(), M::Error> {
         self.findings.retain(|id, _| jobs.iter().any(|job| job.id == *id));
+        let seen_from_birth = std::mem::replace(&mut self.has_updated, true);
         let mut due = Vec::new();
         for job in jobs {
-            let new = || Findings { first_look: now, ..Findings::default() };
+            let new = || Findings { first_look: now, seen_from_birth, ..Findings::default() };
             let findings = self.findings.entry(job.id).or_insert_with(new);
+            findings.candidates.iter_mut().for_each(|found| found.size = None);
             if findings.is_due(job, has_curves(job.id), now) {
                 (findings.last_look, findings.cpu_ticks) = (Some(now), job.cpu_ticks);
                 due.push(job);
@@ -150,6 +160,7 @@ impl Discovery {
         for job in due {
             let Some(findings) = self.findings.get_mut(&job.id) else { continue };
             descriptors::add_held(findings, job, &open);
+            searches.extend(paths::open_files(findings).map(|place| (job, place)));
             if findings.is_due_a_walk(now) {
                 findings.last_walk = Some(now);
                 let cwd = open.get(&job.id.pid).map(|files: &OpenFiles| files.cwd.as_str());

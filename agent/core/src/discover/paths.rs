@@ -27,6 +27,7 @@ const DIRECTORY_FLAGS: &str = "o out outdir output outputdir outputpath workdir 
 /// Three directories down, as in `outputs/DATE/TIME/train.log`.
 const GUESS_DEPTH: usize = 4;
 const MAX_NAMED_PLACES: usize = 8;
+const TIME_SLACK_SECONDS: f64 = 3.0;
 
 /// Somewhere to look, and what a file there would mean.
 pub(super) struct Place {
@@ -49,7 +50,7 @@ pub(super) fn places(job: &JobTree, cwd: Option<&str>, guess: bool) -> Vec<Place
         let name = flag.rsplit('.').next().unwrap_or(flag).replace(['-', '_'], "").to_lowercase();
         let (listing, reason) =
             if is_log_like(value) || ["log", "logfile", "logpath"].contains(&&*name) {
-                (Listing { root, depth: 0, names: Vec::new() }, "named on its command line".into())
+                (Listing::file(root), "named on its command line".into())
             } else if DIRECTORY_FLAGS.split(' ').any(|known| known == name) {
                 (Listing { root, depth: 3, names: log_names() }, format!("under its {flag}"))
             } else {
@@ -61,7 +62,7 @@ pub(super) fn places(job: &JobTree, cwd: Option<&str>, guess: bool) -> Vec<Place
 
     if let Some(cwd) = cwd.filter(|cwd| guess && may_guess(job, cwd)) {
         let root = format!("{cwd}/wandb/latest-run/files/output.log");
-        let listing = Listing { root, depth: 0, names: Vec::new() };
+        let listing = Listing::file(root);
         places.push(Place { listing, reason: "wandb's copy of its output".into(), shared: true });
         let listing = Listing { root: cwd.into(), depth: GUESS_DEPTH, names: log_names() };
         let reason = "a recent log under its working directory".into();
@@ -70,10 +71,24 @@ pub(super) fn places(job: &JobTree, cwd: Option<&str>, guess: bool) -> Vec<Place
     places
 }
 
+/// The files that the job has open. Their sizes show whether it is writing them.
+pub(super) fn open_files(findings: &Findings) -> impl Iterator<Item = Place> {
+    let open = findings.candidates.iter().filter(|found| found.strength == Strength::Open);
+    open.map(|found| Place {
+        listing: Listing::file(&found.path),
+        reason: found.reason.clone(),
+        shared: false,
+    })
+}
+
 impl Place {
     /// Only what the job's account has written since the job started can be its log.
     pub fn add_files(&self, findings: &mut Findings, job: &JobTree, mut files: Vec<FileInfo>) {
         let Some(start) = job.start_time else { return };
+        // Times are not exact, and in a sweep one job's log ends just as the next job starts.
+        let has_own_log = findings.candidates.iter().any(|found| found.strength <= Strength::Open);
+        let is_wary = self.shared && has_own_log && !findings.knows_predecessor();
+        let start = if is_wary { start + TIME_SLACK_SECONDS } else { start };
         let is_walk = self.listing.depth > 0;
         files.retain(|file| {
             let is_recent = file.stamp.modified >= start as i64;

@@ -44,7 +44,7 @@ impl LogPattern {
             let listing = Listing { root: format!("{base}/{fixed}"), depth: depth.sum(), names };
             Some((listing, Pattern::new(open).ok()?))
         });
-        let literal = Listing { root: format!("{base}/{rest}"), depth: 0, names: Vec::new() };
+        let literal = Listing::file(format!("{base}/{rest}"));
         Self { text: text.into(), matches: Vec::new(), literal, glob, next_look: Duration::ZERO }
     }
 

@@ -4,6 +4,7 @@
 //! position that it was read to. Inodes only help to find one that has moved.
 
 mod batch;
+mod moves;
 mod pane;
 mod rotation;
 
@@ -20,8 +21,7 @@ pub use self::{
 };
 use crate::{
     ingest::{Checkpoint, Clock, Ingest, Rules},
-    machine::{Answer, FileInfo, Following, Machine, Read, Refusal, Stamp},
-    process::JobTree,
+    machine::{Answer, Following, Machine, Read, Refusal, Stamp},
 };
 
 /// Of a larger log, only this much of the end is read.
@@ -44,7 +44,8 @@ pub struct Tail {
     seen: Option<Stamp>,
     /// The live job that writes the log.
     job: Option<ProcessId>,
-    job_start_time: Option<f64>,
+    /// The name that the job knows it by.
+    job_path: String,
     /// A job that was found dead here, though lists made earlier still hold it.
     dead_job: Option<ProcessId>,
     refusal: Option<Refusal>,
@@ -77,7 +78,7 @@ impl Tail {
             position,
             seen: None,
             job: None,
-            job_start_time: None,
+            job_path: String::new(),
             dead_job: None,
             refusal: None,
             failures: 0,
@@ -123,10 +124,10 @@ impl Tail {
         self.refusal.as_ref()
     }
 
-    /// Says which live job writes the log now, if any.
-    pub fn set_job(&mut self, job: Option<&JobTree>) {
-        self.job_start_time = job.and_then(|job| job.start_time);
-        let job = job.map(|job| job.id).filter(|job| Some(*job) != self.dead_job);
+    /// Says which live job writes the log now, if any, and by which name it knows the file.
+    pub fn set_job(&mut self, job: Option<(ProcessId, &str)>) {
+        job.map_or("", |(_, path)| path).clone_into(&mut self.job_path);
+        let job = job.map(|(job, _)| job).filter(|job| Some(*job) != self.dead_job);
         if std::mem::replace(&mut self.job, job) != job {
             self.seen = None;
             self.behind = true;
@@ -148,13 +149,15 @@ impl Tail {
         let anchor_end = self.cursor.anchor_end;
         let offset =
             anchor_end.saturating_sub(ANCHOR_BYTES).min(self.position.saturating_sub(ANCHOR_BYTES));
+        // A new job writes to what the path names now, not to a file that is held from before.
+        let inode = self.cursor.inode.filter(|_| !self.has_new_writer());
         Read {
             path: self.file().into(),
             owner: self.cursor.owner,
             offset,
             limit: limit.saturating_add((anchor_end.max(self.position) - offset) as usize),
             unless: self.seen,
-            following: self.cursor.inode.map(|inode| Following { inode, position: self.position }),
+            following: inode.map(|inode| Following { inode, position: self.position }),
         }
     }
 
@@ -233,71 +236,11 @@ impl Tail {
         Ok(Some(refusal))
     }
 
-    /// Goes on in the file's new place, if it was moved or copied within its directory.
-    async fn follow_move<M: Machine>(&mut self, machine: &mut M) -> Result<bool, M::Error> {
-        let Some(moved) = rotation::find_moved(machine, &self.cursor).await? else {
-            return Ok(false);
-        };
-        self.read_from(Some(moved));
-        Ok(true)
-    }
-
-    /// Starts on the file after this one: `next`, or whatever the log's path names.
-    async fn next_generation<M: Machine>(
-        &mut self,
-        machine: &mut M,
-        next: Option<FileInfo>,
-        clock: Clock,
-    ) -> Result<(), M::Error> {
-        self.finish(clock);
-        self.end_batch(clock);
-        // The new file may be the work of a job that has replaced ours since the jobs were listed.
-        if let Some(job) = self.job.filter(|_| !self.has_new_writer())
-            && !machine.stats(&[job.pid]).await?.iter().any(|stat| stat.id == job)
-        {
-            self.dead_job = self.job.take();
-        }
-        let rotated = self.cursor.rotated_path.is_some();
-        let at_path = next.as_ref().is_none_or(|next| next.path == self.cursor.path);
-        if !(self.has_new_writer() && at_path) && (rotated || self.job.is_some()) {
-            self.ingest.next_file();
-        } else {
-            self.ingest = Ingest::new(self.rules.clone());
-            (self.cursor.has_points, self.cursor.skipped_bytes) = (false, 0);
-            // The last writer has no part in this file, so its end must not cut a line here short.
-            self.cursor.open = false;
-        }
-        self.position = 0;
-        self.cursor.generation = self.cursor.generation.wrapping_add(1);
-        self.cursor.follows_rotation = rotated;
-        (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);
-        self.read_from(next);
-        self.pending.changed = true;
-
-        // Until some of it is read, nothing would identify the file if it were rotated again.
-        if let Some(Answer::Bytes { stamp, bytes }) =
-            machine.read(&[self.request(SLICE_BYTES)]).await?.pop()
-            && self.cursor.inode.is_none_or(|inode| inode == stamp.inode)
-        {
-            self.feed((0, &bytes), stamp, clock);
-            self.behind = true;
-        }
-        Ok(())
-    }
-
-    fn read_from(&mut self, file: Option<FileInfo>) {
-        self.cursor.inode = file.as_ref().map(|file| file.stamp.inode);
-        self.cursor.rotated_path =
-            file.map(|file| file.path).filter(|path| *path != self.cursor.path);
-        self.seen = None;
-        self.behind = true;
-    }
-
     /// Feeds what is new in `bytes`, which start at `offset`.
     fn feed(&mut self, (offset, bytes): (u64, &[u8]), stamp: Stamp, clock: Clock) {
         self.pending.changed |= self.cursor.inode.replace(stamp.inode).is_none();
         self.cursor.modified = stamp.modified;
-        if self.cursor.rotated_path.is_none() {
+        if self.cursor.rotated_path.as_ref().is_none_or(|moved| *moved == self.job_path) {
             self.claim_for_job();
         }
         if self.position == 0 && stamp.size > MAX_BACKFILL_BYTES + BOM_BYTES as u64 {
@@ -334,7 +277,6 @@ impl Tail {
     fn claim_for_job(&mut self) {
         if self.has_new_writer() || (self.job.is_some() && !self.cursor.open) {
             (self.cursor.writer, self.cursor.open) = (self.job, true);
-            self.cursor.writer_start_time = self.job_start_time;
             self.pending.changed = true;
         }
     }
@@ -343,7 +285,7 @@ impl Tail {
     fn close_if_orphaned(&mut self, clock: Clock) {
         if self.job.is_none() && self.cursor.open {
             self.finish(clock);
-            self.cursor.open = false;
+            (self.cursor.open, self.cursor.writer_end) = (false, self.position);
         }
     }
 }

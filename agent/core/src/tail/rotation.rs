@@ -30,6 +30,15 @@ pub(super) async fn find_moved<M: Machine>(
     });
     files.sort_by(|a, b| (a.stamp.inode != inode, age(a)).cmp(&(b.stamp.inode != inode, age(b))));
     files.truncate(MAX_TRIES);
+    first_with_anchor(machine, cursor, files).await
+}
+
+/// The first of these files that has the bytes which the cursor last read.
+pub(super) async fn first_with_anchor<M: Machine>(
+    machine: &mut M,
+    cursor: &Cursor,
+    files: Vec<FileInfo>,
+) -> Result<Option<FileInfo>, M::Error> {
     if files.is_empty() {
         return Ok(None);
     }
@@ -53,23 +62,42 @@ pub(super) async fn successor<M: Machine>(
     even_if_empty: bool,
 ) -> Result<Option<FileInfo>, M::Error> {
     let moved_name = Pattern::escape(file_name(cursor.rotated_path.as_deref().unwrap_or_default()));
-    let names = vec![format!("{}*", Pattern::escape(stem(file_name(&cursor.path)))), moved_name];
-    let files = siblings(machine, cursor, names).await?;
-    let Some(current) = files.iter().find(|file| Some(file.stamp.inode) == cursor.inode) else {
-        return Ok(None);
-    };
-    if current.stamp.size > cursor.anchor_end {
+    let files = siblings(machine, cursor, vec![parts_glob(cursor), moved_name]).await?;
+    let is_current = |file: &FileInfo| Some(file.stamp.inode) == cursor.inode;
+    let current = files.iter().find(|file| is_current(file));
+    let has_left_directory =
+        cursor.rotated_path.as_ref().is_some_and(|moved| parent(moved) != parent(&cursor.path));
+    if current.map_or(!has_left_directory, |current| current.stamp.size > cursor.anchor_end) {
         return Ok(None);
     }
-    let later = files.iter().filter(|file| {
-        is_rotation(&cursor.path, &file.path) && file.stamp.size > 0 && age(file) > age(current)
-    });
+    let is_later = |file: &&FileInfo| current.is_some_and(|current| age(file) > age(current));
+    let later = files.iter().filter(|file| is_part(cursor, file)).filter(is_later);
     let live = files.iter().find(|file| {
-        file.path == cursor.path
-            && file.stamp != current.stamp
-            && (even_if_empty || file.stamp.size > 0)
+        file.path == cursor.path && !is_current(file) && (even_if_empty || file.stamp.size > 0)
     });
     Ok(later.min_by_key(|file| age(file)).or(live).cloned())
+}
+
+/// The oldest part of the log that has been written since `time`.
+pub(super) async fn oldest_since<M: Machine>(
+    machine: &mut M,
+    cursor: &Cursor,
+    time: f64,
+) -> Result<Option<FileInfo>, M::Error> {
+    let files = siblings(machine, cursor, vec![parts_glob(cursor)]).await?;
+    let parts =
+        files.iter().filter(|file| is_part(cursor, file) && file.stamp.modified >= time as i64);
+    Ok(parts.min_by_key(|file| age(file)).cloned())
+}
+
+fn is_part(cursor: &Cursor, file: &FileInfo) -> bool {
+    is_rotation(&cursor.path, &file.path) && file.stamp.size > 0
+}
+
+/// Matches the log's own name, and any that rotation gives its parts.
+fn parts_glob(cursor: &Cursor) -> String {
+    let name = file_name(&cursor.path);
+    format!("{}*", Pattern::escape(name.rsplit_once('.').map_or(name, |(stem, _)| stem)))
 }
 
 async fn siblings<M: Machine>(
@@ -108,8 +136,4 @@ fn age(file: &FileInfo) -> (i64, u32, Reverse<Option<u16>>, &str) {
         Reverse(endings.find_map(|it| it.parse().ok())),
         &file.path,
     )
-}
-
-fn stem(name: &str) -> &str {
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }

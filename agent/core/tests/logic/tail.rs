@@ -6,7 +6,6 @@ use std::sync::Arc;
 use gpuwatch_core::{
     logs::Logs,
     machine::{Answer, Login, Machine, Now, Refusal},
-    process::JobTree,
     tail::Tail,
 };
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
@@ -16,6 +15,7 @@ use prost::Message;
 use crate::fake::{Fake, UID, run};
 
 const LOG: &str = "/logs/train.log";
+const JOB: ProcessId = ProcessId { pid: 7, start_ticks: 7 };
 
 #[derive(Clone, Debug)]
 enum Action {
@@ -195,9 +195,7 @@ proptest! {
 fn a_last_line_with_no_newline_is_read_once_its_job_is_gone() {
     let mut world = World::new();
     world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2.5");
-    world
-        .tail
-        .set_job(Some(&JobTree { id: ProcessId { pid: 7, start_ticks: 7 }, ..JobTree::default() }));
+    world.tail.set_job(Some((JOB, LOG)));
     world.settle();
     assert_eq!(world.stored, [1]);
     world.tail.set_job(None);
@@ -209,8 +207,7 @@ fn a_last_line_with_no_newline_is_read_once_its_job_is_gone() {
 #[test]
 fn a_new_file_is_not_credited_to_a_job_that_has_just_died() {
     let mut world = World::new();
-    let job = JobTree { id: ProcessId { pid: 7, start_ticks: 7 }, ..JobTree::default() };
-    world.tail.set_job(Some(&job));
+    world.tail.set_job(Some((JOB, LOG)));
     world.write(LOG, 100);
     world.settle();
 
@@ -218,7 +215,7 @@ fn a_new_file_is_not_credited_to_a_job_that_has_just_died() {
     world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2");
     for _ in 0..2 {
         // The list of jobs is a moment old, and still has it.
-        world.tail.set_job(Some(&job));
+        world.tail.set_job(Some((JOB, LOG)));
         world.read(100, None);
     }
     let last = world.in_flight.pop().unwrap();

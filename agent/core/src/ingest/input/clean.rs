@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 const ESCAPE: char = '\x1b';
 const BYTE_ORDER_MARK: char = '\u{feff}';
+const START_BYTES: u64 = 1024;
+const START_JUNK: u64 = 16;
 
 /// A line as the user would see it.
 pub struct Cleaned<'a> {
@@ -55,15 +57,19 @@ fn after_escape_sequence(sequence: &str) -> &str {
 pub struct BinaryGauge {
     bytes: u64,
     junk: u64,
+    /// It was junk from the start, so lines that happen to look clean prove nothing.
+    began_as_binary: bool,
 }
 
 impl BinaryGauge {
     /// Counts a line, and says whether it is text.
     pub fn admit(&mut self, line: &Cleaned) -> bool {
-        let own = BinaryGauge { bytes: line.text.len() as u64, junk: line.junk as u64 };
+        let own = BinaryGauge { bytes: line.text.len() as u64, junk: line.junk as u64, ..*self };
+        let is_start = self.bytes < START_BYTES;
         self.bytes = self.bytes.saturating_add(own.bytes);
         self.junk = self.junk.saturating_add(own.junk);
-        !own.is_binary()
+        self.began_as_binary |= is_start && self.junk >= START_JUNK && self.is_binary();
+        !(own.is_binary() || (self.began_as_binary && self.is_binary()))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,0 +1,103 @@
+//! Takes a tail from one file to the next.
+
+use super::{SLICE_BYTES, Tail, rotation};
+use crate::{
+    ingest::{Clock, Ingest},
+    machine::{Answer, FileInfo, Machine},
+};
+
+impl Tail {
+    /// Goes on in `file`, if that is this tail's own file under a new name.
+    pub(crate) async fn follow_into<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        file: &FileInfo,
+    ) -> Result<bool, M::Error> {
+        let may_be = self.cursor.inode == Some(file.stamp.inode) && self.cursor.anchor_end > 0;
+        if !may_be
+            || rotation::first_with_anchor(machine, &self.cursor, vec![file.clone()])
+                .await?
+                .is_none()
+        {
+            return Ok(false);
+        }
+        self.read_from(Some(file.clone()));
+        Ok(true)
+    }
+
+    /// Starts a new tail on the oldest part that its job has already rotated away.
+    pub(crate) async fn go_back_to<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        job_start: f64,
+    ) -> Result<(), M::Error> {
+        if let Some(oldest) = rotation::oldest_since(machine, &self.cursor, job_start).await? {
+            self.claim_for_job();
+            self.read_from(Some(oldest));
+        }
+        Ok(())
+    }
+
+    /// Goes on in the file's new place, if it was moved or copied within its directory.
+    pub(super) async fn follow_move<M: Machine>(
+        &mut self,
+        machine: &mut M,
+    ) -> Result<bool, M::Error> {
+        let Some(moved) = rotation::find_moved(machine, &self.cursor).await? else {
+            return Ok(false);
+        };
+        self.read_from(Some(moved));
+        Ok(true)
+    }
+
+    /// Starts on the file after this one: `next`, or whatever the log's path names.
+    pub(super) async fn next_generation<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        next: Option<FileInfo>,
+        clock: Clock,
+    ) -> Result<(), M::Error> {
+        self.finish(clock);
+        self.end_batch(clock);
+        // The new file may be the work of a job that has replaced ours since the jobs were listed.
+        if let Some(job) = self.job.filter(|_| !self.has_new_writer())
+            && !machine.stats(&[job.pid]).await?.iter().any(|stat| stat.id == job)
+        {
+            self.dead_job = self.job.take();
+        }
+        let rotated = self.cursor.rotated_path.is_some();
+        let at_path = next.as_ref().is_none_or(|next| next.path == self.cursor.path);
+        if !(self.has_new_writer() && at_path) && (rotated || self.job.is_some()) {
+            self.ingest.next_file();
+        } else {
+            self.ingest = Ingest::new(self.rules.clone());
+            (self.cursor.has_points, self.cursor.skipped_bytes) = (false, 0);
+            // The last writer has no part in this file, so its end must not cut a line here short.
+            (self.cursor.writer, self.cursor.open) = (None, false);
+        }
+        self.position = 0;
+        self.cursor.generation = self.cursor.generation.wrapping_add(1);
+        self.cursor.follows_rotation = rotated;
+        (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);
+        self.read_from(next);
+        self.pending.changed = true;
+
+        // Until some of it is read, nothing would identify the file if it were rotated again.
+        if let Some(Answer::Bytes { stamp, bytes }) =
+            machine.read(&[self.request(SLICE_BYTES)]).await?.pop()
+            && self.cursor.inode.is_none_or(|inode| inode == stamp.inode)
+        {
+            self.feed((0, &bytes), stamp, clock);
+            self.behind = true;
+        }
+        Ok(())
+    }
+
+    fn read_from(&mut self, file: Option<FileInfo>) {
+        self.cursor.inode = file.as_ref().map(|file| file.stamp.inode);
+        self.cursor.rotated_path =
+            file.map(|file| file.path).filter(|path| *path != self.cursor.path);
+        self.seen = None;
+        self.behind = true;
+    }
+}
