@@ -24,6 +24,7 @@ use crate::{
 const MAX_CANDIDATES: usize = 32;
 /// Just under two ticks of one second, so that a look is not put off to the third.
 const EAGER: Duration = Duration::from_millis(1900);
+const STEADY: Duration = Duration::from_secs(10);
 const LAZY: Duration = Duration::from_secs(30);
 /// A job opens its logs as it starts up, so a new one is looked at eagerly even if it has curves.
 const STARTING: Duration = Duration::from_secs(10);
@@ -99,7 +100,7 @@ impl Findings {
         let age = now.saturating_sub(self.first_look);
         let is_awake = age < YOUNG || job.cpu_ticks != self.cpu_ticks;
         let eager = age < STARTING || (!has_curves && is_awake);
-        self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { LAZY })
+        self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { STEADY })
     }
 
     /// Whether the log of a job that ended as this one started would by now be known as that job's.
