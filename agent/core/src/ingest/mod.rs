@@ -21,7 +21,7 @@ use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
-const STATE_VERSION: u8 = 4;
+const STATE_VERSION: u8 = 5;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
 /// on where reading was stopped and resumed.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::symptom::{Symptom, TRACEBACK, is_exception, symptom_of};
+use super::symptom::{STEP_CANCELLED, Symptom, TRACEBACK, is_exception, symptom_of};
 use crate::ingest::shapes::Field;
 use crate::ingest::text::{Fingerprint, head};
 use crate::ingest::{Evidence, Outcome};
@@ -61,7 +61,9 @@ impl Witness<'_> {
 impl Health {
     pub fn outcome(&self) -> (Outcome, Vec<Evidence>) {
         match (self.failure, &self.diverged) {
-            (Some(Symptom::Diverged) | None, Some((_, line))) => (Outcome::Nan, vec![line.clone()]),
+            (Some(Symptom::Exited | Symptom::Diverged) | None, Some((_, line))) => {
+                (Outcome::Nan, vec![line.clone()])
+            }
             (Some(failure), _) => (failure.outcome(), self.evidence.clone()),
             (None, None) => (Outcome::Ok, Vec::new()),
         }
@@ -101,6 +103,12 @@ impl Health {
         let ends_traceback = before == Traceback::Inside && self.failure == Some(Symptom::Crashed);
         let symptom = symptom_of(message.trim_ascii_start(), lower)
             .or(ends_traceback.then_some(Symptom::Crashed))?;
+        let symptom = match (symptom, self.failure) {
+            // What came first is the cause: the scheduler's signal, or a task's failure.
+            (Symptom::Signalled, None) if lower.contains(STEP_CANCELLED) => Symptom::Cancelled,
+            (Symptom::Signalled, Some(Symptom::Exited)) => Symptom::Exited,
+            _ => symptom,
+        };
         self.note(symptom, witness);
         Some(symptom)
     }

@@ -8,6 +8,8 @@ use crate::ingest::text::{Quantity, head, take_while};
 /// A sign of failure. Of several, the latest in this order is the root cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Symptom {
+    /// A launcher reports a failing exit status, which any of the others would explain.
+    Exited,
     Diverged,
     /// Told to stop, which a launcher also does to the other ranks when one has crashed.
     Signalled,
@@ -23,7 +25,7 @@ impl Symptom {
     pub fn outcome(self) -> Outcome {
         match self {
             Symptom::Diverged => Outcome::Nan,
-            Symptom::Crashed | Symptom::Killed => Outcome::Traceback,
+            Symptom::Exited | Symptom::Crashed | Symptom::Killed => Outcome::Traceback,
             Symptom::Signalled | Symptom::Cancelled => Outcome::Cancelled,
             Symptom::Collective => Outcome::Nccl,
             Symptom::OutOfMemory => Outcome::Oom,
@@ -32,6 +34,8 @@ impl Symptom {
 }
 
 pub const TRACEBACK: &str = "traceback (most recent call last)";
+/// A scheduler says this both when it is told to stop a job and when one of its tasks has failed.
+pub const STEP_CANCELLED: &str = " cancelled at 2";
 
 const PHRASES: &[(Symptom, &[&str])] = &[
     (
@@ -52,6 +56,12 @@ const PHRASES: &[(Symptom, &[&str])] = &[
             "bad_alloc",
             "status_alloc_failed",
             "exceeded job memory limit",
+            "exceeded memory limit",
+            "job killed: mem",
+            "not enough memory",
+            "running low on memory",
+            "resource exhausted: ",
+            "memory allocation of ",
             "term_memlimit",
         ],
     ),
@@ -60,7 +70,11 @@ const PHRASES: &[(Symptom, &[&str])] = &[
         &[
             "nccl error",
             "nccl failure",
+            "nccl: unhandled",
+            "nccl operation nccl",
             "nccl watchdog",
+            "nccl's watchdog got stuck",
+            "detected by watchdog",
             "nccl timeout",
             "nccl operations have failed",
             "nccl communicator was aborted",
@@ -75,6 +89,7 @@ const PHRASES: &[(Symptom, &[&str])] = &[
     (
         Symptom::Cancelled,
         &[
+            "detected keyboardinterrupt",
             "keyboardinterrupt",
             "due to time limit",
             "due to preemption",
@@ -84,6 +99,8 @@ const PHRASES: &[(Symptom, &[&str])] = &[
             "term_runlimit",
             "term_owner",
             "interrupted by user",
+            "control-c event",
+            "sending ctrl-c",
         ],
     ),
     (
@@ -95,21 +112,26 @@ const PHRASES: &[(Symptom, &[&str])] = &[
             "terminate called",
             "fatal python error",
             "panicked at",
+            "error: loaderror",
             "check failed: ",
             "exception in thread \"main\"",
         ],
     ),
     (
         Symptom::Signalled,
-        &[" cancelled at 2", "received sigterm", "received sigint", "received signal 15"],
+        &[STEP_CANCELLED, "received sigterm", "received sigint", "received signal 15"],
     ),
     (
         Symptom::Diverged,
         &["loss is nan", "nan loss", "nan in loss", "loss became nan", "loss = nan"],
     ),
+    (Symptom::Exited, &["exited with exit code", "exits with return code", "failed (exitcode"]),
 ];
 
-const SHELL_REPORTS: [(&str, Symptom); 4] = [
+const SHELL_REPORTS: [(&str, Symptom); 7] = [
+    ("aborted", Symptom::Crashed),
+    ("bus error", Symptom::Crashed),
+    ("illegal instruction", Symptom::Crashed),
     ("killed", Symptom::Killed),
     ("terminated", Symptom::Signalled),
     ("hangup", Symptom::Signalled),
@@ -117,7 +139,7 @@ const SHELL_REPORTS: [(&str, Symptom); 4] = [
 ];
 
 /// These are meant even in a warning.
-const UNMISTAKABLE: [&str; 2] = [TRACEBACK, "death signal"];
+const UNMISTAKABLE: [&str; 3] = [TRACEBACK, "death signal", "detected keyboardinterrupt"];
 /// Running out of memory is everyday speech, unless one of these is on the line.
 const ALARMS: &[&str] = &["error", "fatal", "fail", "kill", "abort", "cuda", "hip ", "allocat"];
 /// Before a phrase, these make it advice, a setting or a passing trouble.
@@ -137,7 +159,7 @@ const HEDGES: &[&str] = &[
     "in case",
     "except ",
     "catch",
-    "handl",
+    " handl",
     "press ",
     "will ",
     "check for",
@@ -145,7 +167,10 @@ const HEDGES: &[&str] = &[
 ];
 /// These do so anywhere on a line that is not an exception's.
 const RECOVERIES: &[&str] =
-    &["skipping", "retrying", "recover", "trying again", "reducing", "ignor"];
+    &["skipping", "retrying", "recover", "trying again", "reducing", "ignor", "not a failure"];
+/// Right after a phrase, these make it a setting or a report that all is well.
+const HARMLESS_SEQUELS: &[&str] =
+    &["=", "_", " is ", " set", " 0", " = 0", " thread started", " thread terminated normally"];
 
 /// `message` is a line without its prefix, and `lower` the whole line in lower case.
 pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
@@ -159,10 +184,11 @@ pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
         else {
             return false;
         };
-        let is_setting = after.starts_with(['=', '_'])
+        let is_setting = HARMLESS_SEQUELS.iter().any(|sequel| after.starts_with(sequel))
             || before.ends_with("on_")
-            || after.starts_with(" is ")
-            || after.starts_with(" set");
+            || before.ends_with("setting ")
+            || phrase.ends_with("timeout")
+                && after.strip_prefix(':').and_then(Quantity::parse).is_some();
         let is_hedged = HEDGES.iter().any(|hedge| before.contains(hedge))
             || RECOVERIES.iter().any(|recovery| lower.contains(recovery));
         let is_mention =
@@ -172,7 +198,7 @@ pub fn symptom_of(message: &str, lower: &str) -> Option<Symptom> {
     let named = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(is_meant));
     match named.map(|&(symptom, _)| symptom) {
         Some(Symptom::Signalled) if lower.contains("*** job ") => Some(Symptom::Cancelled),
-        Some(Symptom::Diverged) if is_exception => Some(Symptom::Crashed),
+        Some(Symptom::Diverged | Symptom::Exited) if is_exception => Some(Symptom::Crashed),
         None if is_exception => Some(Symptom::Crashed),
         None if SHELL_REPORTS.iter().any(|(word, _)| pairs.may_hold(word)) => {
             shell_report(lower.trim_ascii())
