@@ -69,6 +69,13 @@ impl Kind {
                     && record.bar.is_none()
                     && record.counts().all(|count| count.total.is_none())
             }
+            // The same, flush left. A metric with such a name comes back.
+            (Kind::Metrics, [field]) if is_among_settings && !has_curves => {
+                !record.has_counter()
+                    && record.name(field).contains('_')
+                    && !field.meaning.is_main_loss
+                    && field.meaning.split.or(field.context).is_none()
+            }
             // A schedule's `epsilon: 0.95`.
             (Kind::Settings, [field]) if has_curves => {
                 field.number.form == Form::Decimal && (hints.settings, hints.texts) == (1, 0)

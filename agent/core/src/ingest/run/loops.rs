@@ -61,7 +61,11 @@ impl Loop {
 
     /// A loop that is counted from 0 ends at `199/200`, but a bar goes from 0 to its total.
     pub fn remaining(&self) -> Option<u64> {
-        let last = self.total?.saturating_sub((self.began_at_zero && !self.is_drawn).into());
+        let total = self.total?;
+        // People plan round numbers of epochs, so the 99 of `0/99` is the last one's number.
+        let names_last = self.id.unit() == Unit::Epoch && total % 5 == 4 && total > 4;
+        let last =
+            total.saturating_sub((self.began_at_zero && !self.is_drawn && !names_last).into());
         Some(last.saturating_sub(self.current))
     }
 

@@ -30,6 +30,9 @@ use progress::progress_of;
 use section::Section;
 use symptom::Symptom;
 
+/// With this many more values than stray words, a line is a report even if it is indented.
+const DENSE_FIELDS: usize = 3;
+
 /// Memory that is reused from line to line, and holds nothing between them.
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -140,12 +143,13 @@ impl Run {
         let hints = record.hints;
         let first_name = record.fields.first().map(|field| field.meaning.id).unwrap_or_default();
         let counts = record.fields.len() << 16 ^ hints.prose << 1 ^ usize::from(hints.is_indented);
+        let is_dense = record.fields.len() >= DENSE_FIELDS + hints.prose;
         Occasion {
             layout: first_name.with(counts as u64),
             metric_lines: self.metric_lines,
             setting_lines: self.setting_lines,
             is_in_loop: self.metric_lines > 0 && !self.is_among_settings,
-            is_bare: !hints.is_indented && hints.prose <= 1,
+            is_bare: !hints.is_indented && hints.prose <= 1 || is_dense,
         }
     }
 

@@ -72,7 +72,7 @@ impl Position {
     /// Moves to where `record` is, and gives its place.
     pub fn follow(&mut self, record: &mut Record) -> Place {
         let start = self.place();
-        if let Some(epoch) = record.epoch.filter(|&epoch| !self.is_renumbered(epoch)) {
+        if let Some(epoch) = record.epoch.filter(|&epoch| !self.is_foreign(epoch, record)) {
             self.epoch = Some(epoch.value);
             self.loops.update(epoch, self.epoch, record);
         }
@@ -104,11 +104,13 @@ impl Position {
         Place { step: own_step.or(place.step), ..place }
     }
 
-    /// A library may count from 0 the epochs that the script counts as `1/10`.
-    fn is_renumbered(&self, epoch: Count) -> bool {
-        let is_one_ahead =
-            |known: &Loop| known.total.is_some() && known.current as f64 == epoch.value + 1.0;
-        epoch.total.is_none() && self.loops.get(LoopId::of(epoch)).is_some_and(is_one_ahead)
+    /// Beside the script's `5/10`, a library may count the same epochs from 0, or announce its own.
+    fn is_foreign(&self, epoch: Count, record: &Record) -> bool {
+        let is_ahead = |known: &Loop| {
+            let lead = known.current as f64 - epoch.value;
+            known.total.is_some() && (lead == 1.0 || lead > 0.0 && record.fields.is_empty())
+        };
+        epoch.total.is_none() && self.loops.get(LoopId::of(epoch)).is_some_and(is_ahead)
     }
 
     /// Within one epoch, `step 1/40` after `step 200/200` counts an evaluation's batches.

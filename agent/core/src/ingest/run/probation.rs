@@ -20,7 +20,7 @@ pub struct Occasion {
     pub setting_lines: u64,
     /// Metrics were printed more recently than settings.
     pub is_in_loop: bool,
-    /// It is neither indented nor part of a sentence.
+    /// It is neither an entry in an indented list nor part of a sentence.
     pub is_bare: bool,
 }
 

@@ -151,6 +151,9 @@ fn read_count(text: &str) -> Option<(Option<Bar>, &str)> {
 fn strip_count(text: &str) -> Option<(&str, Bar)> {
     let counted = text.trim_end_matches([']', ')']);
     let rest = counted.trim_end_matches(|c: char| c.is_ascii_digit() || c == '/');
+    let rest = rest
+        .strip_suffix(" of ")
+        .map_or(rest, |rest| rest.trim_end_matches(|c: char| c.is_ascii_digit()));
     let number = Quantity::parse(&counted[rest.len()..])?.number;
     let Form::OutOf(total) = number.form else { return None };
     let bar = Bar { current: number.value as u64, total: Some(total), ..Bar::default() };

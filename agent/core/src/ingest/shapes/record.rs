@@ -237,6 +237,15 @@ impl Record {
         self.push_field(name, meaning, number, link);
     }
 
+    /// Takes a field whose split holds for it alone.
+    pub fn add_for_split(&mut self, name: &str, number: Number, split: Split) {
+        let at = self.fields.len();
+        self.add_field(name, number, Link::Joined);
+        if let Some(field) = self.fields.get_mut(at) {
+            field.context = Some(split);
+        }
+    }
+
     fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
         if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
             return;

@@ -125,6 +125,8 @@ struct Layout {
     row: Delimiter,
     /// Some cells are blank, so each is under the name that it overlaps.
     by_position: bool,
+    /// The row starts with its own number, which has no name above it.
+    is_numbered: bool,
 }
 
 impl Header {
@@ -151,7 +153,9 @@ impl Header {
 
     fn layout_of(&self, line: &str) -> Option<Layout> {
         let columns = |delimiter: Delimiter| delimiter.cells(&self.text).count();
-        let layout = |header, row, by_position| Some(Layout { header, row, by_position });
+        let layout = |header, row, by_position| {
+            Some(Layout { header, row, by_position, is_numbered: false })
+        };
         let own = self.delimiter;
         if own != Delimiter::Space && own.cells(line).count() == columns(own) {
             return layout(own, own, false);
@@ -161,6 +165,9 @@ impl Header {
             _ if cells < 2 => None,
             Delimiter::Space | Delimiter::Tab if cells == columns(own) => {
                 layout(own, Delimiter::Space, false)
+            }
+            Delimiter::Space if cells == columns(own) + 1 && self.leaves_room_for_number(line) => {
+                Some(Layout { header: own, row: own, by_position: false, is_numbered: true })
             }
             Delimiter::Space if cells == columns(Delimiter::Gap) => {
                 layout(Delimiter::Gap, own, false)
@@ -176,6 +183,11 @@ impl Header {
         }
     }
 
+    /// A data frame aligns its columns to the right, after a margin with the rows' numbers.
+    fn leaves_room_for_number(&self, line: &str) -> bool {
+        self.text.starts_with("  ") && starts_with_digit(line) && line.len() == self.text.len()
+    }
+
     /// Gives each cell with the name above it, if there is one.
     fn columns<'a>(
         &'a self,
@@ -183,7 +195,7 @@ impl Header {
         layout: Layout,
     ) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
         let mut names = layout.header.cells(&self.text);
-        layout.row.cells(line).map(move |(cell, place)| {
+        layout.row.cells(line).skip(layout.is_numbered.into()).map(move |(cell, place)| {
             let is_above = |span: &Range<usize>| span.start < place.end && place.start < span.end;
             (
                 names.find(|(_, span)| !layout.by_position || is_above(span)).map(|(name, _)| name),

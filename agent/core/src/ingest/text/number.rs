@@ -218,7 +218,8 @@ fn read_whole(text: &str, grouped: bool) -> (f64, &str) {
 /// The `/100`, `/  100` or ` of 100` after a whole number.
 fn read_total(text: &str, grouped: bool) -> Option<(u64, &str)> {
     let text = text.strip_prefix(' ').unwrap_or(text);
-    let text = skip_spaces(text.strip_prefix('/').or_else(|| text.strip_prefix("of "))?);
+    let text =
+        skip_spaces(["/", "of ", "out of "].iter().find_map(|mark| text.strip_prefix(mark))?);
     let (total, rest) = read_whole(text, grouped);
     let is_decimal = rest.strip_prefix('.').is_some_and(starts_with_digit);
     (starts_with_digit(text) && !is_decimal).then_some((total as u64, rest))

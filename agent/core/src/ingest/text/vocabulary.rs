@@ -152,7 +152,7 @@ const STRONG: &[(Role, &str)] = &[
     ),
     (
         Role::Setting,
-        "size sizes weight decay momentum beta betas eps epsilon gamma alpha lambda \
+        "size sizes bsz weight decay momentum beta betas eps epsilon gamma alpha lambda \
         dropout coef coeff coefficient factor scale multiplier threshold thresh tol tolerance \
         interval freq frequency every warmup workers layers heads dim dims channels features \
         params parameters classes gpus nodes devices accumulation accum smoothing prob \

@@ -4,7 +4,7 @@ use super::phrase::Phrase;
 use super::{Scanner, take_joiner};
 use crate::ingest::shapes::{Count, Link};
 use crate::ingest::text::{
-    Form, Grammar, Meaning, Number, Quantity, Role, Unit, starts_word, take_while,
+    Form, Grammar, Meaning, Number, Quantity, Role, Unit, starts_word, take_digits, take_while,
 };
 
 impl<'a> Scanner<'a, '_> {
@@ -18,7 +18,14 @@ impl<'a> Scanner<'a, '_> {
             return false;
         }
         let (opening, digits) = take_while(value, |byte| matches!(byte, b' ' | b'[' | b'(' | b'#'));
-        let Some((quantity, mut rest)) = Quantity::read(digits) else { return false };
+        let Some((mut quantity, mut rest)) = Quantity::read(digits) else { return false };
+        // `Epoch: [3 | 10]`
+        if let Some((total, after)) = rest.strip_prefix(" | ").map(take_digits)
+            && after.starts_with(']')
+            && let Ok(total) = total.parse()
+        {
+            (quantity.number.form, rest) = (Form::OutOf(total), after);
+        }
         // `loss for this epoch: 0.3`
         let is_value = quantity.number.form == Form::Decimal
             && !phrase.subject.is_empty()
@@ -130,7 +137,9 @@ impl<'a> Scanner<'a, '_> {
 /// What follows the epoch in `Train: 3 [40/90]` or `[train: 3, 40/90]`.
 fn starts_batches(text: &str) -> bool {
     let count = text.strip_prefix(", ").and_then(Quantity::read);
-    text.starts_with(" [") || count.is_some_and(|(count, _)| count.number.total().is_some())
+    text.starts_with(" [")
+        || text.starts_with("][")
+        || count.is_some_and(|(count, _)| count.number.total().is_some())
 }
 
 /// The epochs in `best epoch 3` and `best loss 0.3 at epoch 3` are not where the run is now.

@@ -1,28 +1,37 @@
 //! A name and several values: `lr=[0.1, 0.01]`, `train/val loss: 0.3/0.4`, `total[loss=0.3]`.
 
+use std::iter::{once, successors};
+
 use super::phrase::Phrase;
 use super::{MAX_GROUP_BYTES, Scanner};
 use crate::ingest::shapes::Link;
 use crate::ingest::shapes::record::MAX_LIST_ITEMS;
-use crate::ingest::text::{Form, Quantity, starts_word, take_group, take_word};
+use crate::ingest::text::{
+    Form, Grammar, Quantity, skip_spaces, starts_word, take_group, take_word,
+};
 
 impl<'a> Scanner<'a, '_> {
-    /// `train/val loss: 0.3/0.4` holds two names and two values.
-    pub(super) fn read_twins(&mut self, name: &str, first: Quantity, link: Link) -> bool {
-        let second = self.rest.strip_prefix('/').and_then(Quantity::read);
-        let Some(((second, rest), (left, right))) =
-            second.and_then(|second| Some((second, name.split_once('/')?)))
-        else {
+    /// `train/val loss: 0.3/0.4` and `P/R/F1: 0.6/0.8/0.7` hold as many names as values.
+    pub(super) fn read_slashed(&mut self, name: &str, first: Quantity, link: Link) -> bool {
+        let others = successors(after_slash(self.rest), |&(_, rest)| after_slash(rest));
+        let count = others.clone().take(MAX_LIST_ITEMS).count();
+        let mut parts = name.splitn(count + 1, '/');
+        let (Some(left), Some(right)) = (parts.next(), parts.last()) else { return false };
+        // `train/loss` is one name.
+        let [start, end] = [left, right].map(|part| self.record.lexicon.meaning(part));
+        if start.grammar == Grammar::Split && end.split.is_none() {
             return false;
-        };
-        let shared_start = left.rfind(' ').map_or("", |space| &left[..=space]);
-        let shared_end = right.find(' ').map_or("", |space| &right[space..]);
-        for (parts, quantity) in [([left, shared_end], first), ([shared_start, right], second)] {
-            self.scratch.clear();
-            self.scratch.extend(parts);
-            self.record.add_field(self.scratch, quantity.number, link);
         }
-        self.rest = rest;
+        let shared_start = left.rfind([' ', '(']).map_or("", |edge| &left[..=edge]);
+        let shared_end = right.find([' ', ')']).map_or("", |edge| &right[edge..]);
+        let own_parts =
+            name[shared_start.len()..name.len() - shared_end.len()].splitn(count + 1, '/');
+        for (own, (quantity, rest)) in own_parts.zip(once((first, self.rest)).chain(others)) {
+            self.scratch.clear();
+            self.scratch.extend([shared_start, own, shared_end]);
+            self.record.add_field(self.scratch, quantity.number, link);
+            self.rest = rest;
+        }
         true
     }
 
@@ -32,11 +41,14 @@ impl<'a> Scanner<'a, '_> {
         joiner: Option<char>,
         text: &'a str,
     ) -> bool {
-        let is_list =
-            joiner.is_some() || self.rest.starts_with(" [") && phrase.last.role.is_familiar();
-        let Some((mut items, rest)) = take_group(text, MAX_GROUP_BYTES).filter(|_| is_list) else {
+        let Some((mut items, rest)) = take_group(text, MAX_GROUP_BYTES) else { return false };
+        // `step 5 loss[0.3]` has a value; `loss[0]` has an index, and `test_loss[0.3]` is a test.
+        let is_attached =
+            self.rest.starts_with('[') && items.contains('.') && self.record.has_counter();
+        let follows_name = is_attached || self.rest.starts_with(" [");
+        if joiner.is_none() && !(follows_name && phrase.last.role.is_familiar()) {
             return false;
-        };
+        }
         let (name, _, link) = self.choose_name(phrase, joiner);
         name.clone_into(self.scratch);
         items = after_label(items).unwrap_or(items);
@@ -95,4 +107,8 @@ fn after_label(items: &str) -> Option<&str> {
     let value = rest.split(')').next()?.trim_matches([' ', '\'']);
     Quantity::parse(value).filter(|value| is_label && value.number.form == Form::Decimal)?;
     Some(value)
+}
+
+fn after_slash(text: &str) -> Option<(Quantity<'_>, &str)> {
+    Quantity::read(skip_spaces(skip_spaces(text).strip_prefix('/')?))
 }

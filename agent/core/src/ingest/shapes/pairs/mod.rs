@@ -3,6 +3,8 @@
 mod counters;
 mod groups;
 mod phrase;
+mod remarks;
+mod splits;
 mod unnamed;
 mod values;
 
@@ -11,7 +13,7 @@ use super::dict::{read_dict, starts_dict};
 use super::{MAX_DEPTH, Record, TooDeep};
 use crate::ingest::Clock;
 use crate::ingest::text::{
-    Quantity, Role, head, read_timestamp, skip_spaces, starts_with_digit, starts_word, take_digits,
+    Form, Quantity, Role, head, read_timestamp, skip_spaces, starts_with_digit, starts_word,
     take_quoted,
 };
 use phrase::Phrase;
@@ -33,6 +35,7 @@ pub fn read_pairs<'a>(
         next_record: "",
         message: "",
         subject: "",
+        label: "",
         depth: 0,
         clock,
         record,
@@ -55,6 +58,8 @@ struct Scanner<'a, 'r> {
     message: &'a str,
     /// A name whose value is still to come, as in `loss at step 5: 0.3`.
     subject: &'a str,
+    /// A name whose values are named by their splits, as in `loss: train 0.3, val 0.4`.
+    label: &'a str,
     depth: usize,
     clock: Clock,
     record: &'r mut Record,
@@ -96,7 +101,10 @@ impl<'a> Scanner<'a, '_> {
             return;
         }
         let (phrase, rest) = Phrase::read(self.rest, &mut self.record.lexicon);
-        let (joiner, value) = take_joiner(rest);
+        let (joiner, value) = match after_dash(rest).filter(|_| phrase.last.role.is_result()) {
+            Some(value) => (Some(':'), value),
+            None => take_joiner(rest),
+        };
         self.rest = rest;
         self.record.hints.mentions_memory |= phrase.mentions_memory;
         if self.skip_remark(&phrase, joiner, value) {
@@ -116,36 +124,6 @@ impl<'a> Scanner<'a, '_> {
         } else if !self.read_counter(&phrase, value) && !self.read_value(&phrase, joiner, value) {
             self.read_text(&phrase, joiner, value);
         }
-    }
-
-    /// Skips what only talks about the run, as `Saving the model with loss 0.3` does.
-    fn skip_remark(&mut self, phrase: &Phrase, joiner: Option<char>, value: &'a str) -> bool {
-        // `value: 0.3 and parameters: {…}`
-        if self.record.has_values() {
-            let lists_settings = matches!(phrase.last.role, Role::Setting | Role::Config)
-                && phrase.words > phrase.name_words
-                && starts_dict(value);
-            if lists_settings {
-                self.rest = "";
-            }
-            return lists_settings;
-        }
-        // `data loading time: 0.3` is a pair, and so may be anything after a counter.
-        let is_pair = joiner.is_some() && phrase.last.role == Role::Gauge;
-        if !phrase.has_aside || is_pair || self.record.has_counter() {
-            return false;
-        }
-        self.record.marker = None;
-        match take_digits(value).1.strip_prefix(": ") {
-            Some(pairs) if matches!(phrase.last.role, Role::Counter(_)) => {
-                (self.record.hints.is_quoted, self.rest) = (true, pairs);
-            }
-            _ => {
-                self.record.hints.prose += phrase.words;
-                self.rest = "";
-            }
-        }
-        true
     }
 
     fn note_prose(&mut self, phrase: &Phrase) {
@@ -193,6 +171,7 @@ impl<'a> Scanner<'a, '_> {
             self.record.add_text(phrase.last, text, self.clock);
             self.rest = rest;
         } else {
+            self.label = if phrase.last.role.is_result() { phrase.name } else { "" };
             self.note_prose(phrase);
         }
     }
@@ -221,6 +200,15 @@ fn take_joiner(text: &str) -> (Option<char>, &str) {
         _ => return (None, text),
     };
     (Some(joiner), rest.trim_ascii_start())
+}
+
+/// The value in `loss - 0.3`. Before anything but a decimal that ends its field, a dash separates fields.
+fn after_dash(text: &str) -> Option<&str> {
+    let value = text.strip_prefix(" - ")?;
+    let (quantity, rest) = Quantity::read(value)?;
+    let has_unit =
+        !matches!(quantity.unit, "" | "%") || rest.strip_prefix(' ').is_some_and(starts_word);
+    (quantity.number.form == Form::Decimal && !has_unit).then_some(value)
 }
 
 fn take_token(text: &str) -> (&str, &str) {

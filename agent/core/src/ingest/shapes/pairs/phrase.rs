@@ -9,6 +9,7 @@ const MAX_NAME_WORDS: usize = 7;
 const MAX_NOTE_BYTES: usize = 64;
 /// A word of at most this many letters before a full stop is an abbreviation, as in `Avg. loss`.
 const MAX_ABBREVIATION_BYTES: usize = 5;
+const COMPARISONS: [&str; 4] = ["best", "improve", "improved", "improvement"];
 
 #[derive(Clone, Copy, Default)]
 pub struct Phrase<'a> {
@@ -29,6 +30,8 @@ pub struct Phrase<'a> {
     pub ends_in_after: bool,
     pub is_rate: bool,
     pub has_aside: bool,
+    /// It has a word such as `best`, which looks back at earlier results.
+    pub compares: bool,
     pub mentions_memory: bool,
 }
 
@@ -44,6 +47,7 @@ impl<'a> Phrase<'a> {
             phrase.ends_in_copula = meaning.grammar == Grammar::Copula;
             phrase.ends_in_after = word.eq_ignore_ascii_case("after");
             phrase.has_aside |= meaning.grammar == Grammar::Aside;
+            phrase.compares |= COMPARISONS.iter().any(|other| word.eq_ignore_ascii_case(other));
             phrase.mentions_memory |= meaning.is_memory;
             let is_preposition = meaning.grammar == Grammar::Preposition;
             let is_filler = matches!(meaning.grammar, Grammar::Filler | Grammar::Level)
@@ -64,9 +68,16 @@ impl<'a> Phrase<'a> {
                 } else if phrase.last.grammar == Grammar::Preposition && phrase.last_word != "per" {
                     tail_start = next;
                 }
+                let ends_heading = phrase.last.grammar == Grammar::Split
+                    && meaning.grammar == Grammar::Container
+                    && !word.eq_ignore_ascii_case("data");
                 phrase.add_word(word, meaning);
                 rest = phrase.skip_notes(rest, lexicon);
                 (phrase.name, phrase.tail) = (before(name_start, rest), before(tail_start, rest));
+                // `Validation results loss: 0.3`
+                if ends_heading && continues(rest, meaning) {
+                    phrase.forget_name();
+                }
             }
             if rest.starts_with(". ")
                 && word.rsplit('-').next().is_some_and(|end| end.len() <= MAX_ABBREVIATION_BYTES)

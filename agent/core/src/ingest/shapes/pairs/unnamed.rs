@@ -56,7 +56,8 @@ impl<'a> Scanner<'a, '_> {
         let (phrase, rest) = Phrase::read(words, &mut self.record.lexicon);
         let ends_field =
             skip_spaces(rest).chars().next().is_none_or(|next| ",;|)]\t".contains(next))
-                || rest.starts_with(" : ");
+                || rest.starts_with(" : ")
+                || rest.starts_with(" - ");
         let is_name = is_rate(phrase.last_word)
             || phrase.name == "avg"
             || phrase.last.role.is_familiar() && phrase.last.grammar != Grammar::Measure;

@@ -41,7 +41,7 @@ impl<'a> Scanner<'a, '_> {
         let is_plain = matches!(quantity.number.form, Form::Whole | Form::Decimal)
             && key.grammar == Grammar::Noun
             && self.subject.is_empty()
-            && !rest.starts_with('/')
+            && !matches!(rest.as_bytes(), [b'/', ..] | [b' ', b'/', ..])
             && !self.repeats_counter(key, quantity);
         is_plain.then(|| {
             self.record.add_number(name, key, quantity, Link::Joined);
@@ -89,7 +89,7 @@ impl<'a> Scanner<'a, '_> {
         }
         self.note_words_before(name, phrase);
         self.rest = rest;
-        if !self.read_twins(name, quantity, link) {
+        if !self.add_under_label(key, quantity.number) && !self.read_slashed(name, quantity, link) {
             self.record.add_number(name, key, quantity, link);
         }
         self.skip_unit_and_average();
@@ -156,6 +156,7 @@ impl<'a> Scanner<'a, '_> {
     fn skip_unit_and_average(&mut self) {
         let text = skip_spaces(self.rest);
         if text.starts_with('(')
+            && !self.read_split_after_value()
             && let Some((inner, rest)) = take_group(text, MAX_GROUP_BYTES)
         {
             let (word, after) = take_while(inner, |byte| byte.is_ascii_alphabetic());
