@@ -76,7 +76,9 @@ impl State {
     pub fn runs(&self, hosts: &[String]) -> Vec<Run> {
         let entries = self.entries(hosts).flat_map(|entry| entry.runs.values());
         let mut runs: Vec<Run> = entries.map(|entry| entry.run.clone()).collect();
-        runs.sort_by(|a, b| a.host.cmp(&b.host).then(a.start_time.total_cmp(&b.start_time)));
+        runs.sort_by(|a, b| {
+            a.host.cmp(&b.host).then(a.start_time.total_cmp(&b.start_time)).then(a.pid.cmp(&b.pid))
+        });
         runs
     }
 
