@@ -45,23 +45,23 @@ pub async fn run(
     let end = duration.map(|duration| steady() + duration);
     let mut texts = TextRequests::default();
     let mut next_poll = steady() + PRIMING;
-    let mut caught_up = None;
+    let (mut has_polled, mut caught_up) = (false, false);
     loop {
         if steady() >= next_poll {
-            if caught_up.is_some() && end.is_some_and(|end| steady() >= end) {
+            if has_polled && end.is_some_and(|end| steady() >= end) {
                 return Ok(());
             }
             poller.poll().await?;
-            caught_up.get_or_insert(false);
+            has_polled = true;
             next_poll = (next_poll + poller.interval).max(steady() + PRIMING);
-        } else if caught_up.is_some() {
+        } else if has_polled {
             poller.read_backlog().await?;
         }
-        let is_behind = caught_up.is_some() && poller.logs.is_behind();
-        if caught_up == Some(false) && !is_behind {
+        let is_behind = has_polled && poller.logs.is_behind();
+        if has_polled && !caught_up && !is_behind {
             poller.report_jobs().await?;
             poller.sink.report(Kind::CaughtUp(CaughtUp {})).await?;
-            caught_up = Some(true);
+            caught_up = true;
         }
         for text in texts.answer(&mut poller.remote, steady()).await? {
             inbox.answer(text);

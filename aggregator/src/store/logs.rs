@@ -36,12 +36,14 @@ pub fn cursor_of(db: &Connection, run: &str, path: &str) -> Result<Option<Cursor
 /// Returns the runs that this may have changed.
 pub fn record(db: &Connection, boot: &Boot, batch: LogBatch, now: f64) -> Result<BTreeSet<String>> {
     let Some(cursor) = &batch.cursor else { return Ok(BTreeSet::new()) };
-    let log: i64 = db.query_row(
-        "INSERT INTO logs (host, path, cursor, open, read_time) VALUES (?1, ?2, ?3, ?4, ?5)
+    let log: i64 = db
+        .prepare_cached(
+            "INSERT INTO logs (host, path, cursor, open, read_time) VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT DO UPDATE SET cursor = ?3, open = ?4, read_time = ?5 RETURNING id",
-        (&boot.host, &cursor.path, cursor.encode_to_vec(), cursor.open, now),
-        |row| row.get(0),
-    )?;
+        )?
+        .query_row((&boot.host, &cursor.path, cursor.encode_to_vec(), cursor.open, now), |row| {
+            row.get(0)
+        })?;
     let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
     let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;
     let log_run = log_run(db, log, &batch, cursor.generation)?;
