@@ -3,6 +3,7 @@
 use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
+use prost_build::{Config, Service, ServiceGenerator};
 
 const FILES: &str = "agent alerts control fleet history readings runs sharing slurm summary why";
 
@@ -57,28 +58,53 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 
-    let grpc = env::var_os("CARGO_FEATURE_GRPC").is_some();
-    let mut builder = tonic_prost_build::configure()
-        .build_client(grpc)
-        .build_server(grpc)
-        .build_transport(false)
-        .btree_map(".gpuwatch.v1.Offer")
+    let mut config = Config::new();
+    config
+        .btree_map([".gpuwatch.v1.Offer"])
         .enum_attribute(".", "#[allow(clippy::large_enum_variant)]")
         .message_attribute(".gpuwatch.v1.ProcessId", "#[derive(PartialOrd, Ord)]");
+    if env::var_os("CARGO_FEATURE_GRPC").is_some() {
+        let side = || tonic_prost_build::configure().build_transport(false);
+        config.service_generator(Box::new(Services {
+            clients: side().build_server(false).service_generator(),
+            servers: side().build_client(false).service_generator(),
+        }));
+    }
     if env::var_os("CARGO_FEATURE_JSON").is_some() {
         for message in JSON_MESSAGES.split_whitespace() {
             let path = format!(".gpuwatch.v1.{message}");
-            builder = builder.message_attribute(path, "#[derive(serde::Serialize)]");
+            config.message_attribute(path, "#[derive(serde::Serialize)]");
         }
         // Silences are kept in a JSON file.
-        builder = builder.message_attribute(
+        config.message_attribute(
             ".gpuwatch.v1.AlertFilter",
             "#[derive(serde::Deserialize)] #[serde(default)]",
         );
         for (field, attribute) in JSON_FIELDS {
             let path = format!(".gpuwatch.v1.{field}");
-            builder = builder.field_attribute(path, format!("#[serde({attribute})]"));
+            config.field_attribute(path, format!("#[serde({attribute})]"));
         }
     }
-    Ok(builder.compile_fds(descriptors)?)
+    Ok(config.compile_fds(descriptors)?)
+}
+
+/// The usual ones, except that the server of `WatchFleet` sends what is already encoded.
+struct Services {
+    clients: Box<dyn ServiceGenerator>,
+    servers: Box<dyn ServiceGenerator>,
+}
+
+impl ServiceGenerator for Services {
+    fn generate(&mut self, mut service: Service, code: &mut String) {
+        self.clients.generate(service.clone(), code);
+        for method in service.methods.iter_mut().filter(|it| it.proto_name == "WatchFleet") {
+            method.output_type = "EncodedFleetResponse".into();
+        }
+        self.servers.generate(service, code);
+    }
+
+    fn finalize(&mut self, code: &mut String) {
+        self.clients.finalize(code);
+        self.servers.finalize(code);
+    }
 }

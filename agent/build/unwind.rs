@@ -1,4 +1,4 @@
-//! Leaves the unwind tables out of an agent that is linked with a static glibc. They are a tenth
+//! Leaves the unwind tables out of an agent that is linked statically. They are a tenth
 //! of its size, and it never unwinds: a panic aborts it.
 
 use std::{env, error::Error, fs, path::PathBuf, process::Command};
@@ -10,9 +10,9 @@ pub fn discard_tables() -> Result<(), Box<dyn Error>> {
     let has = |name, value| env::var(name).is_ok_and(|list| list.split(',').any(|it| it == value));
     // Cargo does not tell a script how its package panics. Only the `agent` profile has this level.
     let aborts = has("OPT_LEVEL", "z");
+    let is_static = has("CARGO_CFG_TARGET_ENV", "musl") || has("CARGO_CFG_TARGET_FEATURE", "crt-static");
     if !(aborts
-        && has("CARGO_CFG_TARGET_ENV", "gnu")
-        && has("CARGO_CFG_TARGET_FEATURE", "crt-static"))
+        && is_static)
     {
         return Ok(());
     }

@@ -9,13 +9,17 @@ use std::{
 
 use gpuwatch_proto::report;
 use gpuwatch_uplink::Client;
-use tokio::net::unix::pipe;
+use tokio::{net::unix::pipe, sync::mpsc};
 
 use crate::{
-    Outcome, program,
+    Outcome,
+    outbox::{Closed, Outbox},
+    program,
     refusal::Refusal,
-    watch::{self, Outbox, Watch},
+    watch::{self, Watch},
 };
+
+const QUEUED_READINGS: usize = 2;
 
 const HELP: &str = "\
 Reports this host's GPUs, load and training logs to a gpuwatch aggregator.
@@ -45,10 +49,12 @@ async fn attach() -> Outcome {
     let stdout = pipe::Sender::from_owned_fd_unchecked(nonblocking(io::stdout())?)?;
     let mut client = Client::over(Box::new(tokio::io::join(stdin, stdout))).await?;
 
-    let ((readings, mut urgent), (log_reports, bulk)) = (Outbox::new(), Outbox::new());
-    let reports = watch::urgent_first(move |context| urgent.poll_recv(context), bulk);
+    let (readings, mut urgent) = mpsc::channel(QUEUED_READINGS);
+    let (log_reports, reports) = Outbox::open(move |context| urgent.poll_recv(context));
     let mut directives = client.attach(reports).await.map_err(Refusal)?;
-    let deliver = Box::new(move |reading| readings.send(report::Kind::Reading(reading)));
+    let deliver = Box::new(move |reading| {
+        readings.blocking_send(report::Kind::Reading(reading)).map_err(|_| Closed)
+    });
     let watch =
         Watch::begin(None, watch::await_start(&mut directives).await?, deliver, log_reports)?;
     while let Ok(Some(directive)) = directives.message().await {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use gpuwatch_core::{host::parse_utc_offset, ingest::Clock, machine::Now};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::local::command;
 
@@ -17,6 +18,11 @@ const ZONE_PERIOD: Duration = Duration::from_secs(600);
 pub fn steady() -> Duration {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed()
+}
+
+/// How much the whole process has used.
+pub fn processor_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 /// Returns whether it came true in time.

@@ -10,6 +10,7 @@ mod clock;
 mod follower;
 mod gpu;
 mod local;
+mod outbox;
 mod program;
 pub mod push;
 mod refusal;

@@ -1,14 +1,8 @@
 //! The threads that watch the host for one connection: directives in, reports out.
 
-use std::{
-    sync::mpsc::SyncSender,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::mpsc::SyncSender, time::Duration};
 
-use futures_util::stream::{self, BoxStream};
-use gpuwatch_proto::{AskSlurm, Directive, Report, Start, directive, report};
-use tokio::sync::mpsc;
+use gpuwatch_proto::{AskSlurm, Directive, Start, directive};
 use tonic::Streaming;
 
 use crate::{
@@ -16,38 +10,16 @@ use crate::{
     follower::{Follower, slurm},
     gpu::Gpus,
     local,
+    outbox::Outbox,
     refusal::Refusal,
     sampler::{self, Deliver, Order},
 };
-
-const QUEUED_REPORTS: usize = 2;
-
-/// Where a thread hands in its reports. Sending blocks while the link is busy.
-pub struct Outbox(mpsc::Sender<report::Kind>);
-
-/// Nobody wants the thread's reports any more.
-pub struct Closed;
 
 pub struct Watch {
     /// The part of `Start` that concerns the sampler.
     sampling: Start,
     sampler: SyncSender<Order>,
     follower: Follower,
-}
-
-impl Outbox {
-    pub fn new() -> (Self, mpsc::Receiver<report::Kind>) {
-        let (sender, receiver) = mpsc::channel(QUEUED_REPORTS);
-        (Self(sender), receiver)
-    }
-
-    pub fn send(&self, report: report::Kind) -> Result<(), Closed> {
-        self.0.blocking_send(report).map_err(|_| Closed)
-    }
-
-    pub fn check(&self) -> Result<(), Closed> {
-        if self.0.is_closed() { Err(Closed) } else { Ok(()) }
-    }
 }
 
 impl Watch {
@@ -90,6 +62,9 @@ impl Watch {
     pub fn obey(&self, directive: directive::Kind) {
         let order = match directive {
             directive::Kind::ReadText(request) => return self.follower.read_text(request),
+            directive::Kind::Followed(followed) => {
+                return self.follower.set_followed(followed.logs);
+            }
             directive::Kind::ReadNow(now) => Order::ReadNow(now.id),
             directive::Kind::LentGpus(lent) => Order::Borrow(lent.gpus),
             _ => return,
@@ -104,17 +79,4 @@ pub async fn await_start(directives: &mut Streaming<Directive>) -> Outcome<Start
         Some(Directive { kind: Some(directive::Kind::Start(start)) }) => Ok(start),
         _ => Err("the aggregator did not say what to watch".into()),
     }
-}
-
-pub fn urgent_first(
-    mut urgent: impl FnMut(&mut Context<'_>) -> Poll<Option<report::Kind>> + Send + 'static,
-    mut bulk: mpsc::Receiver<report::Kind>,
-) -> BoxStream<'static, Report> {
-    Box::pin(stream::poll_fn(move |context| {
-        let next = match urgent(context) {
-            Poll::Pending => bulk.poll_recv(context),
-            ready => ready,
-        };
-        next.map(|kind| kind.map(|kind| Report { kind: Some(kind) }))
-    }))
 }

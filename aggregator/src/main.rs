@@ -37,6 +37,10 @@ use std::{io, process::ExitCode};
 
 use anyhow::Result;
 
+/// A reading is made on one thread and freed on another, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if let Some(code) = gpuwatch_deploy::serve_as_askpass() {
         return code;

@@ -1,5 +1,6 @@
 //! The messages and services of `gpuwatch/v1/*.proto`.
 
+mod encoded;
 mod gpu;
 #[cfg(feature = "json")]
 mod json;
@@ -7,6 +8,7 @@ mod run;
 mod slurm;
 mod words;
 
+pub use encoded::EncodedFleetResponse;
 pub use words::Word;
 
 include!(concat!(env!("OUT_DIR"), "/gpuwatch.v1.rs"));

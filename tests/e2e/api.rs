@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use gpuwatch_tests::{Lab, Mode, Running, Server, repository, run, tool};
+use gpuwatch_tests::{Lab, Mode, Running, Server, eventually, repository, run, tool};
 use serde_json::json;
 
 use crate::checks::{list, losses, text};
@@ -141,4 +141,24 @@ fn log_text_is_read_whole_and_followed_to_the_runs_end(mode: Mode) {
     assert_eq!(following.line(|_| true), "HF_TOKEN=***");
     following.line(|line| line.starts_with("step 9000/"));
     assert_eq!(following.exit_code(), Some(0));
+}
+
+#[test]
+fn a_busy_log_is_read_as_it_is_written_while_a_client_follows_its_curves() {
+    let (lab, host) = Lab::with_host();
+    lab.enrol(&host, Mode::Agent, &[]);
+    host.start("job", "python3 -u train.py --steps 99999 --pace 0.05 >train.log");
+    let server = lab.serve_every("5m");
+    // It counts as busy once it has grown from one reading to the next.
+    let refreshed = || {
+        lab.run(&["status", "--refresh"]).ok();
+        lab.json(&["runs"])["runs"][0].take()
+    };
+    let first = losses(&eventually(refreshed, |run| run["latest"][0].is_object()));
+    let run = eventually(refreshed, |run| losses(run) > first + 10);
+
+    let request = json!({"run": run["id"], "names": ["loss"]}).to_string();
+    let method = "gpuwatch.v1.FleetService/WatchCurves";
+    let stream = Running::start(&mut grpcurl(&server, Some(&server.token), &request, method));
+    stream.line(|line| line.contains(&format!(r#""step": "{}""#, losses(&run) + 40)));
 }

@@ -11,7 +11,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Running, eventually, repository, run, tools::AGGREGATOR};
+use crate::{Process, Running, eventually, repository, run, tools::AGGREGATOR};
 
 /// The environment of every login and job. Only it leads to the stand-in GPUs.
 const ENVIRONMENT: [&str; 3] =
@@ -146,6 +146,13 @@ impl Host {
             Some((entry.file_name().to_str()?.parse().ok()?, program))
         });
         processes.filter(|(_, program)| program.contains("/agent-")).collect()
+    }
+
+    /// Every process on the host, by its pid outside.
+    pub fn processes(&self) -> Vec<Process> {
+        let namespace = |link: String| fs::read_link(link).ok();
+        let ours = namespace(format!("/proc/{}/ns/pid_for_children", self.init.pid()));
+        Process::all().filter(|it| namespace(format!("/proc/{}/ns/pid", it.pid)) == ours).collect()
     }
 
     /// The host's /proc, as seen from outside.
@@ -286,7 +293,7 @@ fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus) {
             .ok();
         }
     }
-    for job in ["train.py", "scenario.py"] {
+    for job in ["train.py", "scenario.py", "logger.py"] {
         fs::copy(repository().join("tests/jobs").join(job), directory.join(job)).unwrap();
     }
     fs::write(directory.join("authorized_keys"), authorized_keys).unwrap();

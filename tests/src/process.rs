@@ -6,7 +6,7 @@ use std::{
     process::{Child, Command, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -83,7 +83,12 @@ impl Running {
     /// Skips to the next line of its stdout that is `wanted`.
     #[track_caller]
     pub fn line(&self, wanted: impl Fn(&str) -> bool) -> String {
-        let (deadline, mut last) = (Instant::now() + PATIENCE, String::new());
+        self.line_within(PATIENCE, wanted)
+    }
+
+    #[track_caller]
+    pub fn line_within(&self, limit: Duration, wanted: impl Fn(&str) -> bool) -> String {
+        let (deadline, mut last) = (Instant::now() + limit, String::new());
         loop {
             match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(line) if wanted(&line) => return line,

@@ -1,8 +1,11 @@
-//! How fast one core ingests logs: `cargo bench -p gpuwatch-core --bench ingest [-- FILE…]`.
+//! How fast one core ingests logs, and how fast mtail does with a pattern that was written for them.
+//! Run it with `tests/bench ingest [FILE…]`.
 
 use std::hint::black_box;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{env, fs, io};
 
 use gpuwatch_core::ingest::{Clock, Ingest};
 
@@ -12,49 +15,117 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// the machine spoils no figure.
 const DURATION: Duration = Duration::from_secs(8);
 
-fn main() -> std::io::Result<()> {
-    let mut logs = vec![
-        ("timestamped name=value".to_owned(), generate(timestamped_pairs)),
-        ("JSON lines".to_owned(), generate(json_line)),
-        ("tqdm redraws".to_owned(), generate(bar_redraw)),
-        ("CSV".to_owned(), generate(csv_row)),
-        ("text without metrics".to_owned(), generate(chatter)),
+const MTAIL_PROGRAM: &str = r"
+gauge step
+gauge loss
+gauge lr
+gauge grad_norm
+gauge acc
+counter lines
+/step=(?P<step>\d+) loss=(?P<loss>\S+) lr=(?P<lr>\S+) grad_norm=(?P<grad_norm>\S+) acc=(?P<acc>\S+)/ {
+  step = $step
+  loss = float($loss)
+  lr = float($lr)
+  grad_norm = float($grad_norm)
+  acc = float($acc)
+  lines++
+}
+";
+/// mtail reads this many copies of the sample, so that its start counts for little.
+const MTAIL_COPIES: usize = 32;
+const MTAIL_ROUNDS: usize = 3;
+
+/// A name, and logs that are each read from their start.
+type Case = (String, Vec<Vec<u8>>);
+
+fn main() -> io::Result<()> {
+    let mut cases: Vec<Case> = vec![
+        ("timestamped name=value".into(), vec![generate(timestamped_pairs)]),
+        ("JSON lines".into(), vec![generate(json_line)]),
+        ("tqdm redraws".into(), vec![generate(bar_redraw)]),
+        ("CSV".into(), vec![generate(csv_row)]),
+        ("text without metrics".into(), vec![generate(chatter)]),
     ];
-    // Cargo adds `--bench` to the arguments.
-    for path in std::env::args().skip(1).filter(|argument| !argument.starts_with("--")) {
-        logs.push((path.clone(), std::fs::read(path)?));
+    let files = env::args().skip(1).filter(|argument| !argument.starts_with("--"));
+    let files: Vec<_> = files.map(fs::read).collect::<Result<_, _>>()?;
+    if !files.is_empty() {
+        cases.push((format!("the {} named logs together", files.len()), files));
     }
-    let (started, mut best_times) = (Instant::now(), vec![Duration::MAX; logs.len()]);
-    while started.elapsed() < DURATION {
-        for ((_, log), best) in logs.iter().zip(&mut best_times) {
-            let round = Instant::now();
-            count_points(log);
-            *best = round.elapsed().min(*best);
-        }
+    let speeds = megabytes_a_second(&cases);
+    println!("\nIngest, on one core");
+    for ((name, logs), speed) in cases.iter().zip(&speeds) {
+        println!("{speed:6.0} MB/s {:8} points  {name}", count_points(logs));
     }
-    for ((name, log), best) in logs.iter().zip(best_times) {
-        let megabytes_per_second = log.len() as f64 / 1e6 / best.as_secs_f64();
-        println!("{megabytes_per_second:6.0} MB/s {:8} points  {name}", count_points(log));
+    if let Some(mtail) = env::args().find_map(|it| it.strip_prefix("--mtail=").map(String::from)) {
+        let theirs = mtail_megabytes_a_second(&mtail, &cases[0].1[0])?;
+        let ratio = speeds[0] / theirs;
+        let verdict = if ratio >= 10.0 { "holds" } else { "MISSED" };
+        println!(
+            "{theirs:6.1} MB/s for mtail on the first: {ratio:.1}×  {verdict} (limit 10×, aim 25×)"
+        );
     }
     Ok(())
 }
 
-fn count_points(log: &[u8]) -> usize {
-    let clock = Clock { now: 1.8e9, utc_offset: 0 };
-    let mut ingest = Ingest::new(Arc::default());
-    let mut points = 0;
-    for chunk in log.chunks(CHUNK_BYTES) {
-        ingest.feed(chunk, clock, &mut |point| {
-            black_box(point);
-            points += 1;
-        });
+fn megabytes_a_second(cases: &[Case]) -> Vec<f64> {
+    let (started, mut speeds) = (Instant::now(), vec![0.0_f64; cases.len()]);
+    while started.elapsed() < DURATION {
+        for ((_, logs), best) in cases.iter().zip(&mut speeds) {
+            let (megabytes, round) =
+                (logs.iter().map(Vec::len).sum::<usize>() as f64 / 1e6, Instant::now());
+            count_points(logs);
+            *best = best.max(megabytes / round.elapsed().as_secs_f64());
+        }
+    }
+    speeds
+}
+
+fn count_points(logs: &[Vec<u8>]) -> usize {
+    let (clock, mut points) = (Clock { now: 1.8e9, utc_offset: 0 }, 0);
+    for log in logs {
+        let mut ingest = Ingest::new(Arc::default());
+        for chunk in log.chunks(CHUNK_BYTES) {
+            ingest.feed(chunk, clock, &mut |point| {
+                black_box(point);
+                points += 1;
+            });
+        }
     }
     points
 }
 
+/// Its best round, less the time that it takes over an empty log.
+fn mtail_megabytes_a_second(mtail: &str, sample: &[u8]) -> io::Result<f64> {
+    let directory = tempfile::tempdir()?;
+    fs::write(directory.path().join("train.mtail"), MTAIL_PROGRAM)?;
+    let seconds_for = |log: &[u8]| {
+        fs::write(directory.path().join("train.log"), log)?;
+        let mut command = Command::new(mtail);
+        command.args("--one_shot --one_shot_format prometheus --logtostderr --port 0".split(' '));
+        command.args(["--progs", "train.mtail", "--logs", "train.log"]);
+        command.current_dir(&directory).env("GOMAXPROCS", "1");
+        let (lines, mut best) = (log.iter().filter(|byte| **byte == b'\n').count(), f64::MAX);
+        for _ in 0..MTAIL_ROUNDS {
+            let (round, output) = (Instant::now(), command.output()?);
+            best = best.min(round.elapsed().as_secs_f64());
+            let counted = format!("lines{{prog=\"train.mtail\"}} {lines}\n");
+            assert!(String::from_utf8_lossy(&output.stdout).contains(&counted), "{output:?}");
+        }
+        io::Result::Ok(best)
+    };
+    let log = sample.repeat(MTAIL_COPIES);
+    Ok(log.len() as f64 / 1e6 / (seconds_for(&log)? - seconds_for(&[])?))
+}
+
 fn generate(line: fn(u64, f64) -> String) -> Vec<u8> {
-    let lines = (0..).map(|step| line(step, 3.0 / (1.0 + step as f64).ln_1p()));
-    lines.flat_map(String::into_bytes).take(SAMPLE_BYTES).collect()
+    let mut log = Vec::new();
+    for step in 0.. {
+        if log.len() >= SAMPLE_BYTES {
+            break;
+        }
+        log.extend(line(step, 3.0 / (1.0 + step as f64).ln_1p()).bytes());
+    }
+    log
 }
 
 fn timestamped_pairs(step: u64, loss: f64) -> String {

@@ -170,6 +170,11 @@ impl Logs {
         self.files().any(|(_, tail)| tail.is_behind())
     }
 
+    /// Whether a log's past is still being read. One that grows too fast may stay behind for good.
+    pub fn is_backfilling(&self) -> bool {
+        self.files().any(|(_, tail)| tail.is_behind() && tail.unread_bytes() == 0)
+    }
+
     /// A name that is new to us may be a followed log's new name, and not another log.
     async fn notice_renames<M: Machine>(&mut self, machine: &mut M) -> Result<(), M::Error> {
         let named = self.patterns.iter().flat_map(|pattern| &pattern.matches).map(String::as_str);

@@ -2,6 +2,7 @@
 //!
 //! Every log is read at each tick. Between ticks, inotify wakes a quiet log and
 //! one that somebody is following; a busy log would wake us at every line.
+//! A log that is behind is read on at once, for as long as the [`Allowance`] lasts.
 
 pub mod slurm;
 mod waiter;
@@ -10,14 +11,16 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         mpsc::{self, Receiver, SyncSender},
     },
     thread,
     time::Duration,
 };
 
-use gpuwatch_core::{logs::Logs, machine::Login, process::JobTree, tail::Tail, text::TextRequests};
+use gpuwatch_core::{
+    host::Allowance, logs::Logs, machine::Login, process::JobTree, tail::Tail, text::TextRequests,
+};
 use gpuwatch_proto::{CaughtUp, LogBatch, ReadText, Start, report::Kind};
 
 use self::{
@@ -25,13 +28,15 @@ use self::{
     waiter::{Bell, Waiter},
 };
 use crate::{
-    clock::{HostClock, steady},
+    clock::{HostClock, processor_time, steady},
     local::{self, Local},
-    watch::{Closed, Outbox},
+    outbox::{Closed, Outbox},
 };
 
 /// What one log may read before the others get a turn.
 const TURN_BYTES: usize = 64 << 10;
+/// The same once the allowance is spent: enough for a log of an ordinary pace.
+const LEAN_TURN_BYTES: usize = 8 << 10;
 const QUEUED_TEXT_REQUESTS: usize = 128;
 /// Lets a burst of writes to a followed log finish before it is read.
 const SETTLE: Duration = Duration::from_millis(10);
@@ -39,18 +44,24 @@ const SETTLE: Duration = Duration::from_millis(10);
 /// The other threads' side of the follower. Its calls never block.
 #[derive(Clone)]
 pub struct Follower {
-    /// Only the newest list matters.
-    jobs: Arc<Mutex<Option<Vec<JobTree>>>>,
+    news: Arc<Mutex<News>>,
     text_requests: SyncSender<ReadText>,
     bell: Bell,
+}
+
+/// Only the newest of each matters.
+#[derive(Default)]
+struct News {
+    jobs: Option<Vec<JobTree>>,
+    followed: Option<Vec<String>>,
 }
 
 impl Follower {
     pub fn spawn(start: Start, login: Login, outbox: Outbox) -> io::Result<Self> {
         let (waiter, bell) = Waiter::new()?;
         let (text_requests, asked) = mpsc::sync_channel(QUEUED_TEXT_REQUESTS);
-        let follower = Self { jobs: Arc::default(), text_requests, bell };
-        let jobs = follower.jobs.clone();
+        let follower = Self { news: Arc::default(), text_requests, bell };
+        let news = follower.news.clone();
         let reader = Reader {
             slurm: Slurm::new(start.slurm, login.uid),
             logs: Logs::new(start, login),
@@ -61,14 +72,21 @@ impl Follower {
             outbox,
             sizes: BTreeMap::new(),
             quiet: BTreeSet::new(),
+            followed: Vec::new(),
+            allowance: Allowance::default(),
         };
-        thread::Builder::new().name("follower".into()).spawn(move || reader.run(&jobs, &asked))?;
+        thread::Builder::new().name("follower".into()).spawn(move || reader.run(&news, &asked))?;
         Ok(follower)
     }
 
     /// Also marks a tick.
     pub fn set_jobs(&self, jobs: Vec<JobTree>) {
-        *self.jobs.lock().unwrap_or_else(PoisonError::into_inner) = Some(jobs);
+        lock(&self.news).jobs = Some(jobs);
+        self.bell.ring();
+    }
+
+    pub fn set_followed(&self, logs: Vec<String>) {
+        lock(&self.news).followed = Some(logs);
         self.bell.ring();
     }
 
@@ -98,56 +116,67 @@ struct Reader {
     sizes: BTreeMap<String, u64>,
     /// The files that have not grown since the tick before that.
     quiet: BTreeSet<String>,
+    /// The logs whose curves a client is waiting on.
+    followed: Vec<String>,
+    allowance: Allowance,
 }
 
 impl Reader {
-    fn run(
-        mut self,
-        jobs: &Mutex<Option<Vec<JobTree>>>,
-        asked: &Receiver<ReadText>,
-    ) -> Result<(), Closed> {
+    fn run(mut self, news: &Mutex<News>, asked: &Receiver<ReadText>) -> Result<(), Closed> {
         let (mut started, mut caught_up) = (false, false);
         let mut written = BTreeSet::new();
         loop {
-            self.outbox.check()?;
             asked.try_iter().for_each(|request| self.texts.push(request, steady()));
-            let jobs = jobs.lock().unwrap_or_else(PoisonError::into_inner).take();
-            if let Some(jobs) = jobs {
-                self.tick(jobs)?;
-                started = true;
-            } else if started {
-                self.read(|tail| tail.is_behind() || written.contains(tail.file()))?;
+            let News { jobs, followed } = std::mem::take(&mut *lock(news));
+            if let Some(followed) = followed {
+                self.followed = followed;
             }
-            let is_behind = started && self.logs.is_behind();
-            let is_complete = started && !is_behind && !self.slurm.watch.is_starting();
+            let (is_tick, rest) = (jobs.is_some(), self.allowance.rest(processor_time(), steady()));
+            self.quiet.retain(|file| !written.contains(file));
+            if let Some(jobs) = jobs {
+                self.tick(jobs, if rest.is_zero() { TURN_BYTES } else { LEAN_TURN_BYTES })?;
+                started = true;
+            }
+            // Watch before reading, or a write in between would be missed.
+            self.watch_files(rest.is_zero());
+            if started && rest.is_zero() {
+                self.read(TURN_BYTES, |tail| tail.is_behind() || written.contains(tail.file()))?;
+            }
+            let is_complete =
+                started && !self.logs.is_backfilling() && !self.slurm.watch.is_starting();
             if is_complete && !std::mem::replace(&mut caught_up, true) {
                 self.report_jobs()?;
-                self.outbox.send(Kind::CaughtUp(CaughtUp {}))?;
+                self.outbox.add(Kind::CaughtUp(CaughtUp {}))?;
             }
-
-            // Watch before reading, or a write in between would be missed.
-            self.quiet.retain(|file| !written.contains(file));
-            self.waiter.watch(self.quiet.iter().map(String::as_str).chain(self.texts.paths()));
             for text in local::run(self.texts.answer(&mut self.local, steady())) {
-                self.outbox.send(Kind::Text(text))?;
+                self.outbox.add(Kind::Text(text))?;
             }
-            let until_due =
-                self.texts.next_deadline().map(|deadline| deadline.saturating_sub(steady()));
-            written = self.waiter.wait(if is_behind { Some(Duration::ZERO) } else { until_due });
+            if is_tick { self.outbox.end_tick() } else { self.outbox.flush() }?;
+
+            let is_behind = started && self.logs.is_behind();
+            let until_due = self.texts.next_deadline().map(|it| it.saturating_sub(steady()));
+            written =
+                self.waiter.wait(is_behind.then_some(rest).into_iter().chain(until_due).min());
             if !written.is_empty() && !is_behind {
                 thread::sleep(SETTLE);
             }
         }
     }
 
-    fn tick(&mut self, jobs: Vec<JobTree>) -> Result<(), Closed> {
+    fn watch_files(&mut self, has_allowance: bool) {
+        let followed = self.logs.files().filter(|(log, _)| self.followed.contains(log));
+        let files = self.quiet.iter().map(String::as_str).chain(self.texts.paths());
+        self.waiter.watch(files.chain(followed.map(|(_, it)| it.file())).filter(|_| has_allowance));
+    }
+
+    fn tick(&mut self, jobs: Vec<JobTree>, turn_bytes: usize) -> Result<(), Closed> {
         let now = self.clock.now();
         if let Some(report) = self.slurm.poll(now) {
-            self.outbox.send(Kind::Slurm(report))?;
+            self.outbox.add(Kind::Slurm(report))?;
         }
         local::run(self.logs.update(&mut self.local, (jobs, &self.slurm.watch), now));
         self.report_jobs()?;
-        self.read(|_| true)?;
+        self.read(turn_bytes, |_| true)?;
         let from_panes = local::run(self.logs.read_panes(&mut self.local, now.clock));
         self.report_batches(from_panes)?;
 
@@ -160,9 +189,9 @@ impl Reader {
         Ok(())
     }
 
-    fn read(&mut self, wanted: impl Fn(&Tail) -> bool) -> Result<(), Closed> {
+    fn read(&mut self, turn_bytes: usize, wanted: impl Fn(&Tail) -> bool) -> Result<(), Closed> {
         let clock = self.clock.now().clock;
-        for request in self.logs.requests(TURN_BYTES, wanted) {
+        for request in self.logs.requests(turn_bytes, wanted) {
             let answer = self.local.files.read(&request.read);
             let batches = local::run(self.logs.absorb(&mut self.local, (&request, answer), clock));
             self.report_batches(batches)?;
@@ -171,10 +200,14 @@ impl Reader {
     }
 
     fn report_jobs(&mut self) -> Result<(), Closed> {
-        self.logs.changed_jobs().map_or(Ok(()), |jobs| self.outbox.send(Kind::Jobs(jobs)))
+        self.logs.changed_jobs().map_or(Ok(()), |jobs| self.outbox.add(Kind::Jobs(jobs)))
     }
 
-    fn report_batches(&self, batches: Vec<LogBatch>) -> Result<(), Closed> {
-        batches.into_iter().try_for_each(|batch| self.outbox.send(Kind::Batch(batch)))
+    fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), Closed> {
+        batches.into_iter().try_for_each(|batch| self.outbox.add(Kind::Batch(batch)))
     }
+}
+
+fn lock(news: &Mutex<News>) -> MutexGuard<'_, News> {
+    news.lock().unwrap_or_else(PoisonError::into_inner)
 }

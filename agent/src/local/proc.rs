@@ -27,6 +27,17 @@ pub fn stat(pid: u32) -> Option<ProcStat> {
     ProcStat::parse(&text(&format!("/proc/{pid}/stat")))
 }
 
+/// The last that the kernel gave out. A sandbox may say 0, or nothing.
+pub fn last_pid() -> Option<u32> {
+    text("/proc/loadavg").split_whitespace().nth(4)?.parse().ok().filter(|pid| *pid > 0)
+}
+
+/// A thread has a directory too, though it is not listed. Only a process sends a signal at its end.
+pub fn is_process(pid: u32) -> bool {
+    let stat = text(&format!("/proc/{pid}/stat"));
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.split(' ').nth(35) != Some("-1"))
+}
+
 pub(super) fn identity(pid: u32) -> Option<Identity> {
     let cmdline = bytes(&format!("/proc/{pid}/cmdline"), Identity::MAX_CMDLINE_BYTES);
     let [status, cgroups, environment] =

@@ -19,8 +19,9 @@ use crate::{
     Outcome,
     clock::{steady, wall},
     local::command,
+    outbox::Outbox,
     refusal::Refusal,
-    watch::{self, Outbox, Watch},
+    watch::{self, Watch},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -64,8 +65,7 @@ impl Resident<'_> {
             self.save();
         }
         let mut client = dial::dial(&self.credentials).await?;
-        let (log_reports, bulk) = Outbox::new();
-        let reports = watch::urgent_first(self.readings.outlet(), bulk);
+        let (log_reports, reports) = Outbox::open(self.readings.outlet());
         let mut directives =
             timeout(ANSWER_DEADLINE, client.attach(reports)).await?.map_err(Refusal)?;
         let start = timeout(ANSWER_DEADLINE, watch::await_start(&mut directives)).await??;

@@ -21,7 +21,7 @@ use crate::{
     follower::Follower,
     gpu::Gpus,
     local::{self, Local, mounts, proc},
-    watch::Closed,
+    outbox::Closed,
 };
 
 const QUEUED_ORDERS: usize = 64;

@@ -72,7 +72,7 @@ impl Shared {
             self.change(|ledger| ledger.observe(&Change::Snapshot(snapshot), wall()));
             // An error means that changes were missed, so start again.
             while let Ok(notice) = notices.recv().await {
-                self.change(|ledger| ledger.observe(&notice.1, wall()));
+                self.change(|ledger| ledger.observe(&notice.change, wall()));
             }
         }
     }

@@ -1,8 +1,13 @@
 //! How much of each host and run a client is sent.
 
-use gpuwatch_proto::{Figure, GpuReading, GpuState, Host, Run, watch_fleet_response::Change};
+use gpuwatch_proto::{
+    EncodedFleetResponse, Figure, GpuReading, GpuState, Host, Run, watch_fleet_response::Change,
+};
 
-use crate::access::Caller;
+use crate::{
+    access::Caller,
+    fleet::{Form, Notice},
+};
 
 const BRIEF_COMMAND_BYTES: usize = 200;
 
@@ -13,8 +18,20 @@ pub struct Detail {
 }
 
 impl Detail {
-    pub fn trim(&self, change: &mut Change) {
-        match change {
+    /// Clients that get the same of it share the work.
+    pub fn encode_shared(&self, notice: &Notice) -> EncodedFleetResponse {
+        let form = match &notice.change {
+            Change::Run(run) => Form {
+                is_censored: !self.caller.may_read_logs_of(run.user.as_deref()),
+                ..Form::default()
+            },
+            _ => Form { has_sparklines: self.sparklines, ..Form::default() },
+        };
+        notice.encoded(Form { is_brief: self.brief, ..form }, || self.encode(notice.change.clone()))
+    }
+
+    pub fn encode(&self, mut change: Change) -> EncodedFleetResponse {
+        match &mut change {
             Change::Snapshot(snapshot) => {
                 snapshot.hosts.iter_mut().for_each(|host| self.trim_host(host));
                 snapshot.runs.iter_mut().for_each(|run| self.trim_run(run));
@@ -23,6 +40,7 @@ impl Detail {
             Change::Run(run) => self.trim_run(run),
             Change::HostRemoved(_) | Change::RunRemoved(_) | Change::Summary(_) => {}
         }
+        EncodedFleetResponse::of(&change)
     }
 
     fn trim_host(&self, host: &mut Host) {
@@ -70,5 +88,32 @@ fn brief(gpu: GpuReading) -> GpuReading {
         unified_memory: gpu.unified_memory,
         mig_enabled: gpu.mig_enabled,
         ..GpuReading::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuwatch_proto::{Evidence, Role};
+    use prost::Message;
+
+    use super::*;
+
+    #[test]
+    fn what_was_encoded_for_one_client_never_shows_another_more() {
+        let evidence = vec![Evidence { text: "private".into(), offset: 0 }];
+        let notice = Notice::new(Vec::new(), Change::Run(Run { evidence, ..Run::default() }));
+        let is_shown_to = |(role, brief)| {
+            let caller = Caller { role, ..Caller::owner("somebody") };
+            let bytes =
+                Detail { caller, sparklines: false, brief }.encode_shared(&notice).encode_to_vec();
+            String::from_utf8_lossy(&bytes).contains("private")
+        };
+        let clients = [
+            (Role::Admin, false),
+            (Role::Viewer, false),
+            (Role::Admin, true),
+            (Role::Admin, false),
+        ];
+        assert_eq!(clients.map(is_shown_to), [true, false, false, true]);
     }
 }

@@ -6,16 +6,16 @@ use futures_util::{Stream, StreamExt};
 use gpuwatch_core::compact::{KEPT_PER_BUCKET, MAX_POINTS};
 use gpuwatch_proto::{
     CreateSilenceRequest, CreateSilenceResponse, DeleteSilenceRequest, DeleteSilenceResponse,
-    ExplainRunRequest, ExplainRunResponse, FindFreeGpusRequest, FindFreeGpusResponse,
-    FollowLogRequest, FollowLogResponse, GetCallerRequest, GetCallerResponse, GetCurvesRequest,
-    GetCurvesResponse, GetFleetRequest, GetFleetResponse, GetHistoryRequest, GetHistoryResponse,
-    GetRecipesRequest, GetRecipesResponse, GetTuningRequest, GetTuningResponse, GetUsageRequest,
-    GetUsageResponse, ListAlertsRequest, ListAlertsResponse, ListEventsRequest, ListEventsResponse,
-    ListHoldingsRequest, ListHoldingsResponse, ListRunsRequest, ListRunsResponse,
-    ListSearchesRequest, ListSearchesResponse, ReleaseClaimsRequest, ReleaseClaimsResponse, Role,
-    Run, TestAlertsRequest, TestAlertsResponse, TestConnectionRequest, TestConnectionResponse,
-    UpdateTuningRequest, UpdateTuningResponse, WatchCurvesRequest, WatchCurvesResponse,
-    WatchFleetRequest, WatchFleetResponse, fleet_service_server::FleetService,
+    EncodedFleetResponse, ExplainRunRequest, ExplainRunResponse, FindFreeGpusRequest,
+    FindFreeGpusResponse, FollowLogRequest, FollowLogResponse, GetCallerRequest, GetCallerResponse,
+    GetCurvesRequest, GetCurvesResponse, GetFleetRequest, GetFleetResponse, GetHistoryRequest,
+    GetHistoryResponse, GetRecipesRequest, GetRecipesResponse, GetTuningRequest, GetTuningResponse,
+    GetUsageRequest, GetUsageResponse, ListAlertsRequest, ListAlertsResponse, ListEventsRequest,
+    ListEventsResponse, ListHoldingsRequest, ListHoldingsResponse, ListRunsRequest,
+    ListRunsResponse, ListSearchesRequest, ListSearchesResponse, ReleaseClaimsRequest,
+    ReleaseClaimsResponse, Role, Run, TestAlertsRequest, TestAlertsResponse, TestConnectionRequest,
+    TestConnectionResponse, UpdateTuningRequest, UpdateTuningResponse, WatchCurvesRequest,
+    WatchCurvesResponse, WatchFleetRequest, fleet_service_server::FleetService,
 };
 use tokio::time::timeout;
 use tonic::{Request, Response, Status};
@@ -43,7 +43,7 @@ pub struct FleetApi(pub Engine);
 
 #[tonic::async_trait]
 impl FleetService for FleetApi {
-    type WatchFleetStream = Replies<WatchFleetResponse>;
+    type WatchFleetStream = Replies<EncodedFleetResponse>;
     type WatchCurvesStream = Replies<WatchCurvesResponse>;
     type FollowLogStream = Replies<FollowLogResponse>;
 

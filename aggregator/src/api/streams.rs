@@ -1,12 +1,12 @@
 //! The live streams. Each pulls at its client's pace, so a slow client slows no host.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_stream::try_stream;
 use futures_util::Stream;
 use gpuwatch_core::compact::MAX_POINTS;
 use gpuwatch_proto::{
-    Run, Summary, WatchCurvesResponse, WatchFleetResponse, watch_fleet_response::Change,
+    EncodedFleetResponse, Run, Summary, WatchCurvesResponse, watch_fleet_response::Change,
 };
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tonic::Status;
@@ -16,7 +16,8 @@ use crate::{
     clock::wall,
     engine::Engine,
     fleet::{Notice, charts, with_storage_error},
-    store::Seen,
+    link::Interest,
+    store::{Seen, StoreError},
 };
 
 const SUMMARY_PERIOD: Duration = Duration::from_secs(1);
@@ -25,19 +26,19 @@ const HEARTBEAT: Duration = Duration::from_secs(3);
 
 /// The newest change to each host and run. Hosts come first, since runs refer to them.
 #[derive(Default)]
-struct Round(BTreeMap<(bool, String), Notice>);
+struct Round(BTreeMap<(bool, String), Arc<Notice>>);
 
 impl Round {
-    fn add(&mut self, notice: Notice) {
-        let key = match &*notice {
-            (_, Change::Run(Run { id, .. }) | Change::RunRemoved(id)) => (true, id.clone()),
-            (hosts, _) => (false, hosts.concat()),
+    fn add(&mut self, notice: Arc<Notice>) {
+        let key = match &notice.change {
+            Change::Run(Run { id, .. }) | Change::RunRemoved(id) => (true, id.clone()),
+            _ => (false, notice.hosts.concat()),
         };
         self.0.insert(key, notice);
     }
 
-    fn take(&mut self) -> Vec<Change> {
-        std::mem::take(&mut self.0).values().map(|notice| notice.1.clone()).collect()
+    fn take(&mut self) -> Vec<Arc<Notice>> {
+        std::mem::take(&mut self.0).into_values().collect()
     }
 }
 
@@ -47,18 +48,14 @@ pub fn fleet(
     hosts: Vec<String>,
     detail: Detail,
     rounds: Option<Duration>,
-) -> impl Stream<Item = Result<WatchFleetResponse, Status>> {
-    let reply = move |mut change: Option<Change>| {
-        change.iter_mut().for_each(|change| detail.trim(change));
-        WatchFleetResponse { change, time: wall() }
-    };
+) -> impl Stream<Item = Result<EncodedFleetResponse, Status>> {
     let complete = move |summary: Summary| with_storage_error(summary, store.trouble().as_deref());
     try_stream! {
         loop {
             let (mut snapshot, mut notices) = fleet.watch(hosts.clone()).await?;
             let mut summary = complete(snapshot.summary.unwrap_or_default());
             snapshot.summary = Some(summary.clone());
-            yield reply(Some(Change::Snapshot(snapshot)));
+            yield detail.encode(Change::Snapshot(snapshot)).at(wall());
 
             let (mut round, mut last_sent) = (Round::default(), Instant::now());
             let (mut looks, mut ends) = (every(SUMMARY_PERIOD), every(rounds.unwrap_or(HEARTBEAT)));
@@ -67,23 +64,27 @@ pub fn fleet(
                     notice = notices.recv() => {
                         // Changes were missed, so start again.
                         let Ok(notice) = notice else { break };
-                        if hosts.is_empty() || notice.0.iter().any(|host| hosts.binary_search(host).is_ok()) {
+                        let is_wanted = |host| hosts.binary_search(host).is_ok();
+                        if !hosts.is_empty() && !notice.hosts.iter().any(is_wanted) { continue }
+                        if rounds.is_some() {
                             round.add(notice);
+                            continue;
                         }
-                        if rounds.is_some() { continue }
-                        round.take()
+                        vec![notice]
                     }
                     _ = ends.tick(), if rounds.is_some() => round.take(),
                     _ = looks.tick() => {
                         let hosts = hosts.clone();
                         let Ok(now) = fleet.ask(move |state| state.recent_summary(&hosts, wall())).await else { break };
                         let before = std::mem::replace(&mut summary, complete(now));
-                        Vec::from_iter((summary != before).then(|| Change::Summary(summary.clone())))
+                        let notice = || Notice::new(Vec::new(), Change::Summary(summary.clone()));
+                        Vec::from_iter((summary != before).then(notice))
                     }
                 };
                 let is_overdue = changes.is_empty() && last_sent.elapsed() >= HEARTBEAT;
-                for change in changes.into_iter().map(Some).chain(is_overdue.then_some(None)) {
-                    yield reply(change);
+                let replies = changes.into_iter().map(|notice| detail.encode_shared(&notice));
+                for reply in replies.chain(is_overdue.then(EncodedFleetResponse::default)) {
+                    yield reply.at(wall());
                     last_sent = Instant::now();
                 }
             }
@@ -100,13 +101,13 @@ fn every(period: Duration) -> Interval {
 /// Points come from the store; the fleet only says when to look. `limit` is for those so far.
 pub fn curves(
     engine: Engine,
-    run: Run,
+    mut run: Run,
     names: Vec<String>,
     mut limit: usize,
 ) -> impl Stream<Item = Result<WatchCurvesResponse, Status>> {
     try_stream! {
-        let (_, mut notices) = engine.fleet.watch(vec![run.host]).await?;
-        let mut seen = Seen::new();
+        let (_, mut notices) = engine.fleet.watch(vec![run.host.clone()]).await?;
+        let (mut seen, mut _interest) = (Seen::new(), follow(&engine, &run).await?);
         loop {
             let curves;
             (curves, seen) = engine.store.curves(&run.id, names.clone(), limit, seen).await?;
@@ -115,18 +116,34 @@ pub fn curves(
                 yield WatchCurvesResponse { curve: Some(charts::assign(curve)) };
             }
             loop {
-                match notices.recv().await.as_deref() {
-                    Ok((_, Change::Run(changed))) if changed.id == run.id => break,
-                    Ok((_, Change::RunRemoved(id))) if *id == run.id => return,
+                match notices.recv().await.as_ref().map(|notice| &notice.change) {
+                    Ok(Change::Run(changed)) if changed.id == run.id => {
+                        if changed.logs != run.logs {
+                            run.logs.clone_from(&changed.logs);
+                            _interest = follow(&engine, &run).await?;
+                        }
+                        break;
+                    }
+                    Ok(Change::RunRemoved(id)) if *id == run.id => return,
                     Ok(_) => {}
                     Err(_) => {
-                        (_, notices) = engine.fleet.watch(Vec::new()).await?;
+                        (_, notices) = engine.fleet.watch(vec![run.host.clone()]).await?;
                         break;
                     }
                 }
             }
         }
     }
+}
+
+async fn follow(engine: &Engine, run: &Run) -> Result<Interest, StoreError> {
+    let mut logs = Vec::new();
+    for name in &run.logs {
+        logs.extend(
+            engine.store.find_log(&run.id, name).await?.map(|it| (it.host, it.cursor.path)),
+        );
+    }
+    Ok(engine.links.follow(logs))
 }
 
 #[cfg(test)]
@@ -142,9 +159,10 @@ mod tests {
         let (gone, ended) = (Change::HostRemoved("a".into()), Change::RunRemoved("a".into()));
         let mut round = Round::default();
         for change in [run("a"), host(false), run("b"), gone, ended.clone(), host(true)] {
-            round.add(Notice::new((vec!["a".into()], change)));
+            round.add(Notice::new(vec!["a".into()], change));
         }
-        assert_eq!(round.take(), [host(true), ended, run("b")]);
-        assert_eq!(round.take(), []);
+        let changes = Vec::from_iter(round.take().iter().map(|notice| notice.change.clone()));
+        assert_eq!(changes, [host(true), ended, run("b")]);
+        assert!(round.take().is_empty());
     }
 }

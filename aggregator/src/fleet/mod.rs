@@ -6,6 +6,7 @@ mod filling;
 mod heat;
 mod host;
 mod idleness;
+mod notice;
 mod pace;
 mod problems;
 mod run;
@@ -17,17 +18,18 @@ mod summary;
 mod users;
 mod verdict;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use gpuwatch_proto::{Host, Snapshot, watch_fleet_response::Change};
 use tokio::{
     sync::{broadcast, mpsc, oneshot},
-    time::timeout,
+    time::{Instant, sleep, timeout},
 };
 
 pub use self::{
     host::{Enrolment, Session},
     idleness::Spell,
+    notice::{Form, Notice},
     stall::Patience,
     state::{Event, State},
     summary::with_storage_error,
@@ -37,15 +39,15 @@ use crate::{clock::wall, names::Source, settings::Thresholds, sharing::Claim};
 
 const QUEUED_MESSAGES: usize = 1024;
 /// A watcher that falls further behind than this starts again from a snapshot.
-const QUEUED_CHANGES: usize = 4096;
+const QUEUED_CHANGES: usize = 16_384;
+/// Changes are announced no more often than this, so that a watcher wakes once for many.
+const LEAST_PAUSE: Duration = Duration::from_millis(20);
 /// The longest that a request waits for hosts.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 const TICK: Duration = Duration::from_secs(1);
 
-/// A change, and the hosts that it concerns.
-pub type Notice = Arc<(Vec<String>, Change)>;
-
-type Question = Box<dyn FnOnce(&State, &broadcast::Sender<Notice>) + Send>;
+type Notices = broadcast::Sender<Arc<Notice>>;
+type Question = Box<dyn FnOnce(&State, &Notices) + Send>;
 
 enum Message {
     Event(Source, Event),
@@ -92,7 +94,7 @@ impl Fleet {
     pub async fn watch(
         &self,
         hosts: Vec<String>,
-    ) -> Result<(Snapshot, broadcast::Receiver<Notice>), Stopped> {
+    ) -> Result<(Snapshot, broadcast::Receiver<Arc<Notice>>), Stopped> {
         self.call(move |state, notices| {
             let (runs, summary) = (state.runs(&hosts), Some(state.summary(&hosts, wall())));
             (Snapshot { hosts: state.hosts(&hosts), runs, summary }, notices.subscribe())
@@ -110,11 +112,11 @@ impl Fleet {
             loop {
                 let names = names.clone();
                 let waiting = self.call(move |state, notices| {
-                    state.hosts(&names).iter().any(is_busy).then(|| notices.subscribe())
+                    state.each_host(&names).any(is_busy).then(|| notices.subscribe())
                 });
                 let Ok(Some(mut notices)) = waiting.await else { return };
                 // Only a host that is no longer busy can end the wait.
-                while notices.recv().await.is_ok_and(|notice| match &notice.1 {
+                while notices.recv().await.is_ok_and(|notice| match &notice.change {
                     Change::Host(host) => is_busy(host),
                     change => !matches!(change, Change::HostRemoved(_)),
                 }) {}
@@ -126,7 +128,7 @@ impl Fleet {
 
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&State, &broadcast::Sender<Notice>) -> T + Send + 'static,
+        work: impl FnOnce(&State, &Notices) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
         let question: Question = Box::new(|state, notices| drop(reply.send(work(state, notices))));
@@ -139,20 +141,29 @@ async fn run(mut state: State, mut messages: mpsc::Receiver<Message>) {
     let notices = broadcast::Sender::new(QUEUED_CHANGES);
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut pause = pin!(sleep(Duration::ZERO));
+    let announce = |state: &mut State| {
+        // Often nobody is watching.
+        state.take_changes().into_iter().for_each(|notice| drop(notices.send(notice)));
+    };
     loop {
         tokio::select! {
             message = messages.recv() => match message {
                 Some(Message::Event(source, event)) => state.apply(&source, event, wall()),
-                Some(Message::Question(question)) => question(&state, &notices),
+                Some(Message::Question(question)) => {
+                    // One who starts to watch must not be told of what the state already shows.
+                    announce(&mut state);
+                    question(&state, &notices);
+                }
                 Some(Message::Thresholds(thresholds)) => state.set_thresholds(thresholds, wall()),
                 Some(Message::Claims(claims)) => state.set_claims(claims, wall()),
                 None => return,
             },
             _ = tick.tick() => state.tick(wall()),
-        }
-        for change in state.take_changes() {
-            // Often nobody is watching.
-            let _ = notices.send(Arc::new(change));
+            () = &mut pause, if state.has_changes() => {
+                announce(&mut state);
+                pause.as_mut().reset(Instant::now() + LEAST_PAUSE);
+            }
         }
     }
 }

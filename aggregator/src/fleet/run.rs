@@ -55,7 +55,8 @@ impl RunEntry {
             run.set_state(RunState::Unknown);
         }
         // A NaN loss is not equal to itself, but it is no news either.
-        if run == self.run || run.encode_to_vec() == self.run.encode_to_vec() {
+        let has_nan = || run.ne(&run);
+        if run == self.run || has_nan() && run.encode_to_vec() == self.run.encode_to_vec() {
             return None;
         }
         self.run = run;

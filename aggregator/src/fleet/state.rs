@@ -8,6 +8,7 @@ mod tests;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
 };
 
 use gpuwatch_proto::{
@@ -16,7 +17,7 @@ use gpuwatch_proto::{
 
 use self::runs::Runs;
 use super::{
-    charts,
+    Notice, charts,
     host::{Enrolment, Machine, Session, Terms},
     idleness::Spell,
     stall::Patience,
@@ -52,8 +53,7 @@ pub enum Event {
     CaughtUp,
 }
 
-/// Each with the hosts that it concerns.
-type Changes = Vec<(Vec<String>, Change)>;
+type Changes = Vec<Arc<Notice>>;
 
 pub struct State {
     terms: Terms,
@@ -68,8 +68,8 @@ pub struct State {
 #[derive(Default)]
 struct Entry {
     machine: Machine,
-    /// As clients last saw it.
-    host: Host,
+    /// What watchers were last told of it.
+    published: Option<Arc<Notice>>,
 }
 
 impl State {
@@ -90,7 +90,7 @@ impl State {
     }
 
     pub fn each_host(&self, names: &[String]) -> impl Iterator<Item = &Host> {
-        self.entries(names).map(|entry| &entry.host)
+        self.entries(names).map(|entry| &entry.machine.host)
     }
 
     pub fn thresholds(&self) -> Thresholds {
@@ -153,7 +153,7 @@ impl State {
         let Some(entry) = self.hosts.get_mut(name) else { return };
         let Some(link) = entry.machine.links.get_mut(login) else { return };
         let concerns_host = !matches!(event, Event::Jobs(_) | Event::Runs(_));
-        let mut gone_runs = Vec::new();
+        let (gpus_before, mut gone_runs) = (entry.machine.host.gpus.len(), Vec::new());
         match event {
             Event::Added(enrolment) => link.enrol(login, enrolment),
             Event::Removed => drop(entry.machine.links.remove(login)),
@@ -170,7 +170,7 @@ impl State {
             }
             Event::CaughtUp => (link.backfilling, link.idle) = (false, false),
         }
-        let (gpus_before, is_removed) = (entry.host.gpus.len(), entry.machine.links.is_empty());
+        let is_removed = entry.machine.links.is_empty();
         if is_removed {
             self.hosts.remove(name);
         } else if concerns_host {
@@ -179,9 +179,11 @@ impl State {
         gone_runs.iter().for_each(|id| self.unlist(id));
         self.judge_runs(std::slice::from_ref(name), now);
         if is_removed {
-            self.changes.push((vec![name.clone()], Change::HostRemoved(name.clone())));
+            self.changes.push(Notice::new(vec![name.clone()], Change::HostRemoved(name.clone())));
         }
-        if self.hosts.get(name).is_none_or(|entry| entry.host.gpus.len() != gpus_before) {
+        let has_new_gpus = |it: &Entry| it.machine.host.gpus.len() != gpus_before;
+        if self.hosts.get(name).is_none_or(|entry| has_new_gpus(entry) && self.may_have_twin(entry))
+        {
             self.find_twins(now);
         }
     }
@@ -209,10 +211,15 @@ impl State {
     pub fn set_claims(&mut self, claims: Vec<Claim>, now: f64) {
         let before = std::mem::replace(&mut self.terms.claims, claims);
         for entry in self.hosts.values_mut() {
-            if before.iter().chain(&self.terms.claims).any(|claim| claim.is_on(&entry.host)) {
+            if before.iter().chain(&self.terms.claims).any(|claim| claim.is_on(&entry.machine.host))
+            {
                 entry.publish(&self.terms, now, &mut self.changes);
             }
         }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
     }
 
     /// What watchers have yet to be told.
@@ -233,14 +240,20 @@ impl State {
                 continue;
             };
             if let Some(run) = entry.judge(sight, self.patience, now).cloned() {
-                self.changes.push((entry.hosts.clone(), Change::Run(run)));
+                self.changes.push(Notice::new(entry.hosts.clone(), Change::Run(run)));
             }
         }
     }
 
     fn unlist(&mut self, id: &str) {
         let announced = self.runs.remove(id).filter(|entry| !entry.run.id.is_empty());
-        self.changes.extend(announced.map(|entry| (entry.hosts, Change::RunRemoved(id.into()))));
+        self.changes
+            .extend(announced.map(|entry| Notice::new(entry.hosts, Change::RunRemoved(id.into()))));
+    }
+
+    fn may_have_twin(&self, entry: &Entry) -> bool {
+        let is_same_boot = |it: &&Entry| it.machine.host.boot_id == entry.machine.host.boot_id;
+        self.hosts.values().filter(is_same_boot).count() > 1
     }
 
     /// Of the names for one machine, each but the first is marked as the same as that.
@@ -253,7 +266,7 @@ impl State {
         });
         let twins: Vec<Option<String>> = twins.collect();
         for (entry, twin) in self.hosts.values_mut().zip(twins) {
-            if entry.host.same_as != twin {
+            if entry.machine.host.same_as != twin {
                 entry.machine.host.same_as = twin;
                 entry.publish(&self.terms, now, &mut self.changes);
             }
@@ -269,9 +282,11 @@ impl State {
 impl Entry {
     fn publish(&mut self, terms: &Terms, now: f64, changes: &mut Changes) {
         self.machine.summarise(terms, now);
-        if self.host != self.machine.host {
-            self.host = self.machine.host.clone();
-            changes.push((vec![self.host.name.clone()], Change::Host(self.host.clone())));
+        let host = &self.machine.host;
+        let last = self.published.as_ref().map(|notice| &notice.change);
+        if !matches!(last, Some(Change::Host(last)) if last == host) {
+            let notice = Notice::new(vec![host.name.clone()], Change::Host(host.clone()));
+            changes.push(self.published.insert(notice).clone());
         }
     }
 }

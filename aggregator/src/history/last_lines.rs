@@ -12,6 +12,8 @@ use tokio::{task::JoinSet, time::sleep, try_join};
 use crate::{clock::wall, engine::Engine, link::Urgency, store::StaleLines};
 
 const KEPT_BYTES: u64 = 16 << 10;
+/// The same while a job is writing the log, when they are fetched again and again.
+const LIVE_KEPT_BYTES: u64 = 4 << 10;
 /// Enough to show a file's encoding.
 const HEAD_BYTES: u64 = 2;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -64,7 +66,8 @@ async fn fetch(engine: &Engine, stale: &StaleLines) -> Result<Option<String>, No
         bytes.truncate(limit as usize);
         Ok(bytes)
     };
-    let start = cursor.anchor_end.saturating_sub(KEPT_BYTES);
+    let start =
+        cursor.anchor_end.saturating_sub(if cursor.open { LIVE_KEPT_BYTES } else { KEPT_BYTES });
     // Finding the first whole line takes one character more, of a width that only the head shows.
     let offset = start.saturating_sub(2 * HEAD_BYTES);
     let (head, bytes) = try_join!(read(0, HEAD_BYTES), read(offset, cursor.anchor_end - offset))?;

@@ -105,7 +105,7 @@ async fn watch(fleet: &Fleet, recorder: &Mutex<Recorder>) {
         lock(recorder).observe(&Change::Snapshot(snapshot), wall());
         // An error means that changes were missed, so start again.
         while let Ok(notice) = notices.recv().await {
-            lock(recorder).observe(&notice.1, wall());
+            lock(recorder).observe(&notice.change, wall());
         }
     }
 }

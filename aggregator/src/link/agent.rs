@@ -1,6 +1,6 @@
 //! Serves an agent's one gRPC call, on the channel that it was started on or the connection that it made.
 
-use std::time::Duration;
+use std::{time::Duration, vec};
 
 use gpuwatch_deploy::Attached;
 use gpuwatch_proto::{
@@ -8,7 +8,7 @@ use gpuwatch_proto::{
     agent_service_server::{AgentService, AgentServiceServer},
     directive, report,
 };
-use gpuwatch_uplink::Wire;
+use gpuwatch_uplink::{Packing, Wire};
 use hyper::server::conn::http2;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -35,8 +35,15 @@ const READINGS_A_RECEIPT: u64 = 5;
 pub type Directives = ReceiverStream<Result<Directive, Status>>;
 
 pub struct Call {
-    pub(super) reports: Streaming<Report>,
+    pub(super) reports: Reports,
     pub(super) director: Director,
+}
+
+/// An agent's reports one by one, however they were packed.
+pub(super) struct Reports {
+    messages: Streaming<Report>,
+    packing: Packing,
+    unpacked: vec::IntoIter<report::Kind>,
 }
 
 #[derive(Clone)]
@@ -44,7 +51,9 @@ pub(super) struct Director(mpsc::Sender<Result<Directive, Status>>);
 
 impl Call {
     /// And what the call is to be answered with.
-    pub fn new(reports: Streaming<Report>) -> (Self, Directives) {
+    pub fn new(messages: Streaming<Report>) -> (Self, Directives) {
+        let reports =
+            Reports { messages, packing: Packing::default(), unpacked: Default::default() };
         let (director, directives) = mpsc::channel(QUEUED_DIRECTIVES);
         (Self { reports, director: Director(director) }, directives.into())
     }
@@ -52,6 +61,24 @@ impl Call {
     pub(super) fn refuse(self, why: Status) {
         // It has only just come, so there is room.
         let _ = self.director.0.try_send(Err(why));
+    }
+}
+
+impl Reports {
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<report::Kind>, Status> {
+        loop {
+            if let Some(kind) = self.unpacked.next() {
+                return Ok(Some(kind));
+            }
+            let Some(Report { kind }) = self.messages.message().await? else { return Ok(None) };
+            let kinds = match kind {
+                Some(report::Kind::Packed(packed)) => self.packing.unpack(&packed),
+                kind => Some(Vec::from_iter(kind)),
+            };
+            self.unpacked =
+                kinds.ok_or_else(|| Status::data_loss("it sent a damaged report"))?.into_iter();
+        }
     }
 }
 
@@ -107,18 +134,17 @@ pub(super) async fn converse(
     let (mut deadline, mut receipted) = (Instant::now() + patience, 0);
     loop {
         tokio::select! {
-            report = reports.message() => match report {
-                Ok(Some(Report { kind })) => {
-                    if let Some(report::Kind::Reading(reading)) = &kind
+            report = reports.next() => match report {
+                Ok(Some(kind)) => {
+                    if let report::Kind::Reading(reading) = &kind
                         && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
                     {
                         receipted = reading.number;
                         director.send(directive::Kind::Received(Received { number: receipted }));
                     }
                     match kind {
-                        Some(report::Kind::Text(text)) => inbox.answer(text),
-                        Some(kind) => sink.report(kind).await?,
-                        None => {}
+                        report::Kind::Text(text) => inbox.answer(text),
+                        kind => sink.report(kind).await?,
                     }
                     deadline = Instant::now() + patience;
                 }

@@ -4,6 +4,7 @@
 mod agent;
 mod audience;
 mod crew;
+mod following;
 mod late;
 mod mode;
 mod pushed;
@@ -31,12 +32,14 @@ use tokio::{
 pub use self::{
     agent::{Call, Directives, MAX_REPORT_BYTES, serve_calls},
     audience::{Audience, Presence},
+    following::Interest,
     requests::{Inbox, Urgency},
     sink::{SessionError, Sink},
     task::start_directive,
 };
 use self::{
     crew::Crew,
+    following::Following,
     requests::{Outbox, Refreshes},
     task::Task,
 };
@@ -79,6 +82,7 @@ struct Shared {
     running: Mutex<BTreeMap<String, Running>>,
     /// The agent's and the recipes', for the hosts that name none of their own.
     intervals: Mutex<(Duration, Duration)>,
+    following: Following,
 }
 
 struct Running {
@@ -93,7 +97,12 @@ struct Running {
 impl Links {
     pub fn new(around: Surroundings) -> Self {
         let intervals = Mutex::new((around.settings.interval.0, around.settings.ssh_interval.0));
-        Self(Arc::new(Shared { around, running: Mutex::default(), intervals }))
+        Self(Arc::new(Shared {
+            around,
+            running: Mutex::default(),
+            intervals,
+            following: Following::default(),
+        }))
     }
 
     /// The links that this concerns start again, from their cursors.
@@ -207,9 +216,20 @@ impl Links {
         request: ReadText,
         urgency: Urgency,
     ) -> Option<LogText> {
-        let is_it =
-            |source: &Source| source.host == host && login.is_none_or(|it| it == source.login);
-        self.outboxes(is_it).await.first()?.ask(request, urgency).await
+        let running = self.0.running.lock().await;
+        let is_there = |link: &&Running| link.source.host == host;
+        let link = match login {
+            Some(login) => running.get(login).filter(is_there),
+            None => running.values().find(is_there),
+        };
+        let outbox = link?.requests.clone();
+        drop(running);
+        outbox.ask(request, urgency).await
+    }
+
+    /// Has these logs, each after its host, read as they are written.
+    pub fn follow(&self, logs: Vec<(String, String)>) -> Interest {
+        self.0.following.add(logs)
     }
 
     /// Has these hosts, or all, take a reading now.
@@ -236,7 +256,7 @@ impl Links {
 
         let (stage, stages) = watch::channel(Stage::Doing("connecting".into()));
         let refreshes = Refreshes::default();
-        let (requests, inbox) = requests::channel(&refreshes);
+        let (requests, inbox) = requests::channel(&refreshes, self.0.following.on(&source.host));
         let own_interval = spec.interval.and_then(|it| Duration::try_from_secs_f64(it).ok());
         let (agent_interval, ssh_interval) = *self.0.intervals.lock().await;
         let remote = self.remote(&spec);

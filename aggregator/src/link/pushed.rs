@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use gpuwatch_proto::{Mode, Report, directive, report};
+use gpuwatch_proto::{Mode, directive, report};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
@@ -70,8 +70,8 @@ impl Task {
         reception: &Reception,
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
-        let first = timeout(PATIENCE, visit.call.reports.message()).await;
-        let Ok(Ok(Some(Report { kind: Some(report::Kind::Hello(mut hello)) }))) = first else {
+        let first = timeout(PATIENCE, visit.call.reports.next()).await;
+        let Ok(Ok(Some(report::Kind::Hello(mut hello)))) = first else {
             return Ok("it called and said nothing".into());
         };
         let session = Session {

@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::crew::Loan;
+use super::{crew::Loan, following::Bulletin};
 
 const QUEUED_REQUESTS: usize = 64;
 const DEADLINE: Duration = MAX_WAIT.saturating_add(Duration::from_secs(15));
@@ -41,7 +41,7 @@ impl Refreshes {
     }
 }
 
-pub(super) fn channel(refreshes: &Refreshes) -> (Outbox, Inbox) {
+pub(super) fn channel(refreshes: &Refreshes, followed: Bulletin) -> (Outbox, Inbox) {
     let (texts, queue) = mpsc::channel(QUEUED_REQUESTS);
     let inbox = Inbox {
         queue,
@@ -50,6 +50,7 @@ pub(super) fn channel(refreshes: &Refreshes) -> (Outbox, Inbox) {
         wanted: refreshes.wanted.subscribe(),
         refreshes: refreshes.clone(),
         loans: None,
+        followed,
     };
     (Outbox { texts, refreshes: refreshes.clone() }, inbox)
 }
@@ -90,6 +91,7 @@ pub struct Inbox {
     refreshes: Refreshes,
     /// Where another link reads the GPUs: what it sees, and our own boot id.
     loans: Option<(watch::Receiver<Loan>, String)>,
+    followed: Bulletin,
 }
 
 impl Inbox {
@@ -106,6 +108,7 @@ impl Inbox {
                 Kind::ReadNow(ReadNow { id: *self.wanted.borrow_and_update() })
             }
             gpus = next_loan(&mut self.loans) => Kind::LentGpus(gpus),
+            Some(logs) = self.followed.next() => Kind::Followed(logs),
         }
     }
 
@@ -124,13 +127,15 @@ impl Inbox {
     pub(super) fn begin(&mut self, loans: Option<(watch::Receiver<Loan>, String)>) {
         self.asked.clear();
         self.loans = loans;
+        self.followed.rewind();
     }
 
     /// Waits, and meanwhile fails each request at once, since the host is out of reach.
     pub(super) async fn refuse_for(&mut self, duration: Duration) {
+        self.loans = None;
         let refuse = async {
             loop {
-                self.begin(None);
+                self.asked.clear();
                 self.refreshes.answer_all();
                 self.next().await;
             }

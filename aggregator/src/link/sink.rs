@@ -112,7 +112,7 @@ impl Sink {
             report::Kind::LateReadings(readings) => {
                 self.record_late(unpack(&readings).unwrap_or_default()).await;
             }
-            report::Kind::Text(_) => {}
+            report::Kind::Text(_) | report::Kind::Packed(_) => {}
         }
         Ok(())
     }

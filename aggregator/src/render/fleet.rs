@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use console::{Style, style};
 use gpuwatch_proto::{
-    Container, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance, Mode, ProblemKind,
-    Word, Xid,
+    Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance, Mode,
+    ProblemKind, Word, Xid,
 };
 
 use super::{
@@ -184,8 +184,20 @@ pub fn figures(host: &Host) -> String {
         (!load.container_limits.is_empty())
             .then(|| format!("{} of its container", load.container_limits.join(" and "))),
         load.clock_ahead_seconds.map(|ahead| format!("clock off by {ahead:+} s")),
+        host.cost.and_then(cost),
     ];
     figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What watching costs the host.
+fn cost(cost: Cost) -> Option<String> {
+    let cpu = cost.cpu_percent.map(|percent| format!("{percent:.2}% of a core"));
+    let agent = cpu.into_iter().chain(cost.memory_bytes.map(units::size));
+    let poll = || Some(format!("a poll takes {:.0} ms", 1e3 * cost.poll_seconds?));
+    agent
+        .reduce(|cpu, memory| format!("{cpu} and {memory}"))
+        .map(|it| format!("the agent takes {it}"))
+        .or_else(poll)
 }
 
 /// What there is to say of a host besides its figures.

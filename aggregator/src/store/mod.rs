@@ -1,6 +1,6 @@
 //! Runs, their curves, their logs' cursors and the fleet's history, in SQLite, on a thread of its own.
 //!
-//! A batch of points and the cursor that follows them are one transaction. That
+//! A batch of points and the cursor that follows them are committed together. That
 //! is why no outage, restart or change of mode loses or repeats a point.
 
 mod alerts;
@@ -8,6 +8,7 @@ mod archive;
 mod attempts;
 mod boots;
 mod causes;
+mod commits;
 mod curves;
 mod events;
 mod expiry;
@@ -37,11 +38,20 @@ mod twins;
 mod usage;
 mod writer;
 
-use std::{collections::HashMap, path::Path, sync::Arc, thread};
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::Duration,
+};
 
 use gpuwatch_proto::{Cursor, Curve, Jobs, LogBatch, PointId, ProcessId, SlurmJob};
-use rusqlite::{ErrorCode, Transaction};
-use tokio::sync::{mpsc, oneshot, watch};
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 pub use self::{
     archive::{Archive, back_up},
@@ -56,6 +66,7 @@ use self::{overlay::Access, writer::Writer};
 use crate::{fleet::Spell, history::Journal, names::Source, settings::Retention};
 
 const QUEUED_CALLS: usize = 256;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Stands for a boot id in the attempts that are known only from Slurm.
 const SLURM_BOOT: &str = "slurm";
 
@@ -85,6 +96,8 @@ fn advice(error: &rusqlite::Error) -> &'static str {
 #[derive(Clone)]
 pub struct Store {
     calls: mpsc::Sender<Call>,
+    /// It is what bounds `calls`.
+    places: Arc<Semaphore>,
     trouble: watch::Receiver<Option<String>>,
     archive: Archive,
     /// It is a command's own, and nothing in it is saved.
@@ -292,7 +305,11 @@ impl Store {
         watched: Vec<String>,
         now: f64,
     ) -> Result<(), StoreError> {
-        self.send(move |writer| writer.on_disk(|db| expiry::expire(db, &keep, &watched, now))).await
+        self.send(move |writer| {
+            writer.on_disk(|db| expiry::expire(db, &keep, &watched, now))?;
+            Ok(writer.expect_hosts(watched.len())?)
+        })
+        .await
     }
 
     /// Leaves everything in the one file if it can. If not, the next server finds it all the same.
@@ -300,22 +317,17 @@ impl Store {
         let _ = self.send(Writer::checkpoint).await;
     }
 
-    fn spawn(mut writer: Writer, saved: Option<&Path>) -> anyhow::Result<Self> {
-        let (calls, mut queue) = mpsc::channel::<Call>(QUEUED_CALLS);
+    fn spawn(writer: Writer, saved: Option<&Path>) -> anyhow::Result<Self> {
+        let ((calls, queue), places) = (mpsc::channel(), Arc::new(Semaphore::new(QUEUED_CALLS)));
         let (trouble, archive) = (writer.trouble(), Archive::new(saved));
-        let store = Self { calls, trouble, archive, is_scratch: false };
-        thread::Builder::new().name("store".into()).spawn(move || {
-            while let Some(call) = queue.blocking_recv() {
-                call(&mut writer);
-            }
-        })?;
-        Ok(store)
+        thread::Builder::new().name("store".into()).spawn(move || serve(writer, &queue))?;
+        Ok(Self { calls, places, trouble, archive, is_scratch: false })
     }
 
-    /// Runs `work` as one transaction.
+    /// Does all of `work`, or none.
     async fn call<T: Send + 'static>(
         &self,
-        work: impl Fn(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.send(|writer| writer.anywhere(work)).await
     }
@@ -325,10 +337,23 @@ impl Store {
         work: impl FnOnce(&mut Writer) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
+        let place = self.places.clone().acquire_owned().await;
         // The caller may have been cancelled.
-        let call: Call = Box::new(|writer| drop(reply.send(work(writer))));
-        self.calls.send(call).await.map_err(|_| StoreError::Closed)?;
+        let call: Call = Box::new(|writer| drop((reply.send(work(writer)), place)));
+        self.calls.send(call).map_err(|_| StoreError::Closed)?;
         answer.await.map_err(|_| StoreError::Closed)?
+    }
+}
+
+/// A commit that fails here is tried again, and the next caller hears of it.
+fn serve(mut writer: Writer, calls: &mpsc::Receiver<Call>) {
+    loop {
+        match calls.recv_timeout(writer.patience().map_or(Duration::MAX, |it| it.max(RETRY_PAUSE)))
+        {
+            Ok(call) => call(&mut writer),
+            Err(RecvTimeoutError::Timeout) => drop(writer.commit()),
+            Err(RecvTimeoutError::Disconnected) => return drop(writer.commit()),
+        }
     }
 }
 

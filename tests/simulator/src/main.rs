@@ -22,6 +22,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::{Parser, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -51,9 +52,12 @@ Examples:
   GPUWATCH_AGGREGATOR=target/release/aggregator tests/simulate --json"
 )]
 struct Options {
-    /// How many hosts, up to 999
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..=999))]
+    /// How many hosts, up to 9999
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..=9999))]
     hosts: u16,
+    /// The benchmark's load: every host has 8 GPUs, and two jobs that log three values a second
+    #[arg(long)]
+    busy: bool,
     /// Print one line of JSON when every host has reported. If stdin is a pipe, end when it does
     #[arg(long)]
     json: bool,
@@ -77,6 +81,9 @@ async fn main() -> ExitCode {
 
 async fn run(options: &Options) -> Result<()> {
     let ending = ending::ending(options.json)?;
+    // Each host is a socket. If there are too few even so, a host that fails to call says that.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let program = match env::var_os("GPUWATCH_AGGREGATOR").filter(|it| !it.is_empty()) {
         Some(named) => PathBuf::from(named),
         None => env::current_exe()?.with_file_name("aggregator"),
@@ -97,7 +104,8 @@ async fn simulate(options: &Options, aggregator: &mut Aggregator) -> Result<Infa
         "Starting simulated hosts {wide_bar} {pos}/{len}",
     )?);
     bar.tick();
-    let hosts = model::fleet(count, options.seed, agent::now());
+    let fleet = if options.busy { model::busy_fleet } else { model::fleet };
+    let hosts = fleet(count, options.seed, agent::now());
     let tokens = aggregator.enrol(&hosts).await?;
     let (url, pid) = aggregator.serve(&options.listen.to_string()).await?;
     let address = url.rsplit('/').next().unwrap_or_default();
@@ -130,7 +138,8 @@ fn past_seconds(hosts: usize) -> f64 {
     match hosts {
         ..=8 => 1800.0,
         9..=64 => 120.0,
-        _ => 20.0,
+        65..=999 => 20.0,
+        _ => 5.0,
     }
 }
 

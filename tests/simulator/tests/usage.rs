@@ -8,7 +8,7 @@ fn bad_input_is_named() {
         ("/no/such/aggregator", &[][..], 1, "there is no aggregator at /no/such/aggregator"),
         ("/usr/bin/false", &[], 1, "the hosts were not enrolled"),
         ("/usr/bin/true", &[], 1, "Check GPUWATCH_AGGREGATOR"),
-        ("/usr/bin/true", &["--hosts", "0"], 2, "1..=999"),
+        ("/usr/bin/true", &["--hosts", "0"], 2, "1..=9999"),
         ("/usr/bin/true", &["--listen", "7610"], 2, "--listen"),
     ] {
         let temporary = tempfile::tempdir().unwrap();

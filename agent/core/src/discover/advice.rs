@@ -66,13 +66,16 @@ pub fn no_curve_in_log(summary: &LogSummary) -> String {
 
 /// What may be missing from a log's curves.
 pub fn log_notes(
-    LogSummary { skipped_bytes, skipped_lines, error, .. }: &LogSummary,
+    LogSummary { skipped_bytes, skipped_lines, unread_bytes, error, .. }: &LogSummary,
 ) -> Vec<String> {
     let notes = [
         (*skipped_bytes > 0)
             .then(|| format!("the first {} MB were not read", skipped_bytes.div_ceil(1 << 20))),
         (*skipped_lines > 0)
             .then(|| format!("lines skipped as too long or too deeply nested: {skipped_lines}")),
+        (*unread_bytes > 0).then(|| {
+            format!("it grows faster than it is read, and is {} MB ahead", unread_bytes >> 20)
+        }),
         error.clone(),
     ];
     notes.into_iter().flatten().collect()

@@ -1,11 +1,13 @@
 //! A host's own load, from the text of files in /proc.
 
+mod allowance;
 mod container;
 mod cost;
 mod disks;
 mod load;
 mod mounts;
 
+pub use allowance::Allowance;
 pub use container::OWN_CGROUPS;
 pub use cost::CostMeter;
 pub use disks::{DiskWatch, Usage, parse_df};

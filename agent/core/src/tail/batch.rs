@@ -61,6 +61,7 @@ impl Tail {
             self.cursor.has_points |= !samples.is_empty();
             let summary = LogSummary {
                 skipped_bytes: self.cursor.skipped_bytes,
+                unread_bytes: self.unread_bytes(),
                 error: self.refusal.as_ref().map(ToString::to_string),
                 ..summarize(self.ingest.summary())
             };

@@ -27,6 +27,7 @@ use crate::{
 
 /// Of a larger log, only this much of the end is read.
 pub const MAX_BACKFILL_BYTES: u64 = 64 << 20;
+const FAR_BEHIND_BYTES: u64 = 1 << 20;
 /// How many of the bytes before a cursor identify its file.
 pub const ANCHOR_BYTES: u64 = 256;
 /// A batch can end after any slice. Small slices keep it under its limit.
@@ -53,6 +54,8 @@ pub struct Tail {
     refusal: Option<Refusal>,
     failures: u32,
     behind: bool,
+    /// The file's size when it was first read, and when it was last.
+    sizes: Option<(u64, u64)>,
     pending: Pending,
 }
 
@@ -85,6 +88,7 @@ impl Tail {
             refusal: None,
             failures: 0,
             behind: true,
+            sizes: None,
             pending: Pending::default(),
         }
     }
@@ -103,6 +107,13 @@ impl Tail {
     /// Whether to read again at once.
     pub fn is_behind(&self) -> bool {
         self.behind
+    }
+
+    /// How far it has fallen behind since its past was read, if that is far.
+    pub fn unread_bytes(&self) -> u64 {
+        let (first, last) = self.sizes.unwrap_or_default();
+        let unread = last.saturating_sub(self.position);
+        if self.position >= first && unread >= FAR_BEHIND_BYTES { unread } else { 0 }
     }
 
     pub fn has_points(&self) -> bool {
@@ -244,6 +255,7 @@ impl Tail {
     fn feed(&mut self, (offset, bytes): (u64, &[u8]), stamp: Stamp, clock: Clock) {
         self.pending.changed |= self.cursor.inode.replace(stamp.inode).is_none();
         self.cursor.modified = stamp.modified;
+        self.sizes.get_or_insert((stamp.size, 0)).1 = stamp.size;
         if self.cursor.rotated_path.as_ref().is_none_or(|moved| *moved == self.job_path) {
             self.claim_for_job();
         }

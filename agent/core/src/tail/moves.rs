@@ -75,7 +75,7 @@ impl Tail {
             // The last writer has no part in this file, so its end must not cut a line here short.
             (self.cursor.writer, self.cursor.open) = (None, false);
         }
-        self.position = 0;
+        (self.position, self.sizes) = (0, None);
         self.cursor.generation = self.cursor.generation.wrapping_add(1);
         self.cursor.follows_rotation = rotated;
         (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gpuwatch_core::host::CostMeter;
+use gpuwatch_core::host::{Allowance, CostMeter};
 
 #[test]
 fn the_cost_is_of_the_agent_and_its_children_over_the_last_minute() {
@@ -24,4 +24,19 @@ fn the_cost_is_of_the_agent_and_its_children_over_the_last_minute() {
 fn with_no_proc_the_cost_is_unknown() {
     let cost = CostMeter::default().read(&|_| String::new(), 1..=1, Duration::ZERO).unwrap();
     assert_eq!((cost.cpu_percent, cost.memory_bytes), (None, None));
+}
+
+#[test]
+fn a_flood_gets_a_burst_and_then_a_twentieth_of_a_core() {
+    let (mut allowance, turn) = (Allowance::default(), Duration::from_millis(2));
+    // A long idle time earns no more than the one burst.
+    let (start, mut used) = (Duration::from_secs(86_400), Duration::ZERO);
+    let (mut now, mut first_rest) = (start, None);
+    while now < start + Duration::from_secs(1000) {
+        let rest = allowance.rest(used, now);
+        first_rest = first_rest.or((!rest.is_zero()).then_some(used));
+        (used, now) = if rest.is_zero() { (used + turn, now + turn) } else { (used, now + rest) };
+    }
+    assert_eq!(first_rest.unwrap().as_secs(), 3);
+    assert_eq!(used.as_secs_f64().round(), 3.0 + 1000.0 / 20.0);
 }

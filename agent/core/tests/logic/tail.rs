@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use gpuwatch_core::{
+    discover::log_notes,
     logs::Logs,
     machine::{Answer, Login, Machine, Now, Refusal},
     tail::Tail,
@@ -257,4 +258,17 @@ fn a_flood_travels_in_small_batches_and_starves_no_other_log() {
     assert!(logs.is_behind());
     assert!(batches.len() > 10 && batches.iter().all(|batch| batch.encoded_len() <= 64_000));
     assert_eq!(batches.pop().unwrap().cursor.unwrap().path, "/logs/quiet.log");
+}
+
+#[test]
+fn a_log_that_outruns_its_reader_says_so_once_its_past_is_read() {
+    let (mut world, megabyte) = (World::new(), "chatter\n".repeat(1 << 17));
+    let mut notes_after = |written: usize, read: usize| {
+        world.machine.append(LOG, megabyte.repeat(written).as_bytes());
+        world.read(read << 20, None);
+        log_notes(&world.in_flight.pop().unwrap().summary.unwrap()).concat()
+    };
+    assert_eq!(notes_after(3, 1), "");
+    assert_eq!(notes_after(4, 2), "it grows faster than it is read, and is 4 MB ahead");
+    assert_eq!(notes_after(0, 4), "");
 }

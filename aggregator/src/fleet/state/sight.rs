@@ -35,7 +35,8 @@ fn effort(run: &Run, hosts: &BTreeMap<String, Entry>, runs: &Runs) -> Option<Eff
     let mut effort = Effort::default();
     let mut cpus = Vec::new();
     for (name, pid, gpus) in nodes.chain(only) {
-        let (Entry { machine, host }, pid) = (hosts.get(name)?, pid?);
+        let (machine, pid) = (&hosts.get(name)?.machine, pid?);
+        let host = &machine.host;
         if !host.online || host.backfilling || host.gpus_pending {
             return None;
         }

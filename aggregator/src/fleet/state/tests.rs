@@ -137,7 +137,7 @@ fn an_ended_run_is_listed_for_a_day() {
     state.tick(LISTED_SECONDS + 5.0);
     assert_eq!(state.runs(&[]).len(), 1);
     state.tick(LISTED_SECONDS + 6.0);
-    assert_eq!(state.take_changes().pop().unwrap().1, Change::RunRemoved("r".into()));
+    assert_eq!(state.take_changes().pop().unwrap().change, Change::RunRemoved("r".into()));
 }
 
 #[test]
@@ -174,7 +174,7 @@ proptest! {
                 Some(event) => state.apply(&source(&login), event, now),
                 None => state.tick(now),
             }
-            for (_, change) in state.take_changes() {
+            for change in state.take_changes().iter().map(|notice| notice.change.clone()) {
                 match change {
                     Change::Host(host) => hosts = vec![host],
                     Change::Run(run) => runs = vec![run],

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use gpuwatch_proto::{CaughtUp, Credentials, Hello, Report, Start, directive, report::Kind};
-use gpuwatch_uplink::{Client, tls};
+use gpuwatch_uplink::{Client, Packing, tls};
 use tokio::{
     net::TcpStream,
     sync::{Semaphore, mpsc, watch},
@@ -25,6 +25,7 @@ use crate::model::{Host, Trouble};
 
 /// For the server to answer, or to take a report.
 const PATIENCE: Duration = Duration::from_secs(60);
+const REPORTS_A_BUNDLE: usize = 8;
 const REDIAL_AFTER: Duration = Duration::from_millis(500);
 /// How often a log that somebody is following is looked at.
 const TEXT_POLL: Duration = Duration::from_millis(200);
@@ -57,6 +58,7 @@ pub struct Agent {
 struct Call {
     _client: Client,
     reports: mpsc::Sender<Report>,
+    packing: Packing,
     directives: BoxStream<'static, Result<Option<directive::Kind>>>,
 }
 
@@ -105,13 +107,15 @@ impl Agent {
         }
         call.send([sampler.live(host, 0, now()), Kind::CaughtUp(CaughtUp {})]).await?;
 
-        let (mut ticks, mut asked) = (interval_at(Instant::now() + interval, interval), 0);
+        // Real hosts do not read in step.
+        let first = Instant::now() + interval.mul_f64(0.5 + fastrand::f64());
+        let (mut ticks, mut asked) = (interval_at(first, interval), 0);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             tokio::select! {
                 _ = ticks.tick() => {
-                    call.send([sampler.live(host, asked, now())]).await?;
-                    call.send(follower.look(now()).await).await?;
+                    let reading = sampler.live(host, asked, now());
+                    call.send([reading].into_iter().chain(follower.look(now()).await)).await?;
                 }
                 () = sleep(TEXT_POLL), if follower.owes_text() => {}
                 directive = call.next() => match directive? {
@@ -152,7 +156,7 @@ impl Call {
         reports.send(Report { kind: Some(Kind::Hello(hello)) }).await?;
         let directives = client.attach(ReceiverStream::new(queued).boxed()).await?;
         let directives = directives.map_ok(|directive| directive.kind).err_into().boxed();
-        let mut call = Self { _client: client, reports, directives };
+        let mut call = Self { _client: client, reports, packing: Packing::default(), directives };
         match call.next().await? {
             Some(directive::Kind::Start(start)) => Ok((call, start)),
             _ => bail!("the server did not say what to watch"),
@@ -160,8 +164,10 @@ impl Call {
     }
 
     async fn send(&mut self, reports: impl IntoIterator<Item = Kind>) -> Result<()> {
-        for kind in reports {
-            timeout(PATIENCE, self.reports.send(Report { kind: Some(kind) })).await??;
+        let mut reports = reports.into_iter().peekable();
+        while reports.peek().is_some() {
+            let bundle = self.packing.pack(reports.by_ref().take(REPORTS_A_BUNDLE).collect());
+            timeout(PATIENCE, self.reports.send(bundle)).await??;
         }
         Ok(())
     }

@@ -9,9 +9,11 @@ mod reading;
 mod tests;
 mod text;
 
+use std::ops::Range;
+
 use self::{
     dice::Dice,
-    hardware::Hardware,
+    hardware::{H100, Hardware},
     job::{JUST_NOW, Work},
     layout::{Layout, SHOWCASE},
 };
@@ -33,6 +35,7 @@ pub struct Host {
     jobs: Vec<Job>,
 }
 
+/// Hosts of every kind, a few of them in trouble.
 pub fn fleet(hosts: usize, seed: u64, origin: f64) -> Vec<Host> {
     let host = |index: usize| {
         let dice = Dice(seed).of(index);
@@ -41,10 +44,27 @@ pub fn fleet(hosts: usize, seed: u64, origin: f64) -> Vec<Host> {
         let jobs = jobs.into_iter().enumerate().map(|(place, job)| {
             Job::under_way(job, trouble.filter(|_| place == 0), (origin, pace), dice.of(place))
         });
-        let name = format!("simulated-{:03}", index + 1);
-        Host { name, hardware, trouble, origin, dice, jobs: jobs.collect() }
+        Host { name: name(index), hardware, trouble, origin, dice, jobs: jobs.collect() }
     };
     (0..hosts).map(host).collect()
+}
+
+/// Hosts of 8 GPUs, each with two jobs that have just begun and log three values a second.
+pub fn busy_fleet(hosts: usize, seed: u64, origin: f64) -> Vec<Host> {
+    let host = |index: usize| {
+        let dice = Dice(seed).of(index);
+        let job = |gpus: Range<u32>| Job {
+            start: origin - JUST_NOW,
+            ..Job::under_way((Work::Vision, gpus.clone()), None, (origin, 1.0), dice.of(gpus))
+        };
+        let jobs = vec![job(0..4), job(4..8)];
+        Host { name: name(index), hardware: &H100, trouble: None, origin, dice, jobs }
+    };
+    (0..hosts).map(host).collect()
+}
+
+fn name(index: usize) -> String {
+    format!("simulated-{:03}", index + 1)
 }
 
 impl Host {

@@ -20,6 +20,20 @@ fn only_a_fleet_of_eight_or_more_has_troubles() {
 }
 
 #[test]
+fn a_busy_host_has_eight_gpus_and_logs_six_values_a_second() {
+    let host = busy_fleet(1, 1, ORIGIN).remove(0);
+    let mut points = 0;
+    for job in host.live_jobs(ORIGIN) {
+        let mut ingest = Ingest::new(Arc::default());
+        for report in (0..).take_while(|report| job.time_of(*report) <= job.start + 100.0) {
+            let clock = Clock { now: job.time_of(report), utc_offset: 0 };
+            ingest.feed(job.text(report).as_bytes(), clock, &mut |_| points += 1);
+        }
+    }
+    assert_eq!((host.reading(ORIGIN).gpus.unwrap().gpus.len(), points), (8, 600));
+}
+
+#[test]
 fn figures_stay_possible_and_jobs_keep_coming_for_a_day() {
     for host in fleet(24, 2, ORIGIN) {
         let mut pids = BTreeSet::new();

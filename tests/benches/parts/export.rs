@@ -1,19 +1,33 @@
-//! What a host costs its aggregator. Each is an SSH login with an agent of its own, to one test host
-//! that has 8 GPUs whose figures keep changing, and a job on them that logs a line a second.
+//! What a host adds to `/metrics` and to a database behind remote write. Each is an SSH login to one
+//! test host that has 8 GPUs whose figures keep changing, and a job on them that logs a line a second.
 
 use std::{
     fs,
     time::{Duration, Instant},
 };
 
-use crate::{Database, Gpus, Host, Lab, Page, Server, eventually, run, within};
+use gpuwatch_tests::{BUSY_GPUS, Database, Gpus, Host, Lab, Page, Server, eventually, run, within};
 
-pub const SECONDS: u64 = 45;
-const GPUS: u32 = 8;
+const SIZES: [usize; 2] = [8, 128];
+const SECONDS: u64 = 45;
 /// Short series overstate what a sample takes on disk.
 const SAMPLES_PER_SERIES: f64 = 240.0;
 
-pub struct Fleet {
+pub fn measure() {
+    let fleet = Fleet::default();
+    let [small, large] = SIZES.map(|hosts| {
+        eprintln!("Watching {hosts} hosts for {SECONDS} s…");
+        fleet.measure(hosts)
+    });
+    for ((name, few), (_, many)) in small.into_iter().zip(large) {
+        let each = (many - few) / (SIZES[1] - SIZES[0]) as f64;
+        println!("{name:34}{each:10.2} a host, plus {:.2}", few - each * SIZES[0] as f64);
+    }
+    eprintln!("Filling VictoriaMetrics…");
+    println!("{:34}{:10.2}", "VictoriaMetrics's bytes a sample", fleet.bytes_per_sample());
+}
+
+struct Fleet {
     lab: Lab,
     host: Host,
 }
@@ -25,16 +39,15 @@ impl Default for Fleet {
         host.configure_sshd("MaxStartups 1000");
         lab.alias("node*", host.port, &format!("IdentityFile {}", lab.path("key").display()));
         let job = host.start("job", "python3 -u train.py --steps 1000000 --pace 1 >train.log");
-        (0..GPUS).for_each(|index| host.hold_gpu(index, job));
-        let fleet = Self { lab, host };
-        fleet.vary_gpus();
-        fleet
+        (0..BUSY_GPUS).for_each(|index| host.hold_gpu(index, job));
+        host.vary_gpus();
+        Self { lab, host }
     }
 }
 
 impl Fleet {
     /// With the default intervals: a reading a second, and remote write every 15 s.
-    pub fn measure(&self, hosts: usize) -> [(&'static str, f64); 8] {
+    fn measure(&self, hosts: usize) -> [(&'static str, f64); 8] {
         let database = Database::victoria(&[]);
         let server = self.serve(hosts, &database, ["1s", "15s"]);
         let read = || (Instant::now(), cpu_seconds(&server), database.own_metrics());
@@ -65,7 +78,7 @@ impl Fleet {
     }
 
     /// On disk, once merged, without the index.
-    pub fn bytes_per_sample(&self) -> f64 {
+    fn bytes_per_sample(&self) -> f64 {
         let mut database = Database::victoria(&[]);
         let server = self.serve(2, &database, ["0.5s", "0.5s"]);
         let wanted = SAMPLES_PER_SERIES * server.metrics().series().count() as f64;
@@ -90,17 +103,7 @@ impl Fleet {
     }
 
     fn vary_until(&self, is_done: impl Fn() -> bool) {
-        within(Duration::from_secs(600), || self.vary_gpus(), |()| is_done());
-    }
-
-    /// Noise of the size that a busy GPU shows.
-    fn vary_gpus(&self) {
-        let gpu = |_| {
-            let [util, used, temp, power, sm] =
-                [70..101, 60_000..60_100, 65..75, 500_000..700_000, 1700..1980].map(fastrand::u32);
-            format!("gpu util={util} used={used} temp={temp} power={power} sm={sm}\n")
-        };
-        self.host.set_gpus(&(0..GPUS).map(gpu).collect::<String>());
+        within(Duration::from_secs(600), || self.host.vary_gpus(), |()| is_done());
     }
 }
 

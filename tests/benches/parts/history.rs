@@ -1,5 +1,4 @@
-//! Prints the size of a year's history of an 8-GPU host, and how long a month of it takes to read.
-//! Run it with `tests/bench`.
+//! The size of a year's history of an 8-GPU host, and how long a month of it takes to read.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,7 @@ const DAY: i64 = 86_400;
 const TIERS: [(i64, i64); 4] = [(1, 3600), (10, 2 * DAY), (60, 30 * DAY), (3600, 365 * DAY)];
 const ROUNDS: usize = 7;
 
-fn main() {
+pub fn measure() {
     eprintln!("Recording {GPUS} stand-in GPUs, to fill a year with copies…");
     let lab = Lab::default();
     let host = lab.add_host("gpu1", Gpus::Both);

@@ -1,0 +1,67 @@
+//! What the agent costs amid things that it does not watch, and under logs that are far too busy.
+
+use gpuwatch_tests::{Account, Mode, Workload};
+
+use crate::support::{
+    meter::Meter,
+    report::{each_second, rounded},
+};
+
+const SECONDS: u64 = 60;
+/// Long enough for the agent to have met everything once.
+const WARM_UP_SECONDS: u64 = 15;
+
+pub fn measure() {
+    println!("\n{:44}{:>12}{:>8}{:>8}", "The attached agent", "% of a core", "MB", "kB/s");
+    side_by_side(&[
+        ("the usual load", Workload::default()),
+        ("with 5,000 processes of another account", crowded(Account::Neighbour)),
+        ("with 5,000 processes of its own account", crowded(Account::Tester)),
+        ("with 100 local and 100 FUSE mounts", with_mounts()),
+        ("with a bar redrawn 1,000 times a second", Workload::with_first_job("--bar --rate 1000")),
+    ]);
+    let flood = Workload::with_first_job("--rate 100 --burst 4000");
+    side_by_side(&[("with a log that grows by 30 MB a second", flood)]);
+}
+
+fn crowded(account: Account) -> Workload {
+    let load = Workload::default();
+    load.host.start_as(account, "crowd", "for _ in {1..5000}; do sleep 600 & done");
+    gpuwatch_tests::eventually(|| load.host.processes().len(), |count| *count > 5000);
+    load
+}
+
+fn with_mounts() -> Workload {
+    let load = Workload::default();
+    load.host.as_root(
+        "mkdir /mnt/source /mnt/shared; bindfs /mnt/source /mnt/shared
+         for n in $(seq 100); do
+             mkdir /mnt/local$n /mnt/fuse$n
+             mount -t tmpfs tmpfs /mnt/local$n; mount --bind /mnt/shared /mnt/fuse$n
+         done",
+    );
+    load
+}
+
+fn side_by_side(loads: &[(&str, Workload)]) {
+    eprintln!("Watching for {SECONDS} s…");
+    let serve = |(_, load): &(_, Workload)| {
+        load.lab.enrol(&load.host, Mode::Agent, &[]);
+        let server = load.lab.serve_every("1s");
+        load.await_curves(1);
+        server
+    };
+    let _servers = Vec::from_iter(loads.iter().map(serve));
+    each_second(WARM_UP_SECONDS).for_each(drop);
+    let agents = Vec::from_iter(loads.iter().map(|(_, load)| load.agent("/agent-")));
+    let mut meters = Vec::from_iter(agents.into_iter().map(Meter::start));
+    for () in each_second(SECONDS) {
+        loads.iter().for_each(|(_, load)| load.host.vary_gpus());
+        meters.iter_mut().for_each(Meter::look_at_memory);
+    }
+    for ((name, _), cost) in loads.iter().zip(meters.iter().map(Meter::cost)) {
+        let [cpu, memory, wire] =
+            [cost.cpu_percent, cost.megabytes, cost.kilobytes_a_second].map(rounded);
+        println!("{name:44}{cpu:12}{memory:8}{wire:8}");
+    }
+}
