@@ -88,7 +88,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(config.compile_fds(descriptors)?)
 }
 
-/// The usual ones, except that the server of `WatchFleet` sends what is already encoded.
+/// The usual ones, except that the server sends the fleet as it is already encoded.
 struct Services {
     clients: Box<dyn ServiceGenerator>,
     servers: Box<dyn ServiceGenerator>,
@@ -97,8 +97,10 @@ struct Services {
 impl ServiceGenerator for Services {
     fn generate(&mut self, mut service: Service, code: &mut String) {
         self.clients.generate(service.clone(), code);
-        for method in service.methods.iter_mut().filter(|it| it.proto_name == "WatchFleet") {
-            method.output_type = "EncodedFleetResponse".into();
+        for method in &mut service.methods {
+            if ["GetFleet", "WatchFleet"].contains(&method.proto_name.as_str()) {
+                method.output_type.insert_str(0, "Encoded");
+            }
         }
         self.servers.generate(service, code);
     }

@@ -10,10 +10,9 @@ pub fn discard_tables() -> Result<(), Box<dyn Error>> {
     let has = |name, value| env::var(name).is_ok_and(|list| list.split(',').any(|it| it == value));
     // Cargo does not tell a script how its package panics. Only the `agent` profile has this level.
     let aborts = has("OPT_LEVEL", "z");
-    let is_static = has("CARGO_CFG_TARGET_ENV", "musl") || has("CARGO_CFG_TARGET_FEATURE", "crt-static");
-    if !(aborts
-        && is_static)
-    {
+    let is_static =
+        has("CARGO_CFG_TARGET_ENV", "musl") || has("CARGO_CFG_TARGET_FEATURE", "crt-static");
+    if !(aborts && is_static) {
         return Ok(());
     }
     if linker_takes_script()? {

@@ -5,6 +5,8 @@
 //! a remote mount. So the sampler keeps reporting, and the main thread, which holds the
 //! connection, can always end the process.
 
+#[cfg(target_env = "musl")]
+mod allocator;
 pub mod attached;
 mod clock;
 mod follower;

@@ -8,7 +8,7 @@ mod run;
 mod slurm;
 mod words;
 
-pub use encoded::EncodedFleetResponse;
+pub use encoded::{EncodedGetFleetResponse, EncodedWatchFleetResponse};
 pub use words::Word;
 
 include!(concat!(env!("OUT_DIR"), "/gpuwatch.v1.rs"));

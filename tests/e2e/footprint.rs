@@ -61,7 +61,9 @@ fn the_agent_gives_way_to_jobs_and_tells_what_it_costs() {
     assert_eq!(agents.len(), 2);
     assert!(agents.iter().all(|it| priority(it) == (priority(&own) + 10).min(39)), "{agents:?}");
     let status = || load.lab.run(&["status"]).ok();
-    eventually(status, |text| text.contains(", the agent takes ") && text.contains("% of a core and "));
+    eventually(status, |text| {
+        text.contains(", the agent takes ") && text.contains("% of a core and ")
+    });
 }
 
 #[test]
@@ -69,7 +71,9 @@ fn the_script_for_real_gpus_notices_a_figure_that_differs() {
     let Workload { host, .. } = Workload::default();
     host.install_aggregator();
     fs::copy(repository().join("tests/real-gpu"), host.path("real-gpu")).unwrap();
-    let check = || run(&mut host.command(Account::Tester, "python3 /mnt/real-gpu --rounds 2 --seconds 0.1"));
+    let check = || {
+        run(&mut host.command(Account::Tester, "python3 /mnt/real-gpu --rounds 2 --seconds 0.1"))
+    };
     let report = check().ok();
     assert_eq!(report.matches("agrees    16 of 16").count(), 20, "{report}");
     assert!(report.contains("its helper, with NVML"), "{report}");

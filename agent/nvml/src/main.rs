@@ -9,7 +9,11 @@ mod events;
 mod mig;
 mod versions;
 
-use std::io::{self, Read, Write};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::AsFd,
+};
 
 use gpuwatch_proto::GpuSample;
 use nvml_wrapper::{Nvml, error::NvmlError};
@@ -22,7 +26,9 @@ const WSL_LIBRARY: &str = "/usr/lib/wsl/lib/libnvidia-ml.so.1";
 const NO_DEVICES: &str = "No devices were found";
 
 fn main() -> io::Result<()> {
-    let (mut stdin, mut stdout) = (io::stdin().lock(), io::stdout().lock());
+    // `Stdout` itself would break a sample at its last newline, and wake the agent twice.
+    let (mut stdin, mut stdout) =
+        (io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?));
     // One handle for life: initialising at every poll leaks descriptors in the driver.
     let mut driver = None;
     while stdin.read(&mut [0])? == 1 {
@@ -32,7 +38,6 @@ fn main() -> io::Result<()> {
             sample.unwrap_or_else(|error| GpuSample { error: Some(error), ..GpuSample::default() });
         let bytes = sample.encode_to_vec();
         stdout.write_all(&[&(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat())?;
-        stdout.flush()?;
         if sample.error.is_some() {
             break;
         }

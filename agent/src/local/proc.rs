@@ -1,9 +1,11 @@
 //! Files in /proc.
 
 use std::{
+    cell::RefCell,
+    collections::BTreeMap,
     fs::{self, DirEntry, File},
-    io::{BufRead, BufReader, Read},
-    os::unix::fs::MetadataExt,
+    io::{self, BufRead, BufReader},
+    os::unix::fs::{FileExt, MetadataExt},
     path::Path,
 };
 
@@ -14,22 +16,51 @@ use gpuwatch_core::{
 };
 
 const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_HELD_FILES: usize = 64;
 /// The owner's write bit. On a link in `/proc/PID/fd` it shows how the file was opened.
 const OPEN_FOR_WRITING: u32 = 0o200;
 
 /// Empty if the file cannot be read.
 pub fn text(path: &str) -> String {
-    String::from_utf8(bytes(path, MAX_FILE_BYTES))
-        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into())
+    lossy(bytes(path, MAX_FILE_BYTES))
+}
+
+/// For files that are read at every tick. To open one costs more than to read it.
+#[derive(Default)]
+pub struct HeldFiles(RefCell<BTreeMap<String, Held>>);
+
+struct Held {
+    file: File,
+    is_used: bool,
+}
+
+impl HeldFiles {
+    /// Empty if the file cannot be read.
+    pub fn text(&self, path: &str) -> String {
+        let mut held = self.0.borrow_mut();
+        if let Some(Held { file, is_used }) = held.get_mut(path)
+            && let Ok(bytes) = read_all(file, MAX_FILE_BYTES)
+        {
+            *is_used = true;
+            return lossy(bytes);
+        }
+        // If its process has ended, the path may name another's file by now.
+        let Ok(file) = File::open(path) else { return String::new() };
+        let bytes = read_all(&file, MAX_FILE_BYTES).unwrap_or_default();
+        if held.len() < MAX_HELD_FILES {
+            held.insert(path.into(), Held { file, is_used: true });
+        }
+        lossy(bytes)
+    }
+
+    /// Those that have not been read since this was last called.
+    pub fn close_unused(&mut self) {
+        self.0.get_mut().retain(|_, held| std::mem::take(&mut held.is_used));
+    }
 }
 
 pub fn stat(pid: u32) -> Option<ProcStat> {
     ProcStat::parse(&text(&format!("/proc/{pid}/stat")))
-}
-
-/// The last that the kernel gave out. A sandbox may say 0, or nothing.
-pub fn last_pid() -> Option<u32> {
-    text("/proc/loadavg").split_whitespace().nth(4)?.parse().ok().filter(|pid| *pid > 0)
 }
 
 /// A thread has a directory too, though it is not listed. Only a process sends a signal at its end.
@@ -100,10 +131,19 @@ fn link(path: &Path) -> Option<String> {
 }
 
 fn bytes(path: &str, limit: usize) -> Vec<u8> {
-    // These files report no size, and most fit in this.
-    let mut bytes = Vec::with_capacity(2048);
-    match File::open(path).and_then(|file| file.take(limit as u64).read_to_end(&mut bytes)) {
-        Ok(_) => bytes,
-        Err(_) => Vec::new(),
+    File::open(path).and_then(|file| read_all(&file, limit)).unwrap_or_default()
+}
+
+/// From the start, which has the kernel write the text afresh. These files report no size.
+fn read_all(file: &File, limit: usize) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut piece) = (Vec::new(), [0; 4096]);
+    while let count @ 1.. = file.read_at(&mut piece, bytes.len() as u64)?.min(limit - bytes.len()) {
+        bytes.extend_from_slice(&piece[..count]);
     }
+    Ok(bytes)
+}
+
+fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into())
 }

@@ -50,6 +50,7 @@ pub fn spawn(
         gpus,
         has_slurm,
         load: LoadMeter::new(&proc::text(OWN_CGROUPS)),
+        files: proc::HeldFiles::default(),
         cost: CostMeter::default(),
         processes: OwnProcesses::new(uid),
         tracker: Tracker::new(uid, proc::sight()),
@@ -67,6 +68,7 @@ struct Sampler {
     gpus: Gpus,
     has_slurm: bool,
     load: LoadMeter,
+    files: proc::HeldFiles,
     cost: CostMeter,
     processes: OwnProcesses,
     tracker: Tracker,
@@ -80,7 +82,7 @@ struct Sampler {
 
 impl Sampler {
     fn run(mut self, deliver: &Deliver) -> Result<(), Closed> {
-        self.load.read(&proc::text, wall());
+        self.load.read(&|path| self.files.text(path), wall());
         self.ask();
         thread::sleep(PRIMING);
         // A command that takes just one reading should name a hung mount too.
@@ -124,7 +126,7 @@ impl Sampler {
 
     fn read(&mut self) -> (Reading, Vec<JobTree>) {
         let mut gpus = self.gpus.sample(self.interval);
-        let load = self.load.read(&proc::text, wall());
+        let load = self.load.read(&|path| self.files.text(path), wall());
         let stats = self.processes.stats(self.tracker.watched());
         let own = std::process::id();
         let children = stats.iter().filter(|it| it.parent == own).map(|it| it.id.pid);

@@ -22,8 +22,10 @@ const MAX_TRIED_PIDS: u32 = 512;
 const OWN_PERIOD: usize = 3;
 const MAX_OWN_A_TICK: usize = 24;
 /// The sweep looks at this many processes at a tick, and starts again no sooner than this.
-const SWEPT_A_TICK: usize = 8;
+const SWEPT_A_TICK: usize = 4;
 const SWEEP_TICKS: u32 = 60;
+/// With more of our own than this, those that have nothing to do with a job are set aside.
+const CROWD: usize = 200;
 
 #[derive(Default)]
 pub(super) struct OwnProcesses {
@@ -31,6 +33,11 @@ pub(super) struct OwnProcesses {
     known: BTreeMap<u32, ProcStat>,
     /// The last of them to have had its turn.
     turn: u32,
+    /// The parent and the group of each that is set aside,
+    aside: BTreeMap<u32, [u32; 2]>,
+    /// and the watched pids and their groups, by which it would come back.
+    circle: BTreeSet<u32>,
+    files: proc::HeldFiles,
     last_pid: Option<u32>,
     /// The pids that were new at each of the last ticks.
     new: VecDeque<Vec<u32>>,
@@ -47,24 +54,55 @@ impl OwnProcesses {
 
     /// The account's processes and the `watched` ones, of which the latter are fresh.
     pub fn stats(&mut self, watched: &BTreeSet<u32>) -> Vec<ProcStat> {
-        let (new, swept) = (self.find_new(), self.sweep());
+        let new = self.find_new();
         self.new.truncate(NEW_TICKS - 1);
         self.new.push_front(new);
-        let mut due = watched.clone();
-        due.extend(self.new.iter().flatten().copied().chain(swept));
-        due.extend(self.take_turns());
-        for pid in due {
-            let is_wanted = watched.contains(&pid) || owner(pid) == Some(self.uid);
-            match is_wanted.then(|| proc::stat(pid)).flatten() {
-                Some(stat) => self.known.insert(pid, stat),
-                None => self.known.remove(&pid),
-            };
+        for pid in watched {
+            self.note(*pid, ProcStat::parse(&self.files.text(&format!("/proc/{pid}/stat"))));
         }
+        let mut due = BTreeSet::from_iter(self.thin_out(watched));
+        due.extend(self.sweep().into_iter().chain(self.take_turns()));
+        due.extend(self.new.iter().flatten());
+        for &pid in due.difference(watched) {
+            self.note(pid, (owner(pid) == Some(self.uid)).then(|| proc::stat(pid)).flatten());
+        }
+        self.files.close_unused();
         self.known.values().cloned().collect()
     }
 
+    fn note(&mut self, pid: u32, stat: Option<ProcStat>) {
+        self.aside.remove(&pid);
+        match stat {
+            Some(stat) => self.known.insert(pid, stat),
+            None => self.known.remove(&pid),
+        };
+    }
+
+    /// Sets a crowd aside, and returns those of it that a new job has made of interest.
+    fn thin_out(&mut self, watched: &BTreeSet<u32>) -> Vec<u32> {
+        if self.known.len() + self.aside.len() <= CROWD {
+            return self.aside.keys().copied().collect();
+        }
+        // An ancestor's other children and group are no part of a job, and they may be the crowd.
+        let stats = || watched.iter().filter_map(|pid| self.known.get(pid));
+        let jobs = stats().filter(|stat| !stat.is_plumbing() && stat.id.pid > 1);
+        let circle = BTreeSet::from_iter(jobs.flat_map(|stat| [stat.id.pid, stat.group]));
+        let is_near = |ties: &[u32; 2]| ties.iter().any(|pid| circle.contains(pid));
+        let far = self
+            .known
+            .extract_if(.., |pid, it| !watched.contains(pid) && !is_near(&[it.parent, it.group]));
+        self.aside.extend(far.map(|(pid, it)| (pid, [it.parent, it.group])));
+        let mut near = Vec::new();
+        if !circle.is_subset(&self.circle) {
+            near.extend(self.aside.iter().filter(|(_, ties)| is_near(ties)).map(|(pid, _)| *pid));
+        }
+        self.circle = circle;
+        near
+    }
+
     fn find_new(&mut self) -> Vec<u32> {
-        let before = std::mem::replace(&mut self.last_pid, proc::last_pid());
+        let before =
+            std::mem::replace(&mut self.last_pid, last_pid(&self.files.text("/proc/loadavg")));
         match before.zip(self.last_pid) {
             Some((before, last)) if (before..=before + MAX_TRIED_PIDS).contains(&last) => {
                 (before + 1..=last).filter(|pid| proc::is_process(*pid)).collect()
@@ -83,6 +121,7 @@ impl OwnProcesses {
         self.ticks_since_sweep += 1;
         if self.swept >= self.listed.len() && self.ticks_since_sweep >= SWEEP_TICKS {
             (self.listed, self.swept, self.ticks_since_sweep) = (list(), 0, 0);
+            self.aside.retain(|pid, _| self.listed.binary_search(pid).is_ok());
         }
         let next = Vec::from_iter(self.listed.iter().skip(self.swept).take(SWEPT_A_TICK).copied());
         self.swept += next.len();
@@ -102,6 +141,11 @@ impl OwnProcesses {
 fn list() -> Vec<u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The last that the kernel gave out. A sandbox may say 0, or nothing.
+fn last_pid(loadavg: &str) -> Option<u32> {
+    loadavg.split_whitespace().nth(4)?.parse().ok().filter(|pid| *pid > 0)
 }
 
 fn owner(pid: u32) -> Option<u32> {

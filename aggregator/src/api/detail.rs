@@ -1,7 +1,8 @@
 //! How much of each host and run a client is sent.
 
 use gpuwatch_proto::{
-    EncodedFleetResponse, Figure, GpuReading, GpuState, Host, Run, watch_fleet_response::Change,
+    EncodedWatchFleetResponse, Figure, GpuReading, GpuState, Host, Run,
+    watch_fleet_response::Change,
 };
 
 use crate::{
@@ -19,7 +20,7 @@ pub struct Detail {
 
 impl Detail {
     /// Clients that get the same of it share the work.
-    pub fn encode_shared(&self, notice: &Notice) -> EncodedFleetResponse {
+    pub fn encode_shared(&self, notice: &Notice) -> EncodedWatchFleetResponse {
         let form = match &notice.change {
             Change::Run(run) => Form {
                 is_censored: !self.caller.may_read_logs_of(run.user.as_deref()),
@@ -30,7 +31,7 @@ impl Detail {
         notice.encoded(Form { is_brief: self.brief, ..form }, || self.encode(notice.change.clone()))
     }
 
-    pub fn encode(&self, mut change: Change) -> EncodedFleetResponse {
+    pub fn encode(&self, mut change: Change) -> EncodedWatchFleetResponse {
         match &mut change {
             Change::Snapshot(snapshot) => {
                 snapshot.hosts.iter_mut().for_each(|host| self.trim_host(host));
@@ -40,12 +41,12 @@ impl Detail {
             Change::Run(run) => self.trim_run(run),
             Change::HostRemoved(_) | Change::RunRemoved(_) | Change::Summary(_) => {}
         }
-        EncodedFleetResponse::of(&change)
+        EncodedWatchFleetResponse::of(&change)
     }
 
     fn trim_host(&self, host: &mut Host) {
         if !self.sparklines {
-            drop_sparklines(host);
+            host.gpus.iter_mut().for_each(|gpu| gpu.sparkline.clear());
         }
         if self.brief {
             (host.disks, host.boot_id) = (Vec::new(), None);
@@ -67,10 +68,6 @@ impl Detail {
             }
         }
     }
-}
-
-pub fn drop_sparklines(host: &mut Host) {
-    host.gpus.iter_mut().for_each(|gpu| gpu.sparkline.clear());
 }
 
 fn brief(gpu: GpuReading) -> GpuReading {

@@ -6,25 +6,24 @@ use futures_util::{Stream, StreamExt};
 use gpuwatch_core::compact::{KEPT_PER_BUCKET, MAX_POINTS};
 use gpuwatch_proto::{
     CreateSilenceRequest, CreateSilenceResponse, DeleteSilenceRequest, DeleteSilenceResponse,
-    EncodedFleetResponse, ExplainRunRequest, ExplainRunResponse, FindFreeGpusRequest,
-    FindFreeGpusResponse, FollowLogRequest, FollowLogResponse, GetCallerRequest, GetCallerResponse,
-    GetCurvesRequest, GetCurvesResponse, GetFleetRequest, GetFleetResponse, GetHistoryRequest,
-    GetHistoryResponse, GetRecipesRequest, GetRecipesResponse, GetTuningRequest, GetTuningResponse,
-    GetUsageRequest, GetUsageResponse, ListAlertsRequest, ListAlertsResponse, ListEventsRequest,
-    ListEventsResponse, ListHoldingsRequest, ListHoldingsResponse, ListRunsRequest,
-    ListRunsResponse, ListSearchesRequest, ListSearchesResponse, ReleaseClaimsRequest,
-    ReleaseClaimsResponse, Role, Run, TestAlertsRequest, TestAlertsResponse, TestConnectionRequest,
-    TestConnectionResponse, UpdateTuningRequest, UpdateTuningResponse, WatchCurvesRequest,
-    WatchCurvesResponse, WatchFleetRequest, fleet_service_server::FleetService,
+    EncodedGetFleetResponse, EncodedWatchFleetResponse, ExplainRunRequest, ExplainRunResponse,
+    FindFreeGpusRequest, FindFreeGpusResponse, FollowLogRequest, FollowLogResponse,
+    GetCallerRequest, GetCallerResponse, GetCurvesRequest, GetCurvesResponse, GetFleetRequest,
+    GetFleetResponse, GetHistoryRequest, GetHistoryResponse, GetRecipesRequest, GetRecipesResponse,
+    GetTuningRequest, GetTuningResponse, GetUsageRequest, GetUsageResponse, ListAlertsRequest,
+    ListAlertsResponse, ListEventsRequest, ListEventsResponse, ListHoldingsRequest,
+    ListHoldingsResponse, ListRunsRequest, ListRunsResponse, ListSearchesRequest,
+    ListSearchesResponse, ReleaseClaimsRequest, ReleaseClaimsResponse, Role, Run,
+    TestAlertsRequest, TestAlertsResponse, TestConnectionRequest, TestConnectionResponse,
+    UpdateTuningRequest, UpdateTuningResponse, WatchCurvesRequest, WatchCurvesResponse,
+    WatchFleetRequest, fleet_service_server::FleetService,
 };
 use tokio::time::timeout;
 use tonic::{Request, Response, Status};
 
 use super::{
-    Replies, Reply, alerts,
-    auth::Pass,
-    detail::{self, Detail},
-    history, log_text, only, sharing, streams, upkeep, watched, which_run,
+    Replies, Reply, alerts, auth::Pass, detail::Detail, history, log_text, only, sharing, streams,
+    upkeep, watched, which_run,
 };
 use crate::{
     access::Caller,
@@ -43,11 +42,11 @@ pub struct FleetApi(pub Engine);
 
 #[tonic::async_trait]
 impl FleetService for FleetApi {
-    type WatchFleetStream = Replies<EncodedFleetResponse>;
+    type WatchFleetStream = Replies<EncodedWatchFleetResponse>;
     type WatchCurvesStream = Replies<WatchCurvesResponse>;
     type FollowLogStream = Replies<FollowLogResponse>;
 
-    async fn get_fleet(&self, request: Request<GetFleetRequest>) -> Reply<GetFleetResponse> {
+    async fn get_fleet(&self, request: Request<GetFleetRequest>) -> Reply<EncodedGetFleetResponse> {
         let (pass, GetFleetRequest { hosts, refresh }) = Pass::of(request)?;
         if refresh {
             pass.require_admin("ask for a reading")?;
@@ -57,11 +56,14 @@ impl FleetService for FleetApi {
             // A host that is too slow shows the time of its last reading.
             let _ = timeout(PATIENCE, self.0.links.refresh(&names)).await;
         }
-        let looking = self.0.fleet.ask(move |it| (it.hosts(&names), it.summary(&names, wall())));
-        let ((mut hosts, summary), storage_error) = (looking.await?, self.0.store.trouble());
-        hosts.iter_mut().for_each(detail::drop_sparklines);
+        let looking =
+            self.0.fleet.ask(move |it| (it.host_notices(&names), it.summary(&names, wall())));
+        let ((hosts, summary), storage_error) = (looking.await?, self.0.store.trouble());
+        let detail = Detail { caller: Caller::clone(&pass), sparklines: false, brief: false };
+        let hosts = Vec::from_iter(hosts.iter().map(|host| detail.encode_shared(host)));
         let summary = Some(with_storage_error(summary, storage_error.as_deref()));
-        Ok(Response::new(GetFleetResponse { hosts, storage_error, summary, time: wall() }))
+        let rest = GetFleetResponse { hosts: Vec::new(), storage_error, summary, time: wall() };
+        Ok(Response::new(EncodedGetFleetResponse::with_hosts(&hosts, rest)))
     }
 
     async fn watch_fleet(

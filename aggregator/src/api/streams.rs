@@ -6,9 +6,12 @@ use async_stream::try_stream;
 use futures_util::Stream;
 use gpuwatch_core::compact::MAX_POINTS;
 use gpuwatch_proto::{
-    EncodedFleetResponse, Run, Summary, WatchCurvesResponse, watch_fleet_response::Change,
+    EncodedWatchFleetResponse, Run, Summary, WatchCurvesResponse, watch_fleet_response::Change,
 };
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, Interval, MissedTickBehavior, interval_at},
+};
 use tonic::Status;
 
 use super::detail::Detail;
@@ -24,17 +27,16 @@ const SUMMARY_PERIOD: Duration = Duration::from_secs(1);
 /// After this much silence, a reply that says nothing is sent at the next look at the summary.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
+/// A snapshot is several times larger until it is encoded, and after a restart all clients want one.
+static SNAPSHOTS: Semaphore = Semaphore::const_new(1);
+
 /// The newest change to each host and run. Hosts come first, since runs refer to them.
 #[derive(Default)]
-struct Round(BTreeMap<(bool, String), Arc<Notice>>);
+struct Round(BTreeMap<(bool, u64), Arc<Notice>>);
 
 impl Round {
     fn add(&mut self, notice: Arc<Notice>) {
-        let key = match &notice.change {
-            Change::Run(Run { id, .. }) | Change::RunRemoved(id) => (true, id.clone()),
-            _ => (false, notice.hosts.concat()),
-        };
-        self.0.insert(key, notice);
+        self.0.insert(notice.subject, notice);
     }
 
     fn take(&mut self) -> Vec<Arc<Notice>> {
@@ -48,14 +50,17 @@ pub fn fleet(
     hosts: Vec<String>,
     detail: Detail,
     rounds: Option<Duration>,
-) -> impl Stream<Item = Result<EncodedFleetResponse, Status>> {
+) -> impl Stream<Item = Result<EncodedWatchFleetResponse, Status>> {
     let complete = move |summary: Summary| with_storage_error(summary, store.trouble().as_deref());
     try_stream! {
         loop {
+            let turn = SNAPSHOTS.acquire().await;
             let (mut snapshot, mut notices) = fleet.watch(hosts.clone()).await?;
             let mut summary = complete(snapshot.summary.unwrap_or_default());
             snapshot.summary = Some(summary.clone());
-            yield detail.encode(Change::Snapshot(snapshot)).at(wall());
+            let snapshot = detail.encode(Change::Snapshot(snapshot));
+            drop(turn);
+            yield snapshot.at(wall());
 
             let (mut round, mut last_sent) = (Round::default(), Instant::now());
             let (mut looks, mut ends) = (every(SUMMARY_PERIOD), every(rounds.unwrap_or(HEARTBEAT)));
@@ -83,7 +88,7 @@ pub fn fleet(
                 };
                 let is_overdue = changes.is_empty() && last_sent.elapsed() >= HEARTBEAT;
                 let replies = changes.into_iter().map(|notice| detail.encode_shared(&notice));
-                for reply in replies.chain(is_overdue.then(EncodedFleetResponse::default)) {
+                for reply in replies.chain(is_overdue.then(EncodedWatchFleetResponse::default)) {
                     yield reply.at(wall());
                     last_sent = Instant::now();
                 }
@@ -162,7 +167,8 @@ mod tests {
             round.add(Notice::new(vec!["a".into()], change));
         }
         let changes = Vec::from_iter(round.take().iter().map(|notice| notice.change.clone()));
-        assert_eq!(changes, [host(true), ended, run("b")]);
+        assert!(changes.len() == 3 && changes.contains(&ended) && changes.contains(&run("b")));
+        assert_eq!(changes[0], host(true));
         assert!(round.take().is_empty());
     }
 }

@@ -1,16 +1,21 @@
 //! A change, as all of the fleet's watchers share it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+};
 
-use gpuwatch_proto::{EncodedFleetResponse, watch_fleet_response::Change};
+use gpuwatch_proto::{EncodedWatchFleetResponse, Run, watch_fleet_response::Change};
 
 #[derive(Debug)]
 pub struct Notice {
     /// Those that it concerns.
     pub hosts: Vec<String>,
     pub change: Change,
+    /// The same for all the notices of one host, or of one run. Those of hosts sort first.
+    pub subject: (bool, u64),
     /// Each form that a client has been sent it in.
-    forms: Mutex<Vec<(Form, EncodedFleetResponse)>>,
+    forms: Mutex<Vec<(Form, EncodedWatchFleetResponse)>>,
 }
 
 /// What is left out for a client.
@@ -23,15 +28,20 @@ pub struct Form {
 
 impl Notice {
     pub fn new(hosts: Vec<String>, change: Change) -> Arc<Self> {
-        Arc::new(Self { hosts, change, forms: Mutex::default() })
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let subject = match &change {
+            Change::Run(Run { id, .. }) | Change::RunRemoved(id) => (true, HASHER.hash_one(id)),
+            _ => (false, HASHER.hash_one(&hosts)),
+        };
+        Arc::new(Self { hosts, change, subject, forms: Mutex::default() })
     }
 
     /// Only the first client to want a form has to `make` it.
     pub fn encoded(
         &self,
         form: Form,
-        make: impl FnOnce() -> EncodedFleetResponse,
-    ) -> EncodedFleetResponse {
+        make: impl FnOnce() -> EncodedWatchFleetResponse,
+    ) -> EncodedWatchFleetResponse {
         let mut forms = self.forms.lock().unwrap_or_else(PoisonError::into_inner);
         match forms.iter().find(|(known, _)| *known == form) {
             Some((_, encoded)) => encoded.clone(),

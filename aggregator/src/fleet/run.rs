@@ -19,6 +19,7 @@ pub(super) struct RunEntry {
     pub run: Run,
     /// Those that list it.
     pub hosts: Vec<String>,
+    pub judged_time: f64,
     pace: Pace,
     vigil: Vigil,
 }
@@ -44,6 +45,7 @@ impl RunEntry {
 
     /// Returns the run if it has changed.
     pub fn judge(&mut self, sight: Sight, patience: Patience, now: f64) -> Option<&Run> {
+        self.judged_time = now;
         let stall = self.vigil.judge(&self.facts, sight.effort, patience, now);
         let mut run = verdict::run(&self.facts, sight.in_contact, stall, now);
         let is_running = run.state() == RunState::Running;

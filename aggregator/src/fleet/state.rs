@@ -17,7 +17,7 @@ use gpuwatch_proto::{
 
 use self::runs::Runs;
 use super::{
-    Notice, charts,
+    Notice, TICK, charts,
     host::{Enrolment, Machine, Session, Terms},
     idleness::Spell,
     stall::Patience,
@@ -93,6 +93,11 @@ impl State {
         self.entries(names).map(|entry| &entry.machine.host)
     }
 
+    /// The same hosts, each as it was last announced.
+    pub fn host_notices(&self, names: &[String]) -> Vec<Arc<Notice>> {
+        self.entries(names).filter_map(|entry| entry.published.clone()).collect()
+    }
+
     pub fn thresholds(&self) -> Thresholds {
         self.terms.thresholds
     }
@@ -152,8 +157,8 @@ impl State {
         }
         let Some(entry) = self.hosts.get_mut(name) else { return };
         let Some(link) = entry.machine.links.get_mut(login) else { return };
-        let concerns_host = !matches!(event, Event::Jobs(_) | Event::Runs(_));
-        let (gpus_before, mut gone_runs) = (entry.machine.host.gpus.len(), Vec::new());
+        let concerns_host = !matches!(event, Event::Jobs(_));
+        let gpus_before = entry.machine.host.gpus.len();
         match event {
             Event::Added(enrolment) => link.enrol(login, enrolment),
             Event::Removed => drop(entry.machine.links.remove(login)),
@@ -164,10 +169,7 @@ impl State {
             Event::Slurm(report) => link.slurm.take(*report, now),
             Event::Spells(spells) => entry.machine.idleness.restore(spells),
             Event::Jobs(searches) => link.searches = Some(searches),
-            Event::Runs(RunChanges { changed, removed }) => {
-                changed.into_iter().for_each(|facts| self.runs.take(facts, name, now));
-                gone_runs = removed;
-            }
+            Event::Runs(runs) => return self.take_runs(runs, name, now),
             Event::CaughtUp => (link.backfilling, link.idle) = (false, false),
         }
         let is_removed = entry.machine.links.is_empty();
@@ -176,8 +178,7 @@ impl State {
         } else if concerns_host {
             entry.publish(&self.terms, now, &mut self.changes);
         }
-        gone_runs.iter().for_each(|id| self.unlist(id));
-        self.judge_runs(std::slice::from_ref(name), now);
+        self.judge_runs(self.runs.ids_on(name), now);
         if is_removed {
             self.changes.push(Notice::new(vec![name.clone()], Change::HostRemoved(name.clone())));
         }
@@ -195,7 +196,7 @@ impl State {
                 entry.publish(&self.terms, now, &mut self.changes);
             }
         }
-        self.judge_runs(&[], now);
+        self.judge_runs(self.runs.ids_not_judged_within(TICK.as_secs_f64(), now), now);
         self.find_twins(now);
     }
 
@@ -227,9 +228,15 @@ impl State {
         std::mem::take(&mut self.changes)
     }
 
-    /// Those on these hosts, or all.
-    fn judge_runs(&mut self, hosts: &[String], now: f64) {
-        for id in self.runs.ids_on(hosts) {
+    fn take_runs(&mut self, RunChanges { changed, removed }: RunChanges, host: &String, now: f64) {
+        let ids = Vec::from_iter(changed.iter().map(|facts| facts.run.id.clone()));
+        changed.into_iter().for_each(|facts| self.runs.take(facts, host, now));
+        removed.iter().for_each(|id| self.unlist(id));
+        self.judge_runs(ids, now);
+    }
+
+    fn judge_runs(&mut self, ids: Vec<String>, now: f64) {
+        for id in ids {
             let listed = self.runs.get(&id).filter(|entry| {
                 entry.facts.last_active(now) >= now - LISTED_SECONDS
                     && entry.hosts.iter().any(|host| self.hosts.contains_key(host))

@@ -24,7 +24,7 @@ const FIRST_READING: Millis = 1000;
 #[derive(Default)]
 pub struct Recorder {
     journal: Journal,
-    /// As they were last seen.
+    /// The [`essence`] of each, as it was last seen.
     hosts: HashMap<String, Host>,
     runs: HashMap<String, Story>,
 }
@@ -59,7 +59,7 @@ impl Recorder {
     fn host(&mut self, host: &Host, now: f64) {
         let before = self
             .hosts
-            .insert(host.name.clone(), host.clone())
+            .insert(host.name.clone(), essence(host))
             .unwrap_or_else(|| Host { connecting: true, ..Host::default() });
         let page = self.journal.page(&host.name);
         if let Some(online) = contact(host).filter(|online| contact(&before) != Some(*online)) {
@@ -104,6 +104,26 @@ pub fn journal_of_late(known: Option<f64>, hosts: impl Iterator<Item = Host>) ->
         before = host;
     }
     journal
+}
+
+/// As much of a host as its next state is compared with.
+fn essence(host: &Host) -> Host {
+    let reading = |it: &GpuReading| GpuReading {
+        index: it.index,
+        uuid: it.uuid.clone(),
+        bus_id: it.bus_id.clone(),
+        xids: it.xids.clone(),
+        ..GpuReading::default()
+    };
+    let gpu = |it: &Gpu| Gpu {
+        state: it.state,
+        reading: it.reading.as_ref().map(reading),
+        ..Gpu::default()
+    };
+    let &Host { online, connecting, idle, read_time, .. } = host;
+    let (boot_id, problems) = (host.boot_id.clone(), host.problems.clone());
+    let gpus = host.gpus.iter().map(gpu).collect();
+    Host { online, connecting, idle, read_time, boot_id, problems, gpus, ..Host::default() }
 }
 
 /// `None` while nobody can say.

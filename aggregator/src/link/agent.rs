@@ -1,6 +1,6 @@
 //! Serves an agent's one gRPC call, on the channel that it was started on or the connection that it made.
 
-use std::{time::Duration, vec};
+use std::time::Duration;
 
 use gpuwatch_deploy::Attached;
 use gpuwatch_proto::{
@@ -39,11 +39,10 @@ pub struct Call {
     pub(super) director: Director,
 }
 
-/// An agent's reports one by one, however they were packed.
+/// An agent's reports, unpacked.
 pub(super) struct Reports {
     messages: Streaming<Report>,
     packing: Packing,
-    unpacked: vec::IntoIter<report::Kind>,
 }
 
 #[derive(Clone)]
@@ -52,8 +51,7 @@ pub(super) struct Director(mpsc::Sender<Result<Directive, Status>>);
 impl Call {
     /// And what the call is to be answered with.
     pub fn new(messages: Streaming<Report>) -> (Self, Directives) {
-        let reports =
-            Reports { messages, packing: Packing::default(), unpacked: Default::default() };
+        let reports = Reports { messages, packing: Packing::default() };
         let (director, directives) = mpsc::channel(QUEUED_DIRECTIVES);
         (Self { reports, director: Director(director) }, directives.into())
     }
@@ -65,20 +63,14 @@ impl Call {
 }
 
 impl Reports {
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<report::Kind>, Status> {
-        loop {
-            if let Some(kind) = self.unpacked.next() {
-                return Ok(Some(kind));
-            }
-            let Some(Report { kind }) = self.messages.message().await? else { return Ok(None) };
-            let kinds = match kind {
-                Some(report::Kind::Packed(packed)) => self.packing.unpack(&packed),
-                kind => Some(Vec::from_iter(kind)),
-            };
-            self.unpacked =
-                kinds.ok_or_else(|| Status::data_loss("it sent a damaged report"))?.into_iter();
-        }
+    /// Those of the next message. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Vec<report::Kind>>, Status> {
+        let Some(Report { kind }) = self.messages.message().await? else { return Ok(None) };
+        let Some(report::Kind::Packed(packed)) = kind else {
+            return Ok(Some(Vec::from_iter(kind)));
+        };
+        let kinds = self.packing.unpack(&packed);
+        kinds.map(Some).ok_or_else(|| Status::data_loss("it sent a damaged report"))
     }
 }
 
@@ -135,17 +127,21 @@ pub(super) async fn converse(
     loop {
         tokio::select! {
             report = reports.next() => match report {
-                Ok(Some(kind)) => {
-                    if let report::Kind::Reading(reading) = &kind
-                        && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
-                    {
-                        receipted = reading.number;
-                        director.send(directive::Kind::Received(Received { number: receipted }));
+                Ok(Some(kinds)) => {
+                    let mut for_sink = Vec::with_capacity(kinds.len());
+                    for kind in kinds {
+                        if let report::Kind::Reading(reading) = &kind
+                            && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
+                        {
+                            receipted = reading.number;
+                            director.send(directive::Kind::Received(Received { number: receipted }));
+                        }
+                        match kind {
+                            report::Kind::Text(text) => inbox.answer(text),
+                            kind => for_sink.push(kind),
+                        }
                     }
-                    match kind {
-                        report::Kind::Text(text) => inbox.answer(text),
-                        kind => sink.report(kind).await?,
-                    }
+                    sink.report_all(for_sink).await?;
                     deadline = Instant::now() + patience;
                 }
                 Ok(None) => return Ok("it hung up".into()),

@@ -71,7 +71,8 @@ impl Task {
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
         let first = timeout(PATIENCE, visit.call.reports.next()).await;
-        let Ok(Ok(Some(report::Kind::Hello(mut hello)))) = first else {
+        let mut first = first.ok().and_then(Result::ok).flatten().unwrap_or_default();
+        let Some(report::Kind::Hello(mut hello)) = first.pop() else {
             return Ok("it called and said nothing".into());
         };
         let session = Session {

@@ -60,6 +60,8 @@ pub struct Sink {
     /// Those of the last reading.
     gpu_errors: Vec<GpuError>,
     slurm: SlurmMemory,
+    /// Those that are about to be stored.
+    batches: Vec<LogBatch>,
     pub(super) uploaded_bytes: usize,
 }
 
@@ -87,11 +89,30 @@ impl Sink {
             unshown_disks: None,
             gpu_errors: Vec::new(),
             slurm: SlurmMemory::default(),
+            batches: Vec::new(),
             uploaded_bytes: 0,
         }
     }
 
-    pub async fn report(&mut self, mut report: report::Kind) -> Result<(), StoreError> {
+    pub async fn report(&mut self, report: report::Kind) -> Result<(), StoreError> {
+        self.report_all([report]).await
+    }
+
+    /// Batches that follow one another are stored in one call.
+    pub async fn report_all(
+        &mut self,
+        reports: impl IntoIterator<Item = report::Kind>,
+    ) -> Result<(), StoreError> {
+        for report in reports {
+            if !matches!(report, report::Kind::Batch(_)) {
+                self.store_batches().await?;
+            }
+            self.take(report).await?;
+        }
+        self.store_batches().await
+    }
+
+    async fn take(&mut self, mut report: report::Kind) -> Result<(), StoreError> {
         if let report::Kind::Reading(reading @ Reading { number: 1.., .. }) = &mut report {
             // They come only when they change, so a reading that is not shown must hand them on.
             reading.disks = reading.disks.take().or(self.unshown_disks.take());
@@ -105,7 +126,8 @@ impl Sink {
         match report {
             report::Kind::Reading(reading) => self.reading(reading).await?,
             report::Kind::Jobs(jobs) => self.jobs(jobs).await?,
-            report::Kind::Batch(batch) => self.batch(batch).await?,
+            report::Kind::Batch(batch) if self.slurm.is_left_out(&batch) => {}
+            report::Kind::Batch(batch) => self.batches.push(batch),
             report::Kind::Slurm(report) => self.slurm(report).await?,
             report::Kind::CaughtUp(_) => self.tell(Event::CaughtUp).await,
             report::Kind::Hello(hello) => self.late.set_clock(hello.time, wall()),
@@ -249,12 +271,15 @@ impl Sink {
         Ok(())
     }
 
-    async fn batch(&self, batch: LogBatch) -> Result<(), StoreError> {
-        if self.slurm.is_left_out(&batch) {
-            return Ok(());
+    async fn store_batches(&mut self) -> Result<(), StoreError> {
+        let batches = std::mem::take(&mut self.batches);
+        if !batches.is_empty() {
+            for runs in
+                self.store.record_batches(&self.source, &self.boot_id, batches, wall()).await?
+            {
+                self.tell(Event::Runs(runs)).await;
+            }
         }
-        let runs = self.store.record_batch(&self.source, &self.boot_id, batch, wall()).await?;
-        self.tell(Event::Runs(runs)).await;
         Ok(())
     }
 

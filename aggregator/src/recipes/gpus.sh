@@ -15,10 +15,15 @@ gw_errand() {
     { export "${2?}" && gw_calls "${2#*=}"; } </dev/null 2>&1 | gw_send "$1" >&2 &
 }
 
-# LANE. Sends up to 1 MiB in lines of 900 bytes, which no other writer can split.
+# LANE. Sends up to 1 MiB in lines of up to 900 bytes, which no other writer can split.
 gw_send() {
     text='' pieces=0
     while [ $pieces -lt 1165 ] && read -r line; do
+        # To cut a text is slow, so only a line that is too long by itself is cut.
+        if [ $((${#text} + ${#line})) -ge 899 ] && [ $((pieces += 1)) -le 1165 ]; then
+            printf '%s gpu %s %s+\n' "$M" "$1" "$text"
+            text=''
+        fi
         text=$text$line$gw_newline
         while [ ${#text} -ge 900 ] && [ $((pieces += 1)) -le 1165 ]; do
             printf '%s gpu %s %.900s+\n' "$M" "$1" "$text"

@@ -59,7 +59,8 @@ pub async fn run(
             poller.read_backlog().await?;
         }
         let is_behind = has_polled && poller.is_behind();
-        if has_polled && !caught_up && !is_behind && !poller.slurm.watch.is_starting() {
+        if has_polled && !caught_up && !poller.is_backfilling() && !poller.slurm.watch.is_starting()
+        {
             poller.report_caught_up().await?;
             caught_up = true;
         }

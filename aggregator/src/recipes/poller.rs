@@ -138,6 +138,10 @@ impl<'a> Poller<'a> {
         self.logs.is_behind()
     }
 
+    pub fn is_backfilling(&self) -> bool {
+        self.logs.is_backfilling()
+    }
+
     pub async fn read_backlog(&mut self) -> Result<(), SessionError> {
         let (began, requests) = (steady(), self.requests(Tail::is_behind));
         let bytes =
@@ -174,10 +178,7 @@ impl<'a> Poller<'a> {
     }
 
     async fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), SessionError> {
-        for batch in batches {
-            self.sink.report(Kind::Batch(batch)).await?;
-        }
-        Ok(())
+        Ok(self.sink.report_all(batches.into_iter().map(Kind::Batch)).await?)
     }
 
     fn take_surroundings(&mut self, sections: &Sections<'_>) {

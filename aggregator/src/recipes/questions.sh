@@ -43,6 +43,10 @@ gw_read_clock() {
 # Ends an answer, and fails if the other questions must wait for the next round trip.
 gw_next() {
     gw_say answered
+    gw_may_go_on
+}
+
+gw_may_go_on() {
     gw_read_clock
     [ "$now" -lt "$last_start" ]
 }
@@ -167,44 +171,6 @@ gw_walk() {
         gw_leads_to_hung "$entry" || [ $# -gt 500 ] || set -- "$entry" "$@"
     done
     $gw_quick find "$@"
-}
-
-# PLACE PATH… One process for all the logs on a mount, so that only those that changed cost more.
-gw_stamps() {
-    stamps=
-    gw_at "$1" && shift && stamps=$(stat -L -c '<%i %s %Y %n>' "$@")
-}
-
-# PATH OWNER FIRST-BYTE LIMIT STAMP. OWNER is a pattern for the file's uid.
-gw_read() {
-    case $stamps in *"<$5 $1>"*) gw_say read unchanged && return ;; esac
-    gw_at "$1" || return
-    if [ ! -e "$1" ]; then
-        case $(ls -dL "$1" 2>&1) in
-        *denied*) gw_say read denied ;;
-        *) gw_say read missing ;;
-        esac
-    elif [ ! -f "$1" ]; then
-        gw_say read irregular
-    elif [ ! -r "$1" ]; then
-        gw_say read denied
-    else
-        gw_read_open "$2" "$3" "$4" <"$1"
-    fi
-}
-
-# OWNER FIRST-BYTE LIMIT, with the file on stdin: what is checked is what was opened.
-gw_read_open() {
-    about=$(stat -L -c '%f %u %i %s %Y' /proc/self/fd/0) || return
-    # shellcheck disable=SC2254 # OWNER is a pattern.
-    case $about in
-    8???\ $1\ *)
-        gw_say read bytes "${about#* * }"
-        tail -c "+$2" | head -c "$3"
-        ;;
-    8???\ *) gw_say read owner ;;
-    *) gw_say read irregular ;;
-    esac
 }
 
 # COMMAND… Prints nothing if it cannot be run, or runs out of time.

@@ -42,8 +42,12 @@ impl Question {
 
 /// Defines the functions, and asks what stays the same.
 pub fn opening(marker: &str, start: &Start) -> String {
-    let library =
-        [include_str!("recipes.sh"), include_str!("questions.sh"), include_str!("gpus.sh")];
+    let library = [
+        include_str!("recipes.sh"),
+        include_str!("questions.sh"),
+        include_str!("reads.sh"),
+        include_str!("gpus.sh"),
+    ];
     let login = format!("gw_login {OWN_CGROUPS} {PID_NAMESPACE} {}\n", GPU_DEVICES.join(" "));
     let (library, path) = (library.join("\n"), search_path(&start.path));
     let slurm =
@@ -85,8 +89,14 @@ pub fn ask(
     };
     let mut body = String::new();
     for group in questions.chunk_by(|a, b| mount(a) == mount(b)) {
-        body.extend(mount(group[0]).and_then(|place| stamps(place, group)));
-        body.extend(group.iter().map(|it| format!("    {}; gw_next || return\n", call(it))));
+        let calls = group.iter().map(|question| call(question));
+        match mount(group[0]) {
+            Some(place) => {
+                let reads = String::from_iter(calls.map(|words| format!(" \\\n        {words}")));
+                body += &format!("    gw_reads {}{reads} || return\n", quote(place));
+            }
+            None => body.extend(calls.map(|call| format!("    {call}; gw_next || return\n"))),
+        }
     }
     let hung =
         calls.hung(now).map(|place| format!("{}/\"$M\"", quote(place.trim_end_matches('/'))));
@@ -97,14 +107,7 @@ pub fn ask(
     )
 }
 
-fn stamps(place: &str, reads: &[&Question]) -> Option<String> {
-    let paths = words(reads.iter().filter_map(|question| match question {
-        Question::Read(Read { path, unless: Some(_), .. }) => Some(quote(path)),
-        _ => None,
-    }));
-    (!paths.is_empty()).then(|| format!("    gw_stamps {} {paths}\n", quote(place)))
-}
-
+/// For a read, only its words: reads are asked together.
 fn call(question: &Question) -> String {
     match question {
         Question::Stat(pid) => format!("gw_stat {pid}"),
@@ -138,7 +141,7 @@ fn read(Read { path, owner, offset, limit, unless, .. }: &Read) -> String {
         unless.map_or("none".into(), |it| format!("'{} {} {}'", it.inode, it.size, it.modified));
     // Added here, since some shells count in 32 bits.
     let first_byte = offset.saturating_add(1);
-    format!("gw_read {} {owner} {first_byte} {limit} {stamp}", quote(path))
+    format!("{} {owner} {first_byte} {limit} {stamp}", quote(path))
 }
 
 fn any_name<'a>(globs: impl Iterator<Item = &'a str>) -> String {

@@ -162,7 +162,7 @@ impl<'a> Sections<'a> {
 
     pub fn answer(&self, read: &Read) -> Answer {
         self.first("read").and_then(|section| section.answer(read)).unwrap_or_else(|| {
-            Answer::Refused(Refusal::Failed("the host's stat, tail or head gave an error".into()))
+            Answer::Refused(Refusal::Failed("the host's tools gave an error".into()))
         })
     }
 

@@ -22,13 +22,13 @@ pub fn fleet(hosts: &[Host]) -> String {
     let mut table = Table::new(&[
         "HOST", ">GPU", "MODEL", "STATE", ">LOAD", ">MEMORY", ">TEMP", ">POWER", "USERS",
     ]);
-    let (mut free, mut all) = (0, 0);
+    let (mut free, mut all, unread) = (0, 0, GpuReading::default());
     for host in hosts {
         for gpu in &host.gpus {
-            let reading = gpu.reading.clone().unwrap_or_default();
-            table.push(row(&host.name, gpu, &reading));
+            let reading = gpu.reading.as_ref().unwrap_or(&unread);
+            table.push(row(&host.name, gpu, reading));
             for instance in &reading.mig_instances {
-                table.push(instance_row(&host.name, &reading, instance));
+                table.push(instance_row(&host.name, reading, instance));
             }
             (free, all) = (free + usize::from(gpu.state() == GpuState::Free), all + 1);
         }
@@ -277,7 +277,7 @@ fn gpu_notes(gpu: &GpuReading, explains_gaps: bool) -> Vec<String> {
     let fault = gpu.fault.as_ref().map(|fault| format!("{fault}. Reset it, or reboot the host"));
     let figures = [Figure::Utilization, Figure::Memory, Figure::Processes, Figure::MigInstances];
     let failure = figures.into_iter().filter(|_| !explains_gaps).find_map(|figure| {
-        let (name, why) = (figure.word()?.replace('_', " "), gpu.gap(figure)?.error.as_ref()?);
+        let (why, name) = (gpu.gap(figure)?.error.as_ref()?, figure.word()?.replace('_', " "));
         Some(format!("{name} cannot be read: {why}"))
     });
     let hidden = gpu.processes.iter().find_map(|process| process.no_user_reason.as_ref());

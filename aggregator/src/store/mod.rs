@@ -191,15 +191,20 @@ impl Store {
         self.call(move |db| hosts::spells(db, &host)).await
     }
 
-    pub async fn record_batch(
+    /// Returns what each batch has changed.
+    pub async fn record_batches(
         &self,
         source: &Source,
         boot_id: &str,
-        batch: LogBatch,
+        batches: Vec<LogBatch>,
         now: f64,
-    ) -> Result<RunChanges, StoreError> {
+    ) -> Result<Vec<RunChanges>, StoreError> {
         let boot = Boot::new(source, boot_id);
-        self.call(move |db| runs::settle(db, logs::record(db, &boot, &batch, now)?, now)).await
+        self.call(move |db| {
+            let record = |batch| runs::settle(db, logs::record(db, &boot, batch, now)?, now);
+            batches.iter().map(record).collect()
+        })
+        .await
     }
 
     pub async fn record_gpu_errors(

@@ -19,7 +19,8 @@ pub fn file(path: &Path) -> Result<Connection> {
     // SQLite gives its other files the same permissions.
     create_private(path)?;
     let open = || {
-        let mut db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut db = Connection::open_with_flags(path, flags)?;
         // Otherwise merely closing it would move its write-ahead log into it.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         format::of(&db, "main", STEPS)?;
@@ -60,6 +61,8 @@ pub fn ready(db: Connection, more_points: &str, more_lines: &str) -> Result<Conn
          CREATE TEMP VIEW readable_points AS SELECT * FROM main.points {more_points};
          CREATE TEMP VIEW readable_last_lines AS SELECT * FROM main.last_lines {more_lines}"
     ))?;
+    // Otherwise a statement with `LIMIT ?` is planned afresh each time.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     Ok(db)
 }

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -55,7 +55,7 @@ impl Drop for Lease {
 
 impl Connection {
     pub fn new(session: Session, description: Description, limits: Limits) -> Arc<Self> {
-        let (users, mut counts) = watch::channel(0);
+        let (users, counts) = watch::channel(0);
         let connection = Arc::new(Self {
             session,
             description,
@@ -65,15 +65,7 @@ impl Connection {
             is_closed: AtomicBool::new(false),
             next_tunnel: Mutex::new(Instant::now()),
         });
-        let unused = Arc::downgrade(&connection);
-        tokio::spawn(async move {
-            while counts.wait_for(|users| *users == 0).await.is_ok() {
-                if timeout(limits.idle, counts.changed()).await.is_err() {
-                    return unused.upgrade().inspect(|connection| connection.close());
-                }
-            }
-            None
-        });
+        tokio::spawn(close_when_idle(Arc::downgrade(&connection), counts, limits.idle));
         connection
     }
 
@@ -171,5 +163,37 @@ impl Connection {
         };
         // Login scripts can be slow.
         greet(pipes, 2 * self.limits.step).await
+    }
+}
+
+async fn close_when_idle(
+    connection: Weak<Connection>,
+    mut users: watch::Receiver<usize>,
+    idle: Duration,
+) {
+    while users.wait_for(|users| *users == 0).await.is_ok() {
+        match timeout(idle, users.changed()).await {
+            Ok(Ok(())) => {}
+            // The connection is gone. `wait_for` would not tell, since the last count still suits it.
+            Ok(Err(_)) => return,
+            Err(_) => return connection.upgrade().iter().for_each(|connection| connection.close()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{runtime::Handle, task::yield_now};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_that_is_dropped_leaves_no_task_behind() {
+        let connection = Connection::new(Session::Local, Description::default(), Limits::default());
+        for (connection, tasks) in [(Some(connection), 1), (None, 0)] {
+            yield_now().await;
+            assert_eq!(Handle::current().metrics().num_alive_tasks(), tasks);
+            drop(connection);
+        }
     }
 }

@@ -7,7 +7,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-use gpuwatch_tests::{Account, BUSY_GPUS, Lab, Process, Running, Workload, eventually, repository, run};
+use gpuwatch_tests::{
+    Account, BUSY_GPUS, Lab, Process, Running, Workload, eventually, repository, run,
+};
 
 use crate::support::{
     meter::{Cost, Meter},
@@ -22,7 +24,7 @@ const PYTHON: &str = "PYTHONPATH=/mnt/peers/python python3 -m";
 /// Each one's name and command, and what its page must mention for it to count as working.
 const EXPORTERS: [(&str, &str, &str); 4] = [
     ("nvitop-exporter", "PYTHON nvitop_exporter --interval 1 -B 127.0.0.1 --port", "logger.py"),
-    ("all-smi, with processes", "all-smi api --interval 1 --processes --port", "python"),
+    ("all-smi, with processes", "all-smi-copy api --interval 1 --processes --port", "python"),
     ("all-smi", "all-smi api --interval 1 --port", "Stand-in GPU"),
     ("node_exporter", "prometheus-node-exporter --web.listen-address=127.0.0.1:", "node_load1"),
 ];
@@ -109,6 +111,9 @@ fn start_peers(load: &Workload) -> [Running; 2] {
         .arg(repository().join("target/tools/peers"))
         .arg(host.path("")))
     .ok();
+    // Two that ran from one file would each be charged only half of it.
+    run(Command::new("cp").args(["all-smi", "all-smi-copy"]).current_dir(host.path("peers/bin")))
+        .ok();
     let floor = repository().join("tests/benches/peers/floor.c");
     run(Command::new("cc").args(["-O2", "-static", "-o"]).arg(host.path("floor")).arg(floor)).ok();
 

@@ -123,7 +123,9 @@ impl Findings {
         let age = now.saturating_sub(self.first_look);
         let is_awake = age < YOUNG || self.is_busy;
         let eager = age < STARTING || (!has_curves && is_awake);
-        self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { STEADY })
+        // What it opens later is read from the top, so with curves there is no hurry.
+        let calm = if has_curves { (age * 2 / 3).clamp(STEADY, LAZY) } else { STEADY };
+        self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { calm })
     }
 
     /// Whether the log of a job that ended as this one started would by now be known as that job's.

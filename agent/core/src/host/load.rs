@@ -10,7 +10,7 @@ const LOAD_FILES: [&str; 5] =
     ["/proc/stat", "/proc/meminfo", "/proc/loadavg", "/proc/net/dev", "/proc/uptime"];
 
 /// How long before the first reading to prime a [`LoadMeter`].
-pub const PRIMING: Duration = Duration::from_millis(200);
+pub const PRIMING: Duration = Duration::from_millis(100);
 
 const MAX_INTERFACES: usize = 32;
 /// Their traffic also passes through a real interface, or never leaves the host.

@@ -2,6 +2,11 @@
 
 use gpuwatch_proto::ProcessId;
 
+const PLUMBING: [&str; 16] = [
+    "awk", "bash", "cat", "dash", "fish", "grep", "head", "sed", "sh", "sleep", "sort", "sshd",
+    "tail", "tee", "timeout", "zsh",
+];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcStat {
     pub id: ProcessId,
@@ -28,5 +33,10 @@ impl ProcStat {
         let (pid, start_ticks) = (pid.parse().ok()?, fields.nth(6)?.parse().ok()?);
         let id = ProcessId { pid, start_ticks, from_slurm: false };
         Some(Self { id, comm: comm.into(), parent, group, cpu_ticks })
+    }
+
+    /// Whether it is of a program that comes and goes all the time, and is never a job.
+    pub fn is_plumbing(&self) -> bool {
+        PLUMBING.contains(&self.comm.as_str())
     }
 }

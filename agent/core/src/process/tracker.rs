@@ -16,9 +16,6 @@ use super::{
 };
 use crate::{host::Boot, machine::Machine};
 
-/// Programs that come and go all the time and are never a job.
-const PLUMBING: &str =
-    "awk bash cat dash fish grep head sed sh sleep sort sshd tail tee timeout zsh";
 /// Until it is this many seconds old, a process may still be about to `exec`.
 const SETTLING_SECONDS: f64 = 2.0;
 
@@ -70,8 +67,7 @@ impl Tracker {
             .flat_map(|gpu| gpu.processes.iter().map(|process| (process.pid, gpu.index)))
             .collect();
         self.sight.check(machine, listed.iter().map(|(pid, _)| *pid)).await?;
-        let is_plumbing = |process: &Process| PLUMBING.split(' ').any(|it| it == process.stat.comm);
-        let others = self.table.0.iter().filter(|(_, process)| !is_plumbing(process));
+        let others = self.table.0.iter().filter(|(_, process)| !process.stat.is_plumbing());
         let others: Vec<u32> = others.map(|(pid, _)| *pid).collect();
         self.identify(machine, &others, boot).await?;
         self.sight.deduce(machine, &self.table, now).await?;

@@ -26,8 +26,14 @@ impl Runs {
         hosts.is_empty().then(|| self.entries.values()).into_iter().flatten().chain(named)
     }
 
-    pub fn ids_on(&self, hosts: &[String]) -> Vec<String> {
-        self.on(hosts).map(|entry| entry.facts.run.id.clone()).collect()
+    pub fn ids_on(&self, host: &str) -> Vec<String> {
+        self.ids_by_host.get(host).into_iter().flatten().cloned().collect()
+    }
+
+    pub fn ids_not_judged_within(&self, seconds: f64, now: f64) -> Vec<String> {
+        let due =
+            self.entries.iter().filter(|(_, it)| !(0.0..seconds).contains(&(now - it.judged_time)));
+        due.map(|(id, _)| id.clone()).collect()
     }
 
     pub fn take(&mut self, facts: RunFacts, told_by: &String, now: f64) {

@@ -41,7 +41,7 @@ impl Host {
         };
         let (names, samples) = (vec!["loss".into()], steps.map(sample).collect());
         let batch = LogBatch { cursor: Some(cursor), names, samples, job, ..LogBatch::default() };
-        self.0.record_batch(&self.1, "boot", batch, NOW).await.unwrap();
+        self.0.record_batches(&self.1, "boot", vec![batch], NOW).await.unwrap();
     }
 
     async fn listed(&self) -> Vec<Run> {

@@ -72,7 +72,7 @@ impl Host {
         let sample = |step| Sample { value: step as f64, step: Some(step), ..Sample::default() };
         let (names, samples) = (vec!["loss".into()], steps.map(sample).collect());
         let batch = LogBatch { cursor: Some(cursor), names, samples, job, ..LogBatch::default() };
-        self.0.record_batch(&self.1, "boot", batch, NOW).await.unwrap();
+        self.0.record_batches(&self.1, "boot", vec![batch], NOW).await.unwrap();
     }
 
     /// Each run's pid, whether it has ended, and its steps.
@@ -243,8 +243,11 @@ async fn curves_are_bounded_exactly_as_in_memory_and_survive_reopening() {
         }
         let batch =
             LogBatch { cursor: Some(Cursor::default()), names, samples, ..LogBatch::default() };
-        run =
-            store.record_batch(&source, "boot", batch, NOW).await.unwrap().changed.remove(0).run.id;
+        run = store.record_batches(&source, "boot", vec![batch], NOW).await.unwrap()[0]
+            .changed
+            .remove(0)
+            .run
+            .id;
     }
     let expected = expected.into_curves();
     assert!(expected[0].points.len() < 20_000 && expected.len() == 256);
