@@ -214,3 +214,17 @@ fn a_tmux_pane_is_read_if_the_host_opts_in(mode: Mode) {
     lab.run_when(|run| run["state"] == "finished");
     assert_eq!(steps(&lab, &run), Vec::from_iter(1..=60));
 }
+
+#[test]
+fn in_a_crowd_of_its_own_processes_an_agent_still_finds_new_jobs_and_old_pipelines() {
+    let (lab, host) = Lab::with_host();
+    host.start("crowd", "for _ in {1..300}; do sleep 600 & done");
+    eventually(|| host.processes().len(), |count| *count > 300);
+    // It is no job until it takes a GPU, by when its `tee` has been set aside with the crowd.
+    let old = host.start("old", "sh -c 'echo step=1 loss=0.5; exec sleep 600' | tee out.txt");
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    let new = host.start("new", "python3 -u train.py --pace 0.2 | tee out.txt");
+    lab.run_when(|run| run["pid"] == new && losses(run) == 20);
+    host.hold_gpu(0, old);
+    lab.runs_when(|runs| run_of(runs, old).is_some_and(|run| losses(run) == 1));
+}

@@ -3,6 +3,7 @@
 mod own_processes;
 
 use std::{
+    collections::BTreeSet,
     io,
     sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
     thread,
@@ -54,6 +55,7 @@ pub fn spawn(
         cost: CostMeter::default(),
         processes: OwnProcesses::new(uid),
         tracker: Tracker::new(uid, proc::sight()),
+        members: BTreeSet::new(),
         orders,
         follower,
         lent: Vec::new(),
@@ -72,6 +74,8 @@ struct Sampler {
     cost: CostMeter,
     processes: OwnProcesses,
     tracker: Tracker,
+    /// Those of all the jobs, as of the last reading.
+    members: BTreeSet<u32>,
     orders: Receiver<Order>,
     follower: Follower,
     /// The GPUs, where another account's agent reads them.
@@ -127,7 +131,7 @@ impl Sampler {
     fn read(&mut self) -> (Reading, Vec<JobTree>) {
         let mut gpus = self.gpus.sample(self.interval);
         let load = self.load.read(&|path| self.files.text(path), wall());
-        let stats = self.processes.stats(self.tracker.watched());
+        let stats = self.processes.stats(self.tracker.watched(), &self.members);
         let own = std::process::id();
         let children = stats.iter().filter(|it| it.parent == own).map(|it| it.id.pid);
         let cost = self.cost.read(&proc::text, children.chain([own]), steady());
@@ -135,6 +139,7 @@ impl Sampler {
         let time = (self.load.boot(), steady());
         let held = if gpus.gpus.is_empty() { &mut self.lent } else { &mut gpus.gpus };
         let jobs = local::run(self.tracker.update(&mut Local::default(), stats, held, time));
+        self.members = jobs.iter().flat_map(|job| job.members.iter().copied()).collect();
         let (disks, answers, time) = (mounts::disks(), self.answers, Some(wall()));
         (
             Reading {

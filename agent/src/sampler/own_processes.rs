@@ -35,7 +35,7 @@ pub(super) struct OwnProcesses {
     turn: u32,
     /// The parent and the group of each that is set aside,
     aside: BTreeMap<u32, [u32; 2]>,
-    /// and the watched pids and their groups, by which it would come back.
+    /// and the jobs' pids and groups, by which it would come back.
     circle: BTreeSet<u32>,
     files: proc::HeldFiles,
     last_pid: Option<u32>,
@@ -53,14 +53,15 @@ impl OwnProcesses {
     }
 
     /// The account's processes and the `watched` ones, of which the latter are fresh.
-    pub fn stats(&mut self, watched: &BTreeSet<u32>) -> Vec<ProcStat> {
+    /// `members` are those of the jobs that were found last time.
+    pub fn stats(&mut self, watched: &BTreeSet<u32>, members: &BTreeSet<u32>) -> Vec<ProcStat> {
         let new = self.find_new();
         self.new.truncate(NEW_TICKS - 1);
         self.new.push_front(new);
         for pid in watched {
             self.note(*pid, ProcStat::parse(&self.files.text(&format!("/proc/{pid}/stat"))));
         }
-        let mut due = BTreeSet::from_iter(self.thin_out(watched));
+        let mut due = BTreeSet::from_iter(self.thin_out(watched, members));
         due.extend(self.sweep().into_iter().chain(self.take_turns()));
         due.extend(self.new.iter().flatten());
         for &pid in due.difference(watched) {
@@ -79,13 +80,12 @@ impl OwnProcesses {
     }
 
     /// Sets a crowd aside, and returns those of it that a new job has made of interest.
-    fn thin_out(&mut self, watched: &BTreeSet<u32>) -> Vec<u32> {
+    fn thin_out(&mut self, watched: &BTreeSet<u32>, members: &BTreeSet<u32>) -> Vec<u32> {
         if self.known.len() + self.aside.len() <= CROWD {
             return self.aside.keys().copied().collect();
         }
-        // An ancestor's other children and group are no part of a job, and they may be the crowd.
-        let stats = || watched.iter().filter_map(|pid| self.known.get(pid));
-        let jobs = stats().filter(|stat| !stat.is_plumbing() && stat.id.pid > 1);
+        // What descends from a job's mere ancestor, such as init, may well be the crowd.
+        let jobs = self.known.values().filter(|stat| members.contains(&stat.id.pid));
         let circle = BTreeSet::from_iter(jobs.flat_map(|stat| [stat.id.pid, stat.group]));
         let is_near = |ties: &[u32; 2]| ties.iter().any(|pid| circle.contains(pid));
         let far = self

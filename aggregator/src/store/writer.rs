@@ -118,6 +118,11 @@ impl Writer {
         self.db.pragma_update(None, "cache_size", -kibibytes)
     }
 
+    #[cfg(test)]
+    pub fn pretend_that_commits_are_slow(&mut self) {
+        self.commits.note(Duration::ZERO..steady() + Duration::from_secs(60));
+    }
+
     fn current(&self) -> &Connection {
         self.overlay.as_ref().unwrap_or(&self.db)
     }

@@ -36,7 +36,7 @@ impl ProcStat {
     }
 
     /// Whether it is of a program that comes and goes all the time, and is never a job.
-    pub fn is_plumbing(&self) -> bool {
+    pub(super) fn is_plumbing(&self) -> bool {
         PLUMBING.contains(&self.comm.as_str())
     }
 }

@@ -338,6 +338,19 @@ async fn a_full_disk_changes_nothing(steps: Vec<(u8, u32, u64)>) {
             // This writes back what was in memory, and leaves no room for more.
             limit(1).await.unwrap();
         }
+        if kind == 5 {
+            // Writes now share a transaction, which a failure or the full disk rolls back.
+            cramped
+                .0
+                .send(|writer| {
+                    writer.pretend_that_commits_are_slow();
+                    Ok(())
+                })
+                .await
+                .unwrap();
+        } else if pid == 1 {
+            cramped.0.call(|db| db.execute_batch("DELETE FROM runs; nonsense")).await.unwrap_err();
+        }
         assert_eq!(cramped.runs().await, roomy.runs().await);
     }
     limit(1).await.unwrap();
