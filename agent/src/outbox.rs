@@ -8,8 +8,8 @@ use std::{
 };
 
 use futures_util::stream::{self, BoxStream};
+use gpuwatch_core::packing::Packing;
 use gpuwatch_proto::{Report, report::Kind};
-use gpuwatch_uplink::Packing;
 use tokio::{sync::mpsc, time::timeout};
 
 const QUEUED_BUNDLES: usize = 1;

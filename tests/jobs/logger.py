@@ -10,7 +10,7 @@ from datetime import datetime
 parser = argparse.ArgumentParser()
 parser.add_argument("--rate", type=float, default=10, help="lines a second")
 parser.add_argument("--bar", action="store_true", help="redraw a bar, as tqdm does")
-parser.add_argument("--burst", type=int, default=1, help="write each line this many times")
+parser.add_argument("--flood", type=int, default=0, help="write this many lines in place of one")
 args = parser.parse_args()
 STEPS = 10_000_000
 
@@ -25,8 +25,9 @@ def line(step):
     return f"{now} INFO step {step}/{STEPS} {' '.join(values)}\n"
 
 
+flood = "".join(line(step) for step in range(args.flood))
 start = time.monotonic()
 for step in itertools.count(1):
-    sys.stdout.write(line(step) * args.burst)
+    sys.stdout.write(flood or line(step))
     sys.stdout.flush()
     time.sleep(max(0, start + step / args.rate - time.monotonic()))

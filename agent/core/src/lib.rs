@@ -4,8 +4,8 @@
 //! Data flows one way. [`gpu`] and [`host`] give a reading. [`process`] names the
 //! GPUs' processes and groups them into jobs, and [`slurm`] adds those on other
 //! nodes. [`logs`] has [`discover`] find each
-//! job's files and [`tail`] feed them to [`ingest`]. Wherever the points end up,
-//! [`compact`] bounds them.
+//! job's files and [`tail`] feed them to [`ingest`]. [`packing`] makes the reports small,
+//! and wherever the points end up, [`compact`] bounds them.
 
 pub mod compact;
 pub mod discover;
@@ -14,6 +14,7 @@ pub mod host;
 pub mod ingest;
 pub mod logs;
 pub mod machine;
+pub mod packing;
 pub mod process;
 pub mod redact;
 pub mod slurm;

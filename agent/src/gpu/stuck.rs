@@ -11,7 +11,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 /// Returns once there is none with this mark.
 pub(super) fn outlast(mark: &str) -> Output {
-    while expand("/proc/[0-9]*").iter().any(|process| is_stuck(process, mark)) {
+    while proc::pids().iter().any(|pid| is_stuck(&format!("/proc/{pid}"), mark)) {
         thread::sleep(PAUSE);
     }
     Output::default()

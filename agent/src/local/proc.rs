@@ -59,6 +59,12 @@ impl HeldFiles {
     }
 }
 
+/// In order.
+pub fn pids() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 pub fn stat(pid: u32) -> Option<ProcStat> {
     ProcStat::parse(&text(&format!("/proc/{pid}/stat")))
 }

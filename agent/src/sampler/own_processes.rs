@@ -108,7 +108,7 @@ impl OwnProcesses {
                 (before + 1..=last).filter(|pid| proc::is_process(*pid)).collect()
             }
             _ => {
-                let before = std::mem::replace(&mut self.listed, list());
+                let before = std::mem::replace(&mut self.listed, proc::pids());
                 let new = self.listed.iter().filter(|pid| before.binary_search(pid).is_err());
                 new.copied()
                     .filter(|pid| !before.is_empty() || owner(*pid) == Some(self.uid))
@@ -120,7 +120,7 @@ impl OwnProcesses {
     fn sweep(&mut self) -> Vec<u32> {
         self.ticks_since_sweep += 1;
         if self.swept >= self.listed.len() && self.ticks_since_sweep >= SWEEP_TICKS {
-            (self.listed, self.swept, self.ticks_since_sweep) = (list(), 0, 0);
+            (self.listed, self.swept, self.ticks_since_sweep) = (proc::pids(), 0, 0);
             self.aside.retain(|pid, _| self.listed.binary_search(pid).is_ok());
         }
         let next = Vec::from_iter(self.listed.iter().skip(self.swept).take(SWEPT_A_TICK).copied());
@@ -135,12 +135,6 @@ impl OwnProcesses {
         self.turn = pids.last().copied().unwrap_or(0);
         pids
     }
-}
-
-/// The kernel lists them in order.
-fn list() -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// The last that the kernel gave out. A sandbox may say 0, or nothing.

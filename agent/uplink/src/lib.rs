@@ -1,16 +1,14 @@
 //! An agent's side of the call to its aggregator, on any stream of bytes.
 //!
-//! An attached agent needs only the [`Client`] and [`Packing`]. A push agent starts from a
-//! [`JoinToken`], wraps its connection in [`tls`], and sends its readings by way of a [`Backlog`].
+//! An attached agent needs only the [`Client`]. A push agent starts from a [`JoinToken`], wraps its
+//! connection in [`tls`], and sends its readings by way of a [`Backlog`].
 
 mod backlog;
 mod client;
 pub mod late;
-mod packing;
 pub mod tls;
 mod token;
 
 pub use backlog::Backlog;
 pub use client::{Client, Wire};
-pub use packing::Packing;
 pub use token::{JoinToken, address_of};

@@ -191,12 +191,15 @@ impl State {
 
     /// Applies what the mere passing of time changes.
     pub fn tick(&mut self, now: f64) {
-        for entry in self.hosts.values_mut() {
+        // Those of a host that reports are judged at each of its readings.
+        let mut due = self.runs.ids_not_judged_within(TICK.as_secs_f64(), now);
+        for (name, entry) in &mut self.hosts {
             if entry.machine.notice_silence(now) {
                 entry.publish(&self.terms, now, &mut self.changes);
+                due.append(&mut self.runs.ids_on(name));
             }
         }
-        self.judge_runs(self.runs.ids_not_judged_within(TICK.as_secs_f64(), now), now);
+        self.judge_runs(due, now);
         self.find_twins(now);
     }
 

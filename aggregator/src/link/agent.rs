@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use gpuwatch_core::packing::Packing;
 use gpuwatch_deploy::Attached;
 use gpuwatch_proto::{
     Certificate, Directive, JoinRequest, Received, Report, Start,
     agent_service_server::{AgentService, AgentServiceServer},
     directive, report,
 };
-use gpuwatch_uplink::{Packing, Wire};
+use gpuwatch_uplink::Wire;
 use hyper::server::conn::http2;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},

@@ -20,7 +20,7 @@ pub fn measure() {
     let host = lab.add_host("gpu1", Gpus::Both);
     host.vary_gpus();
     host.hold_gpu(0, host.start("job", "python3 /mnt/logger.py --rate 1 >train.log"));
-    // A directory of its own for each, so that each is sent the agent.
+    // Each login gets a new home, and so has to be sent the agent, even after the restart.
     host.configure_sshd(
         "MaxStartups 1000\nForceCommand export HOME=/tmp/home-$$; mkdir $HOME; eval \"$SSH_ORIGINAL_COMMAND\"",
     );

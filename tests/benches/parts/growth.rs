@@ -8,8 +8,8 @@ use crate::support::{
 };
 
 const SECONDS: u64 = 60;
-/// Long enough for the agent to have met everything once.
-const WARM_UP_SECONDS: u64 = 15;
+/// Long enough for the agent to have met everything once, and for a flood to have used up its burst.
+const WARM_UP_SECONDS: u64 = 30;
 
 pub fn measure() {
     println!("\n{:44}{:>12}{:>8}{:>8}", "The attached agent", "% of a core", "MB", "kB/s");
@@ -20,7 +20,7 @@ pub fn measure() {
         ("with 100 local and 100 FUSE mounts", with_mounts()),
         ("with a bar redrawn 1,000 times a second", Workload::with_first_job("--bar --rate 1000")),
     ]);
-    let flood = Workload::with_first_job("--rate 100 --burst 4000");
+    let flood = Workload::with_first_job("--rate 100 --flood 4000");
     side_by_side(&[("with a log that grows by 30 MB a second", flood)]);
 }
 

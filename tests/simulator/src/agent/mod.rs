@@ -11,8 +11,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use gpuwatch_core::packing::Packing;
 use gpuwatch_proto::{CaughtUp, Credentials, Hello, Report, Start, directive, report::Kind};
-use gpuwatch_uplink::{Client, Packing, tls};
+use gpuwatch_uplink::{Client, tls};
 use tokio::{
     net::TcpStream,
     sync::{Semaphore, mpsc, watch},

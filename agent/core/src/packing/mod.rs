@@ -93,7 +93,13 @@ mod tests {
 
     fn report() -> impl Strategy<Value = Kind> {
         let name = prop_oneof![0..3_u32, any::<u32>()];
-        let sample = (name, number(), any::<(Option<u64>, u64)>(), option::of(number()), option::of(number()))
+        let sample = (
+            name,
+            number(),
+            any::<(Option<u64>, u64)>(),
+            option::of(number()),
+            option::of(number()),
+        )
             .prop_map(|(name, value, (step, offset), epoch, time)| Sample {
                 name,
                 value,
