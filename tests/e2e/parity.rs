@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::checks::{drop_xid_gap, list, losses, stored};
 
-/// What tells the modes apart.
-const BY_MODE: &str = "interval mode mode_reason agent_version cost";
+/// What tells the modes apart. An agent's first logs can arrive with its first reading.
+const BY_MODE: &str = "interval mode mode_reason agent_version cost backfilling";
 /// What moves between two readings, of which only the type can be compared.
 const MOVING: &str = "read_time last_write_time progress_time idle_seconds cpu_percent \
     memory_used_bytes swap_used_bytes load1 load5 load15 received_bytes_per_second \
@@ -113,7 +113,7 @@ fn a_poll_is_one_round_trip_on_one_channel_with_any_number_of_gpus_and_logs() {
     host.sh("seq -f 'step=%g loss=1' 21 25 | tee -a logs/*/*.log");
     let settled = after_polls(24);
     assert_eq!(settled.iter().find(|step| !is_poll(step)), None);
-    for call in ["gw_read ", "gw_open_files ", "gw_list ", "capture-pane"] {
+    for call in ["gw_reads ", "gw_open_files ", "gw_list ", "capture-pane"] {
         let is_due = |step: &String| step.contains(call);
         assert!(settled.iter().any(is_due), "no {call} was due");
     }

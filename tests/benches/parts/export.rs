@@ -47,13 +47,12 @@ impl Default for Fleet {
 
 impl Fleet {
     /// With the default intervals: a reading a second, and remote write every 15 s.
-    fn measure(&self, hosts: usize) -> [(&'static str, f64); 8] {
+    fn measure(&self, hosts: usize) -> [(&'static str, f64); 6] {
         let database = Database::victoria(&[]);
         let server = self.serve(hosts, &database, ["1s", "15s"]);
-        let read = || (Instant::now(), cpu_seconds(&server), database.own_metrics());
-        let (start, cpu_before, before) = read();
+        let (start, before) = (Instant::now(), database.own_metrics());
         self.vary_until(|| start.elapsed().as_secs() >= SECONDS);
-        let (end, cpu_after, after) = read();
+        let after = database.own_metrics();
 
         let page = server.metrics();
         let zipped = server.request("/metrics").args(["-H", "accept-encoding: gzip"]).output();
@@ -68,11 +67,6 @@ impl Fleet {
             ("kB of /metrics", page.0.len() as f64 / 1e3),
             ("kB of /metrics, with gzip", zipped.unwrap().stdout.len() as f64 / 1e3),
             ("kB of a round of remote write", on_the_wire * series / 1e3),
-            ("aggregator's resident MB", page.sum("process_resident_memory_bytes") / 1e6),
-            (
-                "aggregator's % of a core",
-                100.0 * (cpu_after - cpu_before) / (end - start).as_secs_f64(),
-            ),
             ("aggregator's open files", page.sum("process_open_fds")),
         ]
     }
@@ -105,8 +99,4 @@ impl Fleet {
     fn vary_until(&self, is_done: impl Fn() -> bool) {
         within(Duration::from_secs(600), || self.host.vary_gpus(), |()| is_done());
     }
-}
-
-fn cpu_seconds(server: &Server) -> f64 {
-    server.metrics().sum("process_cpu_seconds_total")
 }
