@@ -218,13 +218,27 @@ fn a_tmux_pane_is_read_if_the_host_opts_in(mode: Mode) {
 #[test]
 fn in_a_crowd_of_its_own_processes_an_agent_still_finds_new_jobs_and_old_pipelines() {
     let (lab, host) = Lab::with_host();
-    host.start("crowd", "for _ in {1..300}; do sleep 600 & done");
-    eventually(|| host.processes().len(), |count| *count > 300);
     // It is no job until it takes a GPU, by when its `tee` has been set aside with the crowd.
     let old = host.start("old", "sh -c 'echo step=1 loss=0.5; exec sleep 600' | tee out.txt");
+    host.start("crowd", "for _ in {1..300}; do sleep 600 & done");
+    eventually(|| host.processes().len(), |count| *count > 300);
     let _server = lab.watch(&host, Mode::Agent, &[]);
-    let new = host.start("new", "python3 -u train.py --pace 0.2 | tee out.txt");
+    let new = host.start("new", "sh -c 'sleep 3; exec python3 -u train.py' | tee out.txt");
     lab.run_when(|run| run["pid"] == new && losses(run) == 20);
     host.hold_gpu(0, old);
     lab.runs_when(|runs| run_of(runs, old).is_some_and(|run| losses(run) == 1));
+}
+
+#[test]
+fn a_job_is_found_though_loadavg_has_the_last_pid_of_another_namespace() {
+    let (lab, host) = Lab::with_host();
+    host.as_root(
+        "echo 0.1 0.1 0.1 1/99 70000 >/mnt/loadavg; mount --bind /mnt/loadavg /proc/loadavg",
+    );
+    lab.enrol(&host, Mode::Agent, &[]);
+    // At this interval, the slow sweep would not come round in time.
+    let _server = lab.serve_every("2s");
+    lab.host_when(|host| host["online"] == true && host["backfilling"] == false);
+    host.start("job", "python3 -u train.py >train.log");
+    lab.run_when(|run| losses(run) == 20);
 }

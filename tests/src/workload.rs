@@ -1,5 +1,7 @@
 //! The load that an agent's cost is measured under: 8 busy GPUs, each with a job that logs.
 
+use std::fs;
+
 use crate::{Gpus, Host, Lab, Process};
 
 pub const BUSY_GPUS: u32 = 8;
@@ -36,6 +38,16 @@ impl Workload {
             let with_curves = runs.iter().filter(|it| it["latest"][0]["count"].as_u64() > Some(20));
             with_curves.count() == logins * BUSY_GPUS as usize
         });
+    }
+
+    /// An agent that has fallen behind would seem light.
+    pub fn assert_kept_up(&self) {
+        let log = self.host.path(&format!("home/tester/job{}/train.log", BUSY_GPUS - 1));
+        let lines = fs::read_to_string(log).unwrap().lines().count() as u64;
+        for run in self.lab.runs_when(|runs| runs.len() >= BUSY_GPUS as usize) {
+            let counts = run["latest"].as_array().unwrap().iter().map(|it| it["count"].as_u64());
+            assert_eq!(counts.filter(|count| *count > Some(lines - 30)).count(), 3, "{run}");
+        }
     }
 
     /// The one whose file's name has this in it.

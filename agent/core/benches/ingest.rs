@@ -1,7 +1,10 @@
 //! How fast one core ingests logs, and how fast mtail does with a pattern that was written for them.
 //! Run it with `tests/bench ingest [FILE…]`.
 
+use std::fs::File;
 use std::hint::black_box;
+use std::io::Read;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,6 +13,7 @@ use std::{env, fs, io};
 use gpuwatch_core::ingest::{Clock, Ingest};
 
 const SAMPLE_BYTES: usize = 1 << 20;
+const CLOCK: Clock = Clock { now: 1.8e9, utc_offset: 0 };
 const CHUNK_BYTES: usize = 64 << 10;
 /// The logs take turns for this long, and each keeps its best round, so that a busy moment on
 /// the machine spoils no figure.
@@ -31,9 +35,9 @@ counter lines
   lines++
 }
 ";
-/// mtail reads this many copies of the sample, so that its start counts for little.
-const MTAIL_COPIES: usize = 32;
-const MTAIL_ROUNDS: usize = 3;
+/// Beside mtail, both read a file of this many copies of the sample, and keep the best of a few rounds.
+const COPIES: usize = 32;
+const ROUNDS: usize = 5;
 
 /// A name, and logs that are each read from their start.
 type Case = (String, Vec<Vec<u8>>);
@@ -57,12 +61,15 @@ fn main() -> io::Result<()> {
         println!("{speed:6.0} MB/s {:8} points  {name}", count_points(logs));
     }
     if let Some(mtail) = env::args().find_map(|it| it.strip_prefix("--mtail=").map(String::from)) {
-        let theirs = mtail_megabytes_a_second(&mtail, &cases[0].1[0])?;
-        let ratio = speeds[0] / theirs;
+        let (directory, log) = (tempfile::tempdir()?, cases[0].1[0].repeat(COPIES));
+        let file = directory.path().join("train.log");
+        let theirs = mtail_megabytes_a_second(&mtail, &file, &log)?;
+        fs::write(&file, &log)?;
+        let ours = log.len() as f64 / 1e6 / best_seconds(|| ingest_file(&file))?;
+        let ratio = ours / theirs;
         let verdict = if ratio >= 10.0 { "holds" } else { "MISSED" };
-        println!(
-            "{theirs:6.1} MB/s for mtail on the first: {ratio:.1}×  {verdict} (limit 10×, aim 25×)"
-        );
+        println!("From a file of the first: {ours:.0} MB/s, and mtail {theirs:.1} MB/s");
+        println!("{ratio:.1}×  {verdict} (limit 10×, aim 25×)");
     }
     Ok(())
 }
@@ -81,11 +88,11 @@ fn megabytes_a_second(cases: &[Case]) -> Vec<f64> {
 }
 
 fn count_points(logs: &[Vec<u8>]) -> usize {
-    let (clock, mut points) = (Clock { now: 1.8e9, utc_offset: 0 }, 0);
+    let mut points = 0;
     for log in logs {
         let mut ingest = Ingest::new(Arc::default());
         for chunk in log.chunks(CHUNK_BYTES) {
-            ingest.feed(chunk, clock, &mut |point| {
+            ingest.feed(chunk, CLOCK, &mut |point| {
                 black_box(point);
                 points += 1;
             });
@@ -94,27 +101,42 @@ fn count_points(logs: &[Vec<u8>]) -> usize {
     points
 }
 
-/// Its best round, less the time that it takes over an empty log.
-fn mtail_megabytes_a_second(mtail: &str, sample: &[u8]) -> io::Result<f64> {
-    let directory = tempfile::tempdir()?;
-    fs::write(directory.path().join("train.mtail"), MTAIL_PROGRAM)?;
-    let seconds_for = |log: &[u8]| {
-        fs::write(directory.path().join("train.log"), log)?;
-        let mut command = Command::new(mtail);
-        command.args("--one_shot --one_shot_format prometheus --logtostderr --port 0".split(' '));
-        command.args(["--progs", "train.mtail", "--logs", "train.log"]);
-        command.current_dir(&directory).env("GOMAXPROCS", "1");
-        let (lines, mut best) = (log.iter().filter(|byte| **byte == b'\n').count(), f64::MAX);
-        for _ in 0..MTAIL_ROUNDS {
-            let (round, output) = (Instant::now(), command.output()?);
-            best = best.min(round.elapsed().as_secs_f64());
-            let counted = format!("lines{{prog=\"train.mtail\"}} {lines}\n");
+fn ingest_file(path: &Path) -> io::Result<()> {
+    let (mut file, mut chunk) = (File::open(path)?, vec![0; CHUNK_BYTES]);
+    let mut ingest = Ingest::new(Arc::default());
+    while let count @ 1.. = file.read(&mut chunk)? {
+        ingest.feed(&chunk[..count], CLOCK, &mut |point| {
+            black_box(point);
+        });
+    }
+    Ok(())
+}
+
+/// Less the time that it takes over an empty log.
+fn mtail_megabytes_a_second(mtail: &str, file: &Path, log: &[u8]) -> io::Result<f64> {
+    let program = file.with_extension("mtail");
+    fs::write(&program, MTAIL_PROGRAM)?;
+    let mut command = Command::new(mtail);
+    command.args("--one_shot --one_shot_format prometheus --logtostderr --port 0".split(' '));
+    command.arg("--progs").arg(program).arg("--logs").arg(file).env("GOMAXPROCS", "1");
+    let mut seconds_for = |log: &[u8]| {
+        fs::write(file, log)?;
+        let lines = log.iter().filter(|byte| **byte == b'\n').count();
+        best_seconds(|| {
+            let (output, counted) =
+                (command.output()?, format!("lines{{prog=\"train.mtail\"}} {lines}\n"));
             assert!(String::from_utf8_lossy(&output.stdout).contains(&counted), "{output:?}");
-        }
-        io::Result::Ok(best)
+            Ok(())
+        })
     };
-    let log = sample.repeat(MTAIL_COPIES);
-    Ok(log.len() as f64 / 1e6 / (seconds_for(&log)? - seconds_for(&[])?))
+    Ok(log.len() as f64 / 1e6 / (seconds_for(log)? - seconds_for(&[])?))
+}
+
+fn best_seconds(mut work: impl FnMut() -> io::Result<()>) -> io::Result<f64> {
+    (0..ROUNDS).try_fold(f64::MAX, |best, _| {
+        let round = Instant::now();
+        work().map(|()| best.min(round.elapsed().as_secs_f64()))
+    })
 }
 
 fn generate(line: fn(u64, f64) -> String) -> Vec<u8> {

@@ -73,7 +73,7 @@ impl Follower {
             sizes: BTreeMap::new(),
             quiet: BTreeSet::new(),
             followed: Vec::new(),
-            allowance: Allowance::default(),
+            allowance: Allowance::new(processor_time()),
         };
         thread::Builder::new().name("follower".into()).spawn(move || reader.run(&news, &asked))?;
         Ok(follower)

@@ -14,6 +14,7 @@ use gpuwatch_core::process::ProcStat;
 
 use crate::local::proc;
 
+const LOADAVG: &str = "/proc/loadavg";
 /// A new process is read at this many ticks in a row, as it may yet `exec` or change account.
 const NEW_TICKS: usize = 3;
 /// With more new pids than this, it is quicker to list them than to try each.
@@ -26,6 +27,8 @@ const SWEPT_A_TICK: usize = 4;
 const SWEEP_TICKS: u32 = 60;
 /// With more of our own than this, those that have nothing to do with a job are set aside.
 const CROWD: usize = 200;
+/// But not this many of the youngest, such as a script that has yet to `exec` its training.
+const YOUNGEST: usize = 48;
 
 #[derive(Default)]
 pub(super) struct OwnProcesses {
@@ -39,6 +42,7 @@ pub(super) struct OwnProcesses {
     circle: BTreeSet<u32>,
     files: proc::HeldFiles,
     last_pid: Option<u32>,
+    is_last_pid_ours: bool,
     /// The pids that were new at each of the last ticks.
     new: VecDeque<Vec<u32>>,
     /// In order, as of the last listing.
@@ -49,7 +53,10 @@ pub(super) struct OwnProcesses {
 
 impl OwnProcesses {
     pub fn new(uid: u32) -> Self {
-        Self { uid, ..Self::default() }
+        // lxcfs puts a file of its own there, with a pid from outside the container.
+        let [proc, loadavg] =
+            ["/proc", LOADAVG].map(|path| fs::metadata(path).ok().map(|it| it.dev()));
+        Self { uid, is_last_pid_ours: proc == loadavg, ..Self::default() }
     }
 
     /// The account's processes and the `watched` ones, of which the latter are fresh.
@@ -86,12 +93,18 @@ impl OwnProcesses {
         }
         // What descends from a job's mere ancestor, such as init, may well be the crowd.
         let jobs = self.known.values().filter(|stat| members.contains(&stat.id.pid));
-        let circle = BTreeSet::from_iter(jobs.flat_map(|stat| [stat.id.pid, stat.group]));
+        let ties = jobs.flat_map(|stat| [stat.id.pid, stat.group]);
+        // The agent's own children count towards its cost.
+        let circle = BTreeSet::from_iter(ties.chain([std::process::id()]));
         let is_near = |ties: &[u32; 2]| ties.iter().any(|pid| circle.contains(pid));
-        let far = self
-            .known
-            .extract_if(.., |pid, it| !watched.contains(pid) && !is_near(&[it.parent, it.group]));
-        self.aside.extend(far.map(|(pid, it)| (pid, [it.parent, it.group])));
+        let is_far =
+            |it: &&ProcStat| !watched.contains(&it.id.pid) && !is_near(&[it.parent, it.group]);
+        let far = BTreeSet::from_iter(
+            self.known.values().filter(is_far).map(|it| (it.id.start_ticks, it.id.pid)),
+        );
+        for (_, pid) in far.into_iter().rev().skip(YOUNGEST) {
+            self.aside.extend(self.known.remove(&pid).map(|it| (pid, [it.parent, it.group])));
+        }
         let mut near = Vec::new();
         if !circle.is_subset(&self.circle) {
             near.extend(self.aside.iter().filter(|(_, ties)| is_near(ties)).map(|(pid, _)| *pid));
@@ -101,8 +114,8 @@ impl OwnProcesses {
     }
 
     fn find_new(&mut self) -> Vec<u32> {
-        let before =
-            std::mem::replace(&mut self.last_pid, last_pid(&self.files.text("/proc/loadavg")));
+        let last = last_pid(&self.files.text(LOADAVG)).filter(|_| self.is_last_pid_ours);
+        let before = std::mem::replace(&mut self.last_pid, last);
         match before.zip(self.last_pid) {
             Some((before, last)) if (before..=before + MAX_TRIED_PIDS).contains(&last) => {
                 (before + 1..=last).filter(|pid| proc::is_process(*pid)).collect()

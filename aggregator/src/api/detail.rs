@@ -12,6 +12,7 @@ use crate::{
 
 const BRIEF_COMMAND_BYTES: usize = 200;
 
+#[derive(Clone)]
 pub struct Detail {
     pub caller: Caller,
     pub sparklines: bool,

@@ -9,7 +9,7 @@ use gpuwatch_proto::{
     EncodedWatchFleetResponse, Run, Summary, WatchCurvesResponse, watch_fleet_response::Change,
 };
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, broadcast::Receiver},
     time::{Instant, Interval, MissedTickBehavior, interval_at},
 };
 use tonic::Status;
@@ -18,7 +18,7 @@ use super::detail::Detail;
 use crate::{
     clock::wall,
     engine::Engine,
-    fleet::{Notice, charts, with_storage_error},
+    fleet::{Notice, Stopped, charts, with_storage_error},
     link::Interest,
     store::{Seen, StoreError},
 };
@@ -46,20 +46,16 @@ impl Round {
 
 /// `hosts` are in order. With `rounds`, changes are sent that far apart.
 pub fn fleet(
-    Engine { fleet, store, .. }: Engine,
+    engine: Engine,
     hosts: Vec<String>,
     detail: Detail,
     rounds: Option<Duration>,
 ) -> impl Stream<Item = Result<EncodedWatchFleetResponse, Status>> {
-    let complete = move |summary: Summary| with_storage_error(summary, store.trouble().as_deref());
     try_stream! {
         loop {
-            let turn = SNAPSHOTS.acquire().await;
-            let (mut snapshot, mut notices) = fleet.watch(hosts.clone()).await?;
-            let mut summary = complete(snapshot.summary.unwrap_or_default());
-            snapshot.summary = Some(summary.clone());
-            let snapshot = detail.encode(Change::Snapshot(snapshot));
-            drop(turn);
+            // A task of its own, since this one stands still for as long as its client does.
+            let starting = tokio::spawn(start(engine.clone(), hosts.clone(), detail.clone()));
+            let (snapshot, mut summary, mut notices) = starting.await.map_err(|_| Stopped)??;
             yield snapshot.at(wall());
 
             let (mut round, mut last_sent) = (Round::default(), Instant::now());
@@ -80,8 +76,8 @@ pub fn fleet(
                     _ = ends.tick(), if rounds.is_some() => round.take(),
                     _ = looks.tick() => {
                         let hosts = hosts.clone();
-                        let Ok(now) = fleet.ask(move |state| state.recent_summary(&hosts, wall())).await else { break };
-                        let before = std::mem::replace(&mut summary, complete(now));
+                        let Ok(now) = engine.fleet.ask(move |state| state.recent_summary(&hosts, wall())).await else { break };
+                        let before = std::mem::replace(&mut summary, complete(&engine, now));
                         let notice = || Notice::new(Vec::new(), Change::Summary(summary.clone()));
                         Vec::from_iter((summary != before).then(notice))
                     }
@@ -95,6 +91,23 @@ pub fn fleet(
             }
         }
     }
+}
+
+/// The snapshot, its summary, and what follows it.
+async fn start(
+    engine: Engine,
+    hosts: Vec<String>,
+    detail: Detail,
+) -> Result<(EncodedWatchFleetResponse, Summary, Receiver<Arc<Notice>>), Stopped> {
+    let _turn = SNAPSHOTS.acquire().await;
+    let (mut snapshot, notices) = engine.fleet.watch(hosts).await?;
+    let summary = complete(&engine, snapshot.summary.unwrap_or_default());
+    snapshot.summary = Some(summary.clone());
+    Ok((detail.encode(Change::Snapshot(snapshot)), summary, notices))
+}
+
+fn complete(engine: &Engine, summary: Summary) -> Summary {
+    with_storage_error(summary, engine.store.trouble().as_deref())
 }
 
 fn every(period: Duration) -> Interval {

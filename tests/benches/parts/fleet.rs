@@ -95,7 +95,7 @@ fn keeps_up_with(hosts: usize) -> bool {
     let (cpu, window) = (meter.cost().cpu_percent, start..start + SECONDS as f64);
     let (megabytes, status) =
         (server.peak_resident_bytes() as f64 / 1e6, percentile(&mut statuses, 1.0));
-    let points = part_of_points_stored(&lab);
+    let points = part_of_points_stored(&lab, hosts);
     // Until the last of them has been saved.
     each_second(WARM_UP_SECONDS).for_each(drop);
 
@@ -105,6 +105,9 @@ fn keeps_up_with(hosts: usize) -> bool {
         if *snapshots == 1 { in_window } else { 0 }
     };
     let due = (hosts as u64 * SECONDS) as f64;
+    // A round leaves out a reading that a newer one has overtaken, but never most of them.
+    let dashboards_kept_up =
+        clients.iter().skip(1).step_by(2).all(|it| readings(it) as f64 > 0.9 * due);
     let heard = clients.iter().step_by(2).map(readings).min().unwrap() as f64 / due;
     let saved = readings_in_history(&lab, window) as f64 / due;
     let [heard, saved, points] = [heard, saved, points].map(|part| 100.0 * part);
@@ -118,7 +121,7 @@ fn keeps_up_with(hosts: usize) -> bool {
         at_most(200.0).judge("        The slowest `status`", status, "ms");
     }
     // A reading at the very edge of the minute may fall on either side.
-    [heard, saved, points].iter().all(|percent| *percent > 99.9)
+    dashboards_kept_up && points == 100.0 && heard.min(saved) >= 99.95
 }
 
 async fn watch((url, token): (String, String), is_dashboard: bool, heard: Arc<Mutex<Heard>>) {
@@ -143,13 +146,19 @@ async fn watch((url, token): (String, String), is_dashboard: bool, heard: Arc<Mu
 }
 
 /// Of those that were logged more than an interval and a line ago.
-fn part_of_points_stored(lab: &Lab) -> f64 {
-    let asked = now();
+fn part_of_points_stored(lab: &Lab, hosts: usize) -> f64 {
+    let (asked, runs, answered) = (now(), lab.json(&["runs"])["runs"].take(), now());
+    let runs = runs.as_array().unwrap();
+    assert_eq!(runs.len(), 2 * hosts);
     let (mut stored, mut due) = (0.0, 0.0);
-    for run in lab.json(&["runs"])["runs"].as_array().unwrap() {
-        let lines = (asked - run["start_time"].as_f64().unwrap() - 2.0).floor();
-        let curves = run["latest"].as_array().unwrap().iter().take(3);
-        stored += curves.map(|curve| curve["count"].as_f64().unwrap().min(lines)).sum::<f64>();
+    for run in runs {
+        let start = run["start_time"].as_f64().unwrap();
+        let lines = (asked - start - 2.0).floor();
+        for curve in run["latest"].as_array().unwrap().iter().take(3) {
+            let count = curve["count"].as_f64().unwrap();
+            assert!(count <= answered - start, "a point was stored twice: {run}");
+            stored += count.min(lines);
+        }
         due += 3.0 * lines;
     }
     stored / due

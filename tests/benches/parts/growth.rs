@@ -4,7 +4,7 @@ use gpuwatch_tests::{Account, Mode, Workload};
 
 use crate::support::{
     meter::Meter,
-    report::{each_second, rounded},
+    report::{at_most, each_second, rounded},
 };
 
 const SECONDS: u64 = 60;
@@ -13,7 +13,7 @@ const WARM_UP_SECONDS: u64 = 30;
 
 pub fn measure() {
     println!("\n{:44}{:>12}{:>8}{:>8}", "The attached agent", "% of a core", "MB", "kB/s");
-    side_by_side(&[
+    let cpu = side_by_side(&[
         ("the usual load", Workload::default()),
         ("with 5,000 processes of another account", crowded(Account::Neighbour)),
         ("with 5,000 processes of its own account", crowded(Account::Tester)),
@@ -21,7 +21,13 @@ pub fn measure() {
         ("with a bar redrawn 1,000 times a second", Workload::with_first_job("--bar --rate 1000")),
     ]);
     let flood = Workload::with_first_job("--rate 100 --flood 4000");
-    side_by_side(&[("with a log that grows by 30 MB a second", flood)]);
+    let flooded = side_by_side(&[("with a log that grows by 30 MB a second", flood)]);
+    let [processes, mounts, bar] = [cpu[1].max(cpu[2]), cpu[3], cpu[4]].map(|it| it / cpu[0]);
+    println!(
+        "CPU against the usual load: {processes:.2}× with processes, {mounts:.2}× with mounts, {bar:.2}× with the bar"
+    );
+    // The cap is 5%, and leaves out sshd and the helper.
+    at_most(6.0).judge("CPU under the flood", flooded[0], "%");
 }
 
 fn crowded(account: Account) -> Workload {
@@ -43,7 +49,8 @@ fn with_mounts() -> Workload {
     load
 }
 
-fn side_by_side(loads: &[(&str, Workload)]) {
+/// Returns each one's CPU.
+fn side_by_side(loads: &[(&str, Workload)]) -> Vec<f64> {
     eprintln!("Watching for {SECONDS} s…");
     let serve = |(_, load): &(_, Workload)| {
         load.lab.enrol(&load.host, Mode::Agent, &[]);
@@ -59,9 +66,12 @@ fn side_by_side(loads: &[(&str, Workload)]) {
         loads.iter().for_each(|(_, load)| load.host.vary_gpus());
         meters.iter_mut().for_each(Meter::look_at_memory);
     }
-    for ((name, _), cost) in loads.iter().zip(meters.iter().map(Meter::cost)) {
+    let costs = Vec::from_iter(meters.iter().map(Meter::cost));
+    for ((name, load), cost) in loads.iter().zip(&costs) {
+        load.assert_kept_up();
         let [cpu, memory, wire] =
             [cost.cpu_percent, cost.megabytes, cost.kilobytes_a_second].map(rounded);
         println!("{name:44}{cpu:12}{memory:8}{wire:8}");
     }
+    costs.iter().map(|cost| cost.cpu_percent).collect()
 }

@@ -7,9 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use gpuwatch_tests::{
-    Account, BUSY_GPUS, Lab, Process, Running, Workload, eventually, repository, run,
-};
+use gpuwatch_tests::{Account, Lab, Process, Running, Workload, eventually, repository, run};
 
 use crate::support::{
     meter::{Cost, Meter},
@@ -86,7 +84,7 @@ pub fn measure() {
     for ((_, cost), bytes) in costs.iter_mut().rev().zip(pages.iter().rev()) {
         cost.kilobytes_a_second = *bytes as f64 / 1e3;
     }
-    assert_kept_up(&load);
+    load.assert_kept_up();
     report(&costs);
 }
 
@@ -146,16 +144,6 @@ fn scrape(port: u16) -> io::Result<String> {
     let (mut stream, mut page) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
     stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
     stream.read_to_string(&mut page).map(|_| page)
-}
-
-/// A monitor that has fallen behind would seem light.
-fn assert_kept_up(load: &Workload) {
-    let log = load.host.path(&format!("home/tester/job{}/train.log", BUSY_GPUS - 1));
-    let lines = fs::read_to_string(log).unwrap().lines().count() as u64;
-    for run in load.lab.runs_when(|_| true) {
-        let counts = run["latest"].as_array().unwrap().iter().map(|it| it["count"].as_u64());
-        assert_eq!(counts.filter(|count| *count > Some(lines - 30)).count(), 3, "{run}");
-    }
 }
 
 fn report(costs: &[(&str, Cost)]) {

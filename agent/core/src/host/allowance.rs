@@ -9,7 +9,6 @@ const BURST: Duration = Duration::from_secs(3);
 /// Fewer and longer rests cost fewer wake-ups.
 const LEAST_REST: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
 pub struct Allowance {
     used: Duration,
     /// When all that has been used will have been earned.
@@ -17,6 +16,11 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    /// What the process has `used` before is not held against it.
+    pub fn new(used: Duration) -> Self {
+        Self { used, earned_by: Duration::ZERO }
+    }
+
     /// How long to put off whatever can wait, given all the processor time `used` so far.
     pub fn rest(&mut self, used: Duration, now: Duration) -> Duration {
         let spent = used.saturating_sub(std::mem::replace(&mut self.used, used));

@@ -28,12 +28,13 @@ fn with_no_proc_the_cost_is_unknown() {
 
 #[test]
 fn a_flood_gets_a_burst_and_then_a_twentieth_of_a_core() {
-    let (mut allowance, turn) = (Allowance::default(), Duration::from_millis(2));
+    let before = Duration::from_secs(600);
+    let (mut allowance, turn) = (Allowance::new(before), Duration::from_millis(2));
     // A long idle time earns no more than the one burst.
     let (start, mut used) = (Duration::from_secs(86_400), Duration::ZERO);
     let (mut now, mut first_rest) = (start, None);
     while now < start + Duration::from_secs(1000) {
-        let rest = allowance.rest(used, now);
+        let rest = allowance.rest(before + used, now);
         first_rest = first_rest.or((!rest.is_zero()).then_some(used));
         (used, now) = if rest.is_zero() { (used + turn, now + turn) } else { (used, now + rest) };
     }
