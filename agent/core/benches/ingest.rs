@@ -37,7 +37,7 @@ counter lines
 ";
 /// Beside mtail, both read a file of this many copies of the sample, and keep the best of a few rounds.
 const COPIES: usize = 32;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 /// A name, and logs that are each read from their start.
 type Case = (String, Vec<Vec<u8>>);
@@ -61,11 +61,7 @@ fn main() -> io::Result<()> {
         println!("{speed:6.0} MB/s {:8} points  {name}", count_points(logs));
     }
     if let Some(mtail) = env::args().find_map(|it| it.strip_prefix("--mtail=").map(String::from)) {
-        let (directory, log) = (tempfile::tempdir()?, cases[0].1[0].repeat(COPIES));
-        let file = directory.path().join("train.log");
-        let theirs = mtail_megabytes_a_second(&mtail, &file, &log)?;
-        fs::write(&file, &log)?;
-        let ours = log.len() as f64 / 1e6 / best_seconds(|| ingest_file(&file))?;
+        let (ours, theirs) = race_mtail(&mtail, &cases[0].1[0].repeat(COPIES))?;
         let ratio = ours / theirs;
         let verdict = if ratio >= 10.0 { "holds" } else { "MISSED" };
         println!("From a file of the first: {ours:.0} MB/s, and mtail {theirs:.1} MB/s");
@@ -93,7 +89,7 @@ fn count_points(logs: &[Vec<u8>]) -> usize {
         let mut ingest = Ingest::new(Arc::default());
         for chunk in log.chunks(CHUNK_BYTES) {
             ingest.feed(chunk, CLOCK, &mut |point| {
-                black_box(point);
+                black_box(&point);
                 points += 1;
             });
         }
@@ -106,37 +102,44 @@ fn ingest_file(path: &Path) -> io::Result<()> {
     let mut ingest = Ingest::new(Arc::default());
     while let count @ 1.. = file.read(&mut chunk)? {
         ingest.feed(&chunk[..count], CLOCK, &mut |point| {
-            black_box(point);
+            black_box(&point);
         });
     }
     Ok(())
 }
 
-/// Less the time that it takes over an empty log.
-fn mtail_megabytes_a_second(mtail: &str, file: &Path, log: &[u8]) -> io::Result<f64> {
-    let program = file.with_extension("mtail");
+/// Our MB/s and mtail's. They take turns, so that both meet the same moods of the machine, and
+/// mtail is not charged the time that it takes over an empty log.
+fn race_mtail(mtail: &str, log: &[u8]) -> io::Result<(f64, f64)> {
+    let directory = tempfile::tempdir()?;
+    let [program, full, empty] =
+        ["train.mtail", "full.log", "empty.log"].map(|name| directory.path().join(name));
     fs::write(&program, MTAIL_PROGRAM)?;
-    let mut command = Command::new(mtail);
-    command.args("--one_shot --one_shot_format prometheus --logtostderr --port 0".split(' '));
-    command.arg("--progs").arg(program).arg("--logs").arg(file).env("GOMAXPROCS", "1");
-    let mut seconds_for = |log: &[u8]| {
-        fs::write(file, log)?;
-        let lines = log.iter().filter(|byte| **byte == b'\n').count();
-        best_seconds(|| {
-            let (output, counted) =
-                (command.output()?, format!("lines{{prog=\"train.mtail\"}} {lines}\n"));
-            assert!(String::from_utf8_lossy(&output.stdout).contains(&counted), "{output:?}");
-            Ok(())
-        })
+    fs::write(&full, log)?;
+    fs::write(&empty, "")?;
+    let run_mtail = |file: &Path, lines: usize| {
+        let mut command = Command::new(mtail);
+        command.args("--one_shot --one_shot_format prometheus --logtostderr --port 0".split(' '));
+        command.arg("--progs").arg(&program).arg("--logs").arg(file).env("GOMAXPROCS", "1");
+        let (output, counted) =
+            (command.output()?, format!("lines{{prog=\"train.mtail\"}} {lines}\n"));
+        assert!(String::from_utf8_lossy(&output.stdout).contains(&counted), "{output:?}");
+        Ok(())
     };
-    Ok(log.len() as f64 / 1e6 / (seconds_for(log)? - seconds_for(&[])?))
+    let lines = log.iter().filter(|byte| **byte == b'\n').count();
+    let [mut ours, mut theirs, mut start_up] = [f64::MAX; 3];
+    for _ in 0..ROUNDS {
+        ours = ours.min(seconds(|| ingest_file(&full))?);
+        theirs = theirs.min(seconds(|| run_mtail(&full, lines))?);
+        start_up = start_up.min(seconds(|| run_mtail(&empty, 0))?);
+    }
+    let megabytes = log.len() as f64 / 1e6;
+    Ok((megabytes / ours, megabytes / (theirs - start_up)))
 }
 
-fn best_seconds(mut work: impl FnMut() -> io::Result<()>) -> io::Result<f64> {
-    (0..ROUNDS).try_fold(f64::MAX, |best, _| {
-        let round = Instant::now();
-        work().map(|()| best.min(round.elapsed().as_secs_f64()))
-    })
+fn seconds(work: impl FnOnce() -> io::Result<()>) -> io::Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
 }
 
 fn generate(line: fn(u64, f64) -> String) -> Vec<u8> {

@@ -107,9 +107,10 @@ pub fn memory(gpu: &GpuReading) -> Option<String> {
 }
 
 pub fn power(gpu: &GpuReading) -> Option<String> {
-    gpu.power_watts.map(|watts| match gpu.power_limit_watts {
-        Some(limit) => format!("{watts:.0}/{limit:.0} W"),
-        None => format!("{watts:.0} W"),
+    let whole = |watts: f64| watts.round_ties_even() as i64;
+    gpu.power_watts.map(whole).map(|watts| match gpu.power_limit_watts.map(whole) {
+        Some(limit) => format!("{watts}/{limit} W"),
+        None => format!("{watts} W"),
     })
 }
 

@@ -9,6 +9,9 @@ pub fn is_harmful(char: char) -> bool {
 
 /// Text that must stay on one line. Anything harmful is shown as its escape, such as `\n`.
 pub fn line(text: &str) -> String {
+    if !text.contains(is_harmful) {
+        return text.into();
+    }
     let mut safe = String::with_capacity(text.len());
     for char in text.chars() {
         if is_harmful(char) { safe.extend(char.escape_default()) } else { safe.push(char) }

@@ -11,7 +11,11 @@ pub fn size(bytes: u64) -> String {
 
 /// Such as "19.4/79.6 GiB".
 pub fn memory(used: Option<u64>, total: Option<u64>) -> Option<String> {
-    let gibibytes = |bytes: u64| format!("{:.1}", bytes as f64 / GIBIBYTE);
+    // Whole numbers print several times faster than floats do, and a fleet has thousands.
+    let gibibytes = |bytes: u64| {
+        let tenths = (10.0 * bytes as f64 / GIBIBYTE).round_ties_even() as u64;
+        format!("{}.{}", tenths / 10, tenths % 10)
+    };
     Some(format!("{}/{} GiB", used.map_or("-".into(), gibibytes), gibibytes(total?)))
 }
 

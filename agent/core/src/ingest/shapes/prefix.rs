@@ -4,7 +4,7 @@ use super::Record;
 use crate::ingest::Clock;
 use crate::ingest::text::{
     Grammar, Quantity, Role, head, is_source_file, read_timestamp, starts_with_digit, take_digits,
-    take_group, take_while, take_word, unix_time,
+    take_group, take_key, take_while, unix_time,
 };
 
 const MAX_PIECES: usize = 12;
@@ -40,7 +40,7 @@ impl Prefix<'_> {
                 .read_time(text)
                 .or_else(|| self.read_leading_step(text))
                 .or_else(|| self.read_index(text)),
-            b'a'..=b'z' if take_word(text).1.starts_with('=') => None,
+            b'a'..=b'z' if take_key(text).1.starts_with('=') => None,
             _ => self
                 .read_level(text)
                 .or_else(|| self.read_location(text))

@@ -246,6 +246,7 @@ impl Record {
         }
     }
 
+    #[inline]
     fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
         if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
             return;

@@ -48,8 +48,13 @@ pub struct Quantity<'a> {
 impl<'a> Quantity<'a> {
     /// Reads the number that `text` starts with, and gives the rest. Dates, times, versions and
     /// hashes are not numbers.
-    #[inline]
     pub fn read(text: &'a str) -> Option<(Self, &'a str)> {
+        Self::read_inline(text)
+    }
+
+    /// The same, for a hot loop: the short cut is built into the caller.
+    #[inline(always)]
+    pub fn read_inline(text: &'a str) -> Option<(Self, &'a str)> {
         match read_short(text) {
             Some((number, rest)) => Some((Quantity { number, unit: "" }, rest)),
             None => Self::read_with(text, true),
@@ -123,33 +128,49 @@ impl<'a> Quantity<'a> {
     }
 }
 
-/// A short cut for `12` and `0.345` before a space. Both operands of the division are exact, so
-/// the result is rounded as a full parser would round it.
-#[inline]
+/// A short cut for `12`, `0.345` and `1.5e-04` before a space. Both operands of the division are
+/// exact, so the result is rounded as a full parser would round it.
+#[inline(always)]
 fn read_short(text: &str) -> Option<(Number, &str)> {
-    const POWERS_OF_TEN: [f64; 15] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let bytes = text.as_bytes();
-    let (mut digits, mut end, mut point) = (0_i64, 0, None);
-    while let Some(&byte) = bytes.get(end).filter(|_| end < POWERS_OF_TEN.len()) {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
-            b'.' if point.is_none() => point = Some(end),
-            _ => break,
+    const MAX_EXACT_DIGITS: usize = 15;
+    const POWERS_OF_TEN: [f64; 23] = [
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+        1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+    ];
+    let (whole, rest) = append_digits(0, text.as_bytes());
+    let whole_digits = text.len() - rest.len();
+    let (value, digits, form, rest) = match rest {
+        [] | [b' ', b'a'..=b'n' | b'p'..=b'z', ..] => {
+            (whole as f64, whole_digits, Form::Whole, rest)
         }
-        end += 1;
-    }
-    let number = match (point, &bytes[end..]) {
-        _ if end == 0 => return None,
-        (None, [] | [b' ', b'a'..=b'n' | b'p'..=b'z', ..]) => {
-            Number { value: digits as f64, form: Form::Whole }
-        }
-        (Some(point), [] | [b' ' | b',', ..]) if point + 1 < end => {
-            Number { value: digits as f64 / POWERS_OF_TEN[end - point - 1], form: Form::Decimal }
+        [b'.', fraction @ ..] if fraction.first().is_some_and(u8::is_ascii_digit) => {
+            let (mantissa, rest) = append_digits(whole, fraction);
+            let places = fraction.len() - rest.len();
+            let (shift, rest) = match rest {
+                [b'e', b'-', exponent @ ..] if exponent.first().is_some_and(u8::is_ascii_digit) => {
+                    let (shift, rest) = append_digits(0, exponent);
+                    (exponent.len() - rest.len() <= 2).then_some((shift as usize, rest))?
+                }
+                _ => (0, rest),
+            };
+            let value = mantissa as f64 / POWERS_OF_TEN.get(places + shift)?;
+            let is_alone = matches!(rest, [] | [b' ' | b',', ..]);
+            is_alone.then_some((value, whole_digits + places, Form::Decimal, rest))?
         }
         _ => return None,
     };
-    Some((number, &text[end..]))
+    (1..=MAX_EXACT_DIGITS)
+        .contains(&digits)
+        .then(|| (Number { value, form }, &text[text.len() - rest.len()..]))
+}
+
+/// The sum wraps round if there are too many, which the caller must check.
+#[inline(always)]
+fn append_digits(mut sum: i64, mut bytes: &[u8]) -> (i64, &[u8]) {
+    while let [digit @ b'0'..=b'9', rest @ ..] = bytes {
+        (sum, bytes) = (sum.wrapping_mul(10).wrapping_add(i64::from(digit - b'0')), rest);
+    }
+    (sum, bytes)
 }
 
 fn read_finite(text: &str, grouped: bool) -> Option<(Number, &str)> {
@@ -270,6 +291,8 @@ fn continues_duration(unit: &str, text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     fn value(text: &str) -> Option<f64> {
@@ -297,6 +320,20 @@ mod tests {
             assert_eq!(value(text), Some(expected), "{text}");
         }
         assert!(value("nanms").is_some_and(f64::is_nan));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 4096, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_short_cut_reads_what_the_full_parser_does(
+            text in "[0-9]{0,17}(\\.[0-9]{0,17})?(e-[0-9]{0,3})?( | x| of 5|,|,123|ms|)"
+        ) {
+            if let Some((number, rest)) = read_short(&text) {
+                let (full, after) = Quantity::read_with(&text, true).expect("a number");
+                prop_assert_eq!((number, "", rest), (full.number, full.unit, after));
+            }
+        }
     }
 
     #[test]

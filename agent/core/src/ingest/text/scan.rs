@@ -66,6 +66,15 @@ pub fn starts_word(text: &str) -> bool {
     }
 }
 
+/// [`take_word`], with a short cut for a plain word before `=`.
+#[inline(always)]
+pub fn take_key(text: &str) -> (&str, &str) {
+    match text.bytes().position(|byte| !IS_WORD_BYTE[usize::from(byte)]) {
+        Some(end @ 1..) if text.as_bytes()[end] == b'=' => text.split_at(end),
+        _ => take_word(text),
+    }
+}
+
 /// Takes at least one character.
 pub fn take_word(text: &str) -> (&str, &str) {
     let bytes = text.as_bytes();

@@ -21,7 +21,8 @@ struct Date {
 /// Reads the timestamp that `text` starts with, as Unix seconds, and gives the rest.
 /// A missing year or date is the latest that does not put the stamp in the future.
 pub fn read_timestamp(text: &str, clock: Clock) -> Option<(f64, &str)> {
-    let (mut date, rest) = match read_numeric_date(text).or_else(|| read_worded_date(text)) {
+    let date = read_iso_date(text).or_else(|| read_numeric_date(text));
+    let (mut date, rest) = match date.or_else(|| read_worded_date(text)) {
         Some((date, rest)) => (
             Some(date),
             take_while(rest, |byte| matches!(byte, b' ' | b'T' | b'_' | b'-' | b':' | b',')).1,
@@ -67,6 +68,23 @@ fn field(text: &str, min_digits: usize, max_digits: usize) -> Option<(i64, &str)
         (value, digits) = (value * 10 + i64::from(digit - b'0'), digits + 1);
     }
     (digits >= min_digits).then(|| (value, &text[digits..]))
+}
+
+/// The number that these bytes spell, if all are digits.
+#[inline(always)]
+fn fixed<const N: usize>(digits: [u8; N]) -> Option<i64> {
+    let value = digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit & 0xf));
+    digits.iter().all(u8::is_ascii_digit).then_some(value)
+}
+
+/// A short cut for the commonest date, `2026-03-02`.
+fn read_iso_date(text: &str) -> Option<(Date, &str)> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b' ' | b'T', ..] = text.as_bytes() else {
+        return None;
+    };
+    let (year, month, day) = (fixed([y1, y2, y3, y4])?, fixed([m1, m2])?, fixed([d1, d2])?);
+    let valid = (1..=12).contains(&month) && (1..=31).contains(&day);
+    valid.then(|| (Date { year: Some(year), month, day }, &text[10..]))
 }
 
 fn read_numeric_date(text: &str) -> Option<(Date, &str)> {

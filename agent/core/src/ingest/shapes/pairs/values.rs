@@ -5,7 +5,7 @@ use super::{MAX_GROUP_BYTES, Scanner, is_rate, take_joiner};
 use crate::ingest::shapes::Link;
 use crate::ingest::text::{
     Form, Grammar, Meaning, Quantity, Role, Split, skip_spaces, starts_with_digit, starts_word,
-    take_group, take_quoted, take_while, take_word,
+    take_group, take_key, take_quoted, take_while, take_word,
 };
 
 const MAX_SPACED_NAME_WORDS: usize = 3;
@@ -30,13 +30,13 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn read_plain_pair(&mut self, text: &'a str) -> Option<&'a str> {
-        let (name, rest) = take_word(text);
+        let (name, rest) = take_key(text);
         let value = match rest.as_bytes() {
             [b':', b' ', ..] => &rest[2..],
             [b'=' | b':', ..] => &rest[1..],
             _ => return None,
         };
-        let (quantity, rest) = Quantity::read(value)?;
+        let (quantity, rest) = Quantity::read_inline(value)?;
         let key = self.record.lexicon.meaning(name);
         let is_plain = matches!(quantity.number.form, Form::Whole | Form::Decimal)
             && key.grammar == Grammar::Noun
