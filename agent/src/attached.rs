@@ -8,7 +8,7 @@ use std::{
 };
 
 use gpuwatch_proto::report;
-use gpuwatch_uplink::Client;
+use gpuwatch_uplink::{Client, Version};
 use tokio::{net::unix::pipe, sync::mpsc};
 
 use crate::{
@@ -51,7 +51,7 @@ async fn attach() -> Outcome {
 
     let (readings, mut urgent) = mpsc::channel(QUEUED_READINGS);
     let (log_reports, reports) = Outbox::open(move |context| urgent.poll_recv(context));
-    let mut directives = client.attach(reports).await.map_err(Refusal)?;
+    let mut directives = client.attach(Version::OURS, reports).await.map_err(Refusal)?;
     let deliver = Box::new(move |reading| {
         readings.blocking_send(report::Kind::Reading(reading)).map_err(|_| Closed)
     });

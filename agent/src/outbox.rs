@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::stream::{self, BoxStream};
 use gpuwatch_core::packing::Packing;
-use gpuwatch_proto::{Report, report::Kind};
+use gpuwatch_proto::{Packed, report::Kind};
 use tokio::{sync::mpsc, time::timeout};
 
 const QUEUED_BUNDLES: usize = 1;
@@ -32,7 +32,7 @@ impl Outbox {
     /// Also returns what to send: each of the `urgent` reports ahead of any in the outbox.
     pub fn open(
         urgent: impl FnMut(&mut Context<'_>) -> Poll<Option<Kind>> + Send + 'static,
-    ) -> (Self, BoxStream<'static, Report>) {
+    ) -> (Self, BoxStream<'static, Packed>) {
         let (sender, bulk) = mpsc::channel(QUEUED_BUNDLES);
         let reports = stream::unfold((urgent, bulk, Packing::default()), |mut state| async {
             let (urgent, bulk, packing) = &mut state;

@@ -13,7 +13,7 @@ use crate::{
     fleet::{Fleet, Patience},
     link::{Audience, Links, Surroundings},
     metrics::Backlog,
-    names::Source,
+    names::{Source, own_name},
     prompts::Desk,
     push::Reception,
     settings::{Group, Settings, Tunables},
@@ -118,6 +118,5 @@ impl Engine {
 }
 
 pub fn this_machine() -> HostSpec {
-    let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    HostSpec { name, local: true, ..HostSpec::default() }
+    HostSpec { name: own_name(), local: true, ..HostSpec::default() }
 }

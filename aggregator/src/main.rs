@@ -1,13 +1,15 @@
 //! gpuwatch's one program: the server, and the commands that are its clients.
 //!
 //! A [`link`] to each host yields reports, from the agent or the [`recipes`].
-//! They go to the [`store`] and the [`fleet`], which the [`api`] serves to the [`cli`].
+//! They go to the [`store`] and the [`fleet`], which the [`api`] serves. The [`cli`], [`top`] and
+//! [`mcp`] are its clients, by way of [`client`].
 
 mod access;
 mod agents;
 mod alerts;
 mod api;
 mod cli;
+mod client;
 mod clock;
 mod directories;
 mod engine;
@@ -49,7 +51,7 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            render::complain(&cli::describe(&error));
+            render::complain(&client::describe(&error));
             ExitCode::FAILURE
         }
     }

@@ -84,7 +84,12 @@ impl Stderr {
         };
         // A child of the program can keep the stream open.
         let _ = timeout(Duration::from_millis(500), read_to_end).await;
-        (!last.is_empty()).then(|| Vec::from(last).join("; "))
+        let words = Vec::from(last).join("; ");
+        // Words in another encoding have no control characters but colour codes.
+        let is_junk = |char: char| char.is_control() && !"\t\r\x1b".contains(char);
+        let is_noise = words.contains(char::REPLACEMENT_CHARACTER) && words.contains(is_junk);
+        Some(if is_noise { "it printed binary data".into() } else { words })
+            .filter(|it| !it.is_empty())
     }
 }
 

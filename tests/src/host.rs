@@ -34,6 +34,14 @@ pub enum Account {
     FromLdap = 4003,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Network {
+    /// The tests' own.
+    Loopback,
+    /// A namespace with no way out, until one is put there.
+    Own,
+}
+
 pub struct Host {
     pub name: String,
     pub port: u16,
@@ -45,11 +53,12 @@ pub struct Host {
 }
 
 impl Host {
-    pub(crate) fn boot(name: &str, authorized_keys: &str, gpus: Gpus) -> Self {
+    pub(crate) fn boot(name: &str, authorized_keys: &str, gpus: Gpus, network: Network) -> Self {
         assert!(rustix::process::geteuid().is_root(), "a test host needs root. Use tests/run");
         let directory = tempfile::Builder::new().prefix("gpuwatch-host-").tempdir().unwrap();
-        furnish(directory.path(), authorized_keys, gpus);
+        furnish(directory.path(), authorized_keys, gpus, network);
         let mut unshare = Command::new("unshare");
+        unshare.args((network == Network::Own).then_some("--net"));
         unshare.args(["--mount", "--pid", "--fork", "--mount-proc", "--kill-child", "bash"]);
         let boot = unshare.arg(repository().join("tests/host/boot.sh")).arg(directory.path());
         let init = Running::start(boot.stdin(Stdio::piped()));
@@ -155,6 +164,12 @@ impl Host {
         Process::all().filter(|it| namespace(format!("/proc/{}/ns/pid", it.pid)) == ours).collect()
     }
 
+    /// Moves a network interface to the host.
+    pub fn take_interface(&self, name: &str) {
+        run(Command::new("ip").args(["link", "set", name, "netns", &self.init.pid().to_string()]))
+            .ok();
+    }
+
     /// The host's /proc, as seen from outside.
     pub fn proc(&self) -> PathBuf {
         format!("/proc/{}/root/proc", self.init.pid()).into()
@@ -245,6 +260,7 @@ impl Host {
         let mut nsenter = Command::new("nsenter");
         nsenter.args([
             format!("--mount={namespaces}/mnt"),
+            format!("--net={namespaces}/net"),
             format!("--pid={namespaces}/pid_for_children"),
         ]);
         nsenter.stdin(Stdio::null());
@@ -278,7 +294,7 @@ impl Account {
 }
 
 /// Fills the directory that the host sees as /mnt.
-fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus) {
+fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus, network: Network) {
     fs::set_permissions(directory, fs::Permissions::from_mode(0o755)).unwrap();
     for (place, file, wanted) in [
         ("bin", "nvidia-smi", gpus != Gpus::None),
@@ -293,13 +309,14 @@ fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus) {
             .ok();
         }
     }
-    for job in ["train.py", "scenario.py", "logger.py"] {
+    for job in ["train.py", "scenario.py", "logger.py", "steady.py"] {
         fs::copy(repository().join("tests/jobs").join(job), directory.join(job)).unwrap();
     }
     fs::write(directory.join("authorized_keys"), authorized_keys).unwrap();
     generate_key(&directory.join("host_key"), &["-t", "ed25519", "-N", ""]);
+    let address = if network == Network::Own { "0.0.0.0" } else { "127.0.0.1" };
     let config = format!(
-        "ListenAddress 127.0.0.1\nHostKey /mnt/host_key\nAuthorizedKeysFile /mnt/authorized_keys\n\
+        "ListenAddress {address}\nHostKey /mnt/host_key\nAuthorizedKeysFile /mnt/authorized_keys\n\
          StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n\
          PermitRootLogin no\nPidFile /run/sshd.pid\nSetEnv {}\n",
         ENVIRONMENT.join(" ")

@@ -10,7 +10,12 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Gpus, Host, Output, Running, eventually, host::generate_key, run, tools::AGGREGATOR};
+use crate::{
+    Gpus, Host, Output, Running, eventually,
+    host::{Network, generate_key},
+    run,
+    tools::AGGREGATOR,
+};
 
 /// How a test's host is to be read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,9 +114,18 @@ impl Lab {
 
     /// Boots a host that `ssh NAME` reaches.
     pub fn add_host(&self, name: &str, gpus: Gpus) -> Host {
-        let host = Host::boot(name, &self.public_key, gpus);
-        self.append("known_hosts", &format!("[127.0.0.1]:{} {}", host.port, host.public_key()));
-        self.alias(name, host.port, &format!("IdentityFile {}", self.path("key").display()));
+        self.introduce(Host::boot(name, &self.public_key, gpus, Network::Loopback), "127.0.0.1")
+    }
+
+    /// Boots a host with a network of its own, in which it is to be given this address.
+    pub fn add_distant_host(&self, name: &str, address: &str) -> Host {
+        self.introduce(Host::boot(name, &self.public_key, Gpus::Both, Network::Own), address)
+    }
+
+    fn introduce(&self, host: Host, address: &str) -> Host {
+        self.append("known_hosts", &format!("[{address}]:{} {}", host.port, host.public_key()));
+        let options = format!("HostName {address}\nIdentityFile {}", self.path("key").display());
+        self.alias(&host.name, host.port, &options);
         host
     }
 

@@ -98,6 +98,11 @@ impl Running {
         }
     }
 
+    /// `None` if it has printed none in the time.
+    pub fn first_line(&self, limit: Duration) -> Option<String> {
+        self.lines.recv_timeout(limit).ok()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

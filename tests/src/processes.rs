@@ -46,6 +46,16 @@ impl Process {
         self.bytes("status", "VmHWM:")
     }
 
+    /// What it has allocated and touched, without its program's pages.
+    pub fn anonymous_bytes(&self) -> u64 {
+        self.bytes("status", "RssAnon:")
+    }
+
+    /// How many entries one of its directories in /proc has, such as "fd" or "task".
+    pub fn count(&self, directory: &str) -> u64 {
+        fs::read_dir(format!("/proc/{}/{directory}", self.pid)).map_or(0, |it| it.count() as u64)
+    }
+
     fn bytes(&self, file: &str, key: &str) -> u64 {
         let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid)).unwrap_or_default();
         let kibibytes = text.lines().find_map(|line| line.strip_prefix(key));

@@ -3,12 +3,15 @@
 use std::{
     fs::{self, File, TryLockError},
     io::Write,
-    os::unix::process::CommandExt,
+    os::{fd::BorrowedFd, unix::process::CommandExt},
     process::{self, Command, Stdio},
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process, setsid};
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{Pid, Signal, kill_process, setsid},
+};
 
 use super::home::{self, Home};
 use crate::{Outcome, clock::wait_until, local::proc};
@@ -23,6 +26,7 @@ pub fn start(home: &Home, foreground: bool) -> Outcome {
     let mut agent = Command::new(home.program());
     agent.arg(RESIDE).current_dir("/").stdin(Stdio::null());
     agent.envs(environment.iter().filter_map(|variable| variable.split_once('=')));
+    keep_descriptors_from_children();
     let started = match foreground {
         true => Err(agent.arg(FOREGROUND).exec()),
         false => agent.stdout(Stdio::null()).stderr(home::open(&home.log())?).spawn(),
@@ -32,6 +36,18 @@ pub fn start(home: &Home, foreground: bool) -> Outcome {
     match await_running(home) {
         true => Ok(()),
         false => Err(format!("it did not start. See {}", home.log().display()).into()),
+    }
+}
+
+/// Whoever started us may have left a pipe or a lock open, which the agent would hold for months.
+fn keep_descriptors_from_children() {
+    let names = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    for number in names.filter_map(|it| it.file_name().to_str()?.parse().ok()).filter(|it| *it > 2)
+    {
+        #[expect(unsafe_code, reason = "there is no safe way to name an inherited descriptor")]
+        // SAFETY: it has just been listed, and no other thread runs that could close it.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
+        let _ = fcntl_setfd(descriptor, FdFlags::CLOEXEC);
     }
 }
 

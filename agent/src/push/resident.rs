@@ -7,6 +7,7 @@ use std::{
 };
 
 use gpuwatch_proto::{Credentials, directive};
+use gpuwatch_uplink::Version;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -66,8 +67,9 @@ impl Resident<'_> {
         }
         let mut client = dial::dial(&self.credentials).await?;
         let (log_reports, reports) = Outbox::open(self.readings.outlet());
-        let mut directives =
-            timeout(ANSWER_DEADLINE, client.attach(reports)).await?.map_err(Refusal)?;
+        let mut directives = timeout(ANSWER_DEADLINE, client.attach(Version::OURS, reports))
+            .await?
+            .map_err(Refusal)?;
         let start = timeout(ANSWER_DEADLINE, watch::await_start(&mut directives)).await??;
         self.readings.open();
         self.watch =

@@ -116,6 +116,10 @@ mod tests {
 
     use super::*;
 
+    fn unpack(readings: &LateReadings) -> Option<Vec<Reading>> {
+        late::unpack(readings, |bytes| Reading::decode(bytes).ok())
+    }
+
     fn at(seconds: u64) -> Duration {
         Duration::from_secs(seconds)
     }
@@ -124,7 +128,7 @@ mod tests {
         match report {
             report::Kind::Reading(reading) => vec![reading.number],
             report::Kind::LateReadings(it) => {
-                late::unpack(&it).unwrap().iter().map(|it| it.number).collect()
+                unpack(&it).unwrap().iter().map(|it| it.number).collect()
             }
             other => panic!("{other:?}"),
         }
@@ -195,8 +199,8 @@ mod tests {
 
     #[test]
     fn packed_readings_that_are_damaged_or_too_many_are_refused() {
-        assert_eq!(late::unpack(&LateReadings { packed: b"junk".into() }), None);
-        assert_eq!(late::unpack(&late::pack(vec![Reading::default(); 61])), None);
+        assert_eq!(unpack(&LateReadings { packed: b"junk".into() }), None);
+        assert_eq!(unpack(&late::pack(vec![Reading::default(); 61])), None);
     }
 
     proptest! {

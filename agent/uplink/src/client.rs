@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::{future::BoxFuture, stream::BoxStream};
 use gpuwatch_proto::{
-    Credentials, Directive, JoinRequest, Report, agent_service_client::AgentServiceClient,
+    Credentials, Directive, JoinRequest, Packed, agent_service_client::AgentServiceClient,
 };
 use hyper::{Request, Response, Uri, body::Incoming, client::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -17,7 +17,7 @@ use tokio::{
 };
 use tonic::{Status, Streaming, body::Body};
 
-use crate::tls;
+use crate::{Version, tls};
 
 /// With these, an aggregator that has fallen silent is noticed within 45 s.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -57,9 +57,12 @@ impl Client {
 
     pub async fn attach(
         &mut self,
-        reports: BoxStream<'static, Report>,
+        version: Version,
+        reports: BoxStream<'static, Packed>,
     ) -> Result<Streaming<Directive>, Status> {
-        Ok(self.service.attach(reports).await?.into_inner())
+        let mut request = tonic::Request::new(reports);
+        version.write(request.metadata_mut());
+        Ok(self.service.attach(request).await?.into_inner())
     }
 
     /// Trades the secret for a certificate, which the next connection will show.

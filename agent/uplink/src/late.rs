@@ -25,12 +25,16 @@ pub fn pack(readings: impl IntoIterator<Item = Reading>) -> LateReadings {
     LateReadings { packed }
 }
 
-/// `None` if they are damaged, or too many or too large.
-pub fn unpack(late: &LateReadings) -> Option<Vec<Reading>> {
+/// Each reading is what `decode` makes of its bytes. `None` if they are damaged, too many or too large.
+pub fn unpack(
+    late: &LateReadings,
+    mut decode: impl FnMut(&[u8]) -> Option<Reading>,
+) -> Option<Vec<Reading>> {
     let bytes = decompress_to_vec_with_limit(&late.packed, MAX_UNPACKED_BYTES).ok()?;
     let (mut rest, mut readings) = (&bytes[..], Vec::new());
     while !rest.is_empty() && readings.len() < MAX_READINGS {
-        readings.push(Reading::decode_length_delimited(&mut rest).ok()?);
+        let length = prost::decode_length_delimiter(&mut rest).ok()?;
+        readings.push(decode(rest.split_off(..length)?)?);
     }
     rest.is_empty().then_some(readings)
 }

@@ -8,7 +8,9 @@ mod client;
 pub mod late;
 pub mod tls;
 mod token;
+mod version;
 
 pub use backlog::Backlog;
 pub use client::{Client, Wire};
 pub use token::{JoinToken, address_of};
+pub use version::Version;

@@ -1,16 +1,11 @@
 //! The tokens that `aggregator token` makes. Only their hashes are kept.
 
-use std::{
-    fs,
-    os::unix::fs::MetadataExt,
-    path::PathBuf,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow};
 use data_encoding::HEXLOWER;
 use gpuwatch_proto::Role;
+use parking_lot::Mutex;
 use ring::{
     digest::{SHA256, digest},
     rand::{SecureRandom, SystemRandom},
@@ -125,7 +120,7 @@ impl Tokens {
 
     /// The token that a browser has offered, or offered a ticket for, if it is good.
     pub fn redeem(&self, offered: &str, now: Duration) -> Option<String> {
-        let mut ticket = self.ticket.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ticket = self.ticket.lock();
         let ticket = ticket.take_if(|it| now < it.expiry && it.sha256 == hash(offered));
         let token = ticket.map_or_else(|| offered.into(), |ticket| ticket.token);
         self.holder_of(&token).map(|_| token)
@@ -137,7 +132,7 @@ impl Tokens {
         if sha256 == self.owner.0 {
             return Some(self.owner.1.clone());
         }
-        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.cached.lock();
         if cached.0 != stamp {
             let refuse_all =
                 |error: &anyhow::Error| tracing::error!("only the owner's token works: {error:#}");

@@ -16,11 +16,12 @@ mod silences;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::join_all;
 use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, DestinationTest, ListAlertsResponse};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 pub use self::{
@@ -153,7 +154,7 @@ impl Alerts {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        self.ledger.lock()
     }
 }
 

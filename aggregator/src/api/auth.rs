@@ -1,15 +1,11 @@
 //! Who may call, and for how long.
 
-use std::{
-    collections::HashMap,
-    ops::Deref,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use futures_util::{Stream, StreamExt};
 use gpuwatch_proto::{Role, Word};
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{MissedTickBehavior, interval},
@@ -145,7 +141,7 @@ impl Deref for Pass {
 
 impl Public {
     fn take_places(&self, user: &str) -> Result<[OwnedSemaphorePermit; 2], Status> {
-        let mut by_user = self.streams_by_user.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_user = self.streams_by_user.lock();
         let own = by_user
             .entry(user.into())
             .or_insert_with(|| Semaphore::new(MAX_STREAMS_PER_USER).into());

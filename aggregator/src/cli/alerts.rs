@@ -10,13 +10,10 @@ use gpuwatch_proto::{
 };
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    exit_code, names,
-};
+use super::{exit_code, names};
 use crate::{
     alerts::kinds,
+    client::{Client, Need, Reach},
     names::Selector,
     render,
     settings::{Delay, Label},

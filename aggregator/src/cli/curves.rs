@@ -7,11 +7,10 @@ use clap::Args;
 use gpuwatch_proto::{Curve, GetCurvesRequest, GetCurvesResponse, Run};
 use serde::Serialize;
 
-use super::{
-    Reach,
-    client::{Client, Need},
+use crate::{
+    client::{Client, Need, Reach},
+    render,
 };
-use crate::render;
 
 const DEFAULT_POINTS: u32 = 2000;
 

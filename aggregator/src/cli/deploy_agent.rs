@@ -8,14 +8,9 @@ use futures_util::{StreamExt, stream};
 use gpuwatch_proto::{EnrolRequest, Host, HostSpec, Mode, enrol_response::Stage};
 use serde::Serialize;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    describe, exit_code,
-    hosts::Book,
-    program,
-};
+use super::{exit_code, program};
 use crate::{
+    client::{Book, Client, Need, Reach, describe},
     names::Selector,
     render::{self, units},
     settings::{

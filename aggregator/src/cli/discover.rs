@@ -7,11 +7,11 @@ use clap::Args;
 use gpuwatch_proto::ListSearchesRequest;
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
+use crate::{
+    client::{Client, Need, Reach},
+    names::Selector,
+    render,
 };
-use crate::{names::Selector, render};
 
 /// List the files that were considered as logs on a host, with the reasons
 #[derive(Args)]

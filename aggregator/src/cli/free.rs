@@ -13,14 +13,9 @@ use serde_json::json;
 use tokio::time::sleep;
 use tonic::Code;
 
-use super::{
-    FleetClient, Reach, Redial,
-    client::{Client, Need},
-    exit_code,
-    moment::with_unit,
-    names,
-};
+use super::{exit_code, moment::with_unit, names};
 use crate::{
+    client::{Client, FleetClient, Need, Reach, Redial},
     clock::steady,
     names::Selector,
     render::{self, sharing},

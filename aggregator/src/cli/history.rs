@@ -10,12 +10,13 @@ use gpuwatch_proto::{
 };
 use serde::Serialize;
 
-use super::{
-    Reach,
-    client::{Client, FleetClient, Need},
-    moment::{self, Moment},
+use super::moment::{self, Moment};
+use crate::{
+    client::{Client, FleetClient, Need, Reach},
+    history::figure_names,
+    render,
+    settings::Span,
 };
-use crate::{history::figure_names, render, settings::Span};
 
 /// Draw a host's past readings, with who held its GPUs and what happened
 ///

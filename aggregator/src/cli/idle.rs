@@ -7,10 +7,15 @@ use clap::Args;
 use gpuwatch_proto::{GetFleetRequest, GpuState, Word};
 use serde_json::json;
 
-use super::{Reach, client::Client, moment::with_unit, names};
+use super::{moment::with_unit, names};
 use crate::{
+    client::{Client, Reach},
     names::Selector,
-    render::{self, sharing, sharing::Idle as IdleGpu, units},
+    render::{
+        self,
+        sharing::{self, Idle as IdleGpu},
+        units,
+    },
     settings::Span,
 };
 

@@ -16,14 +16,10 @@ use gpuwatch_uplink::address_of;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    deploy_agent::add_missing,
-    hosts::Book,
-};
+use super::deploy_agent::add_missing;
 use crate::{
     agents::PUSH_AGENTS,
+    client::{Book, Client, Need, Reach},
     directories,
     names::Selector,
     render,

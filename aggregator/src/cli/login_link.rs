@@ -10,14 +10,14 @@ use anyhow::Result;
 use rustix::fs::{FileType, Mode, fstat};
 
 use super::listen::Port;
-use crate::{access::Tokens, clock::steady, engine::this_machine};
+use crate::{access::Tokens, clock::steady, names::own_name};
 
 const TICKET_MINUTES: u64 = 10;
 
 pub fn line(port: &Port, tokens: &mut Tokens, token: &str) -> Result<String> {
     let url = match port.address.ip() {
         ip if ip.is_unspecified() => {
-            let named = format!("{}:{}", this_machine().name, port.address.port());
+            let named = format!("{}:{}", own_name(), port.address.port());
             port.url().replace(&port.address.to_string(), &named)
         }
         _ => port.url(),

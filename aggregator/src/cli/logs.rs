@@ -7,11 +7,10 @@ use clap::Args;
 use gpuwatch_proto::FollowLogRequest;
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
+use crate::{
+    client::{Client, Need, Reach},
+    render::{self, LogCleaner},
 };
-use crate::render::{self, LogCleaner};
 
 /// How much of the log `--follow` starts with.
 const RECENT_BYTES: u64 = 16 << 10;

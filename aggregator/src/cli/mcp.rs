@@ -8,8 +8,12 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 
-use super::{LastingClient, Reach};
-use crate::{mcp, prompts::terminal, render};
+use crate::{
+    client::{LastingClient, Reach},
+    mcp,
+    prompts::terminal,
+    render,
+};
 
 /// Serve read-only tools to an AI assistant, by MCP on stdin and stdout
 ///

@@ -5,12 +5,8 @@ use std::{process::ExitCode, slice};
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    hosts::Book,
-};
 use crate::{
+    client::{Book, Client, Need, Reach},
     names::{Selector, Source},
     render,
     settings::{self, Settings},

@@ -1,9 +1,8 @@
 //! The commands. All but `serve` and `parse` are clients of the gRPC services.
 
 mod alerts;
-mod attend;
 mod backup;
-mod client;
+mod completions;
 mod curves;
 mod deploy_agent;
 mod discover;
@@ -11,10 +10,8 @@ mod doctor;
 mod exec;
 mod free;
 mod history;
-mod hosts;
 mod idle;
 mod join_token;
-mod lasting;
 mod listen;
 mod login_link;
 mod logs;
@@ -24,7 +21,6 @@ mod moment;
 mod parse;
 mod pause;
 mod release;
-mod remote;
 mod remove;
 mod runs;
 mod serve;
@@ -37,22 +33,12 @@ mod wait;
 mod watch;
 mod why;
 
-use std::{
-    env,
-    path::{self, PathBuf},
-    process::ExitCode,
-};
+use std::{env, path, process::ExitCode};
 
 use anyhow::{Context, Result};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use tonic::Status;
-
-pub use self::{
-    client::{FleetClient, Redial},
-    lasting::{LastingClient, Wanted},
-};
-use crate::{names::Selector, signals::interruption};
+use crate::{client::Reach, names::Selector, signals::interruption};
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -88,21 +74,6 @@ pub struct Cli {
     command: Command,
     #[command(flatten)]
     reach: Reach,
-}
-
-/// How hosts, or a server, are reached.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Connection")]
-struct Reach {
-    /// Use this SSH config file instead of your own
-    #[arg(short = 'F', long, global = true, value_name = "FILE", env = "GPUWATCH_SSH_CONFIG")]
-    ssh_config: Option<PathBuf>,
-    /// Ask this server, with the token in GPUWATCH_TOKEN
-    #[arg(long, global = true, value_name = "URL")]
-    server: Option<String>,
-    /// Trust the server's certificate by this file: `ca.pem` from its state directory
-    #[arg(long, global = true, value_name = "FILE", env = "GPUWATCH_CA")]
-    ca: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -143,20 +114,24 @@ enum Command {
     Mcp(mcp::Mcp),
     Merge(merge::Merge),
     Token(token::Tokens),
+    Completions(completions::Completions),
+    ManPages(completions::ManPages),
 }
 
 impl Cli {
-    /// It exits after help, and on wrong usage.
-    pub fn from_arguments() -> Self {
-        let is_local = |name: &str| !REMOTE_COMMANDS.contains(&name);
+    /// Each command shows only the options that it takes.
+    fn definition() -> clap::Command {
         let whole = Self::command();
         let remote =
             whole.get_arguments().filter(|it| REMOTE_OPTIONS.contains(&it.get_id().as_str()));
         let hidden = Vec::from_iter(remote.map(|option| option.clone().hide(true)));
         // A command's own copy of an option takes the place of the global one.
-        let mut whole =
-            whole.mut_subcommands(|it| if is_local(it.get_name()) { it.args(&hidden) } else { it });
+        whole.mut_subcommands(|it| if is_local(it.get_name()) { it.args(&hidden) } else { it })
+    }
 
+    /// It exits after help, and on wrong usage.
+    pub fn from_arguments() -> Self {
+        let mut whole = Self::definition();
         let matches = whole.get_matches_mut();
         let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if cli.reach.server.is_some() && matches.subcommand_name().is_some_and(is_local) {
@@ -201,23 +176,16 @@ impl Cli {
             Command::Pause(hosts) => hosts.set_paused(true, reach).await,
             Command::Resume(hosts) => hosts.set_paused(false, reach).await,
             Command::Token(command) => command.run(),
+            Command::Completions(command) => command.run(Self::definition()),
+            Command::ManPages(command) => command.run(Self::definition()),
             Command::Mcp(command) => command.run(reach).await,
             Command::Merge(command) => command.run(reach).await,
         }
     }
 }
 
-/// An error as one line.
-pub fn describe(error: &anyhow::Error) -> String {
-    match error.downcast_ref::<Status>() {
-        // Only a failure of the transport has a cause; the server's own answers are plain.
-        Some(status) if std::error::Error::source(status).is_some() => {
-            "the connection to the server was lost. Check that `aggregator serve` is still running"
-                .into()
-        }
-        Some(status) => status.message().into(),
-        None => format!("{error:#}"),
-    }
+fn is_local(command: &str) -> bool {
+    !REMOTE_COMMANDS.contains(&command)
 }
 
 fn exit_code(all_done: bool) -> ExitCode {

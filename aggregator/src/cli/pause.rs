@@ -6,14 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::{HostSpec, PauseRequest};
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    exit_code,
-    hosts::Book,
-    names,
-};
+use super::{exit_code, names};
 use crate::{
+    client::{Book, Client, Need, Reach},
     names::{Selector, Source},
     render,
     settings::{self, Settings},

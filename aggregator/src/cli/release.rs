@@ -7,11 +7,10 @@ use clap::Args;
 use gpuwatch_proto::ReleaseClaimsRequest;
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
+use crate::{
+    client::{Client, Need, Reach},
+    render::{self, harmless_line, sharing},
 };
-use crate::render::{self, harmless_line, sharing};
 
 /// Give back GPUs that were claimed with `free --claim`
 ///

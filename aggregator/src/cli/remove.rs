@@ -7,14 +7,9 @@ use clap::Args;
 use futures_util::{StreamExt, stream};
 use gpuwatch_proto::{HostSpec, RemoveRequest};
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    deploy_agent::HOSTS_AT_ONCE,
-    describe, exit_code,
-    hosts::Book,
-};
+use super::{deploy_agent::HOSTS_AT_ONCE, exit_code};
 use crate::{
+    client::{Book, Client, Need, Reach, describe},
     names::Selector,
     render,
     settings::{self, Settings},

@@ -7,12 +7,12 @@ use clap::Args;
 use gpuwatch_proto::ListRunsRequest;
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    exit_code, names,
+use super::{exit_code, names};
+use crate::{
+    client::{Client, Need, Reach},
+    names::Selector,
+    render,
 };
-use crate::{names::Selector, render};
 
 /// List the training jobs, with those that ended in the last day
 #[derive(Args)]

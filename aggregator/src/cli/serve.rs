@@ -13,11 +13,12 @@ use tonic::transport::server::TcpIncoming;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{Reach, hosts::Book, interruption, listen::Listen, login_link};
+use super::{interruption, listen::Listen, login_link};
 use crate::{
     access::{Caller, Tokens},
     alerts::Alerting,
     api::{self, Gate},
+    client::{Book, Reach},
     engine::Engine,
     history::Recording,
     metrics::RemoteWrite,

@@ -7,12 +7,9 @@ use clap::Args;
 use gpuwatch_proto::{GetFleetRequest, GetFleetResponse, Gpu};
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    exit_code, names,
-};
+use super::{exit_code, names};
 use crate::{
+    client::{Client, Need, Reach},
     mcp::text::{self, Budget, Scene},
     names::Selector,
     render,

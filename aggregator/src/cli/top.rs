@@ -5,12 +5,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use super::{
-    INTERRUPTED, Reach,
-    client::{Client, Need},
-    names,
-};
+use super::{INTERRUPTED, names};
 use crate::{
+    client::{Client, Need, Reach},
     names::Selector,
     top::{self, Ending, Feed},
 };

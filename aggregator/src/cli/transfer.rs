@@ -25,14 +25,13 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
-use super::{
-    INTERRUPTED, Reach,
-    client::{Client, Need},
-    describe,
-    hosts::Book,
-    interruption,
+use super::{INTERRUPTED, interruption};
+use crate::{
+    client::{Book, Client, Need, Reach, describe},
+    names::Selector,
+    render,
+    settings::Settings,
 };
-use crate::{names::Selector, render, settings::Settings};
 
 const MESSAGE_BYTES: u64 = 256 << 10;
 

@@ -7,12 +7,14 @@ use clap::{Args, ValueEnum};
 use gpuwatch_proto::{GetUsageRequest, Grouping};
 
 use super::{
-    Reach,
-    client::{Client, Need},
     moment::{self, Moment},
     names,
 };
-use crate::{names::Selector, render};
+use crate::{
+    client::{Client, Need, Reach},
+    names::Selector,
+    render,
+};
 
 /// Account for GPU-hours and energy, by user, host, model or label
 ///

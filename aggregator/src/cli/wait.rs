@@ -6,11 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::RunState;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-};
 use crate::{
+    client::{Client, Need, Reach},
     render,
     settings::Timeout,
     why::{self, Waited},

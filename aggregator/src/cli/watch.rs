@@ -7,12 +7,12 @@ use clap::Args;
 use gpuwatch_proto::{Run, WatchFleetRequest, watch_fleet_response::Change};
 use serde_json::json;
 
-use super::{
-    Reach,
-    client::{Client, Need},
-    names,
+use super::names;
+use crate::{
+    client::{Client, Need, Reach},
+    names::Selector,
+    render,
 };
-use crate::{names::Selector, render};
 
 /// Print the live stream, one JSON object a line
 ///

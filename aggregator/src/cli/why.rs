@@ -6,11 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::ExplainRunRequest;
 
-use super::{
-    Reach,
-    client::{Client, Need},
+use crate::{
+    client::{Client, Need, Reach},
+    render, why,
 };
-use crate::{render, why};
 
 /// Say why a run ended, or how it is doing
 ///

@@ -79,6 +79,7 @@ impl Link {
         self.login.set_mode(mode);
         (self.login.name, self.login.connecting) = (name.into(), true);
         (self.labels, self.paused) = (labels, paused);
+        self.login.capped = None;
     }
 
     pub fn begin(&mut self, session: Session) {

@@ -2,10 +2,11 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock},
 };
 
 use gpuwatch_proto::{EncodedWatchFleetResponse, Run, watch_fleet_response::Change};
+use parking_lot::Mutex;
 
 #[derive(Debug)]
 pub struct Notice {
@@ -42,7 +43,7 @@ impl Notice {
         form: Form,
         make: impl FnOnce() -> EncodedWatchFleetResponse,
     ) -> EncodedWatchFleetResponse {
-        let mut forms = self.forms.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut forms = self.forms.lock();
         match forms.iter().find(|(known, _)| *known == form) {
             Some((_, encoded)) => encoded.clone(),
             None => forms.push_mut((form, make())).1.clone(),

@@ -45,6 +45,8 @@ pub fn of_host(host: &Host, heat: &Heat, slurm_trouble: Option<String>) -> Vec<P
         }));
         problems.extend(host.disks.iter().filter_map(|it| Some(problem(of_disk(it)?, &it.mount))));
         problems.extend(slurm_trouble.map(|trouble| problem(ProblemKind::Slurm, &trouble)));
+        let caps = host.logins.iter().filter_map(|login| login.capped.as_ref());
+        problems.extend(caps.map(|how| problem(ProblemKind::HostCapped, how)));
         let down = host.logins.iter().filter(|it| !it.online && !it.connecting && !host.idle);
         problems.extend(down.map(|login| {
             problem(ProblemKind::LoginOffline, &format!("{}: {}", login.name, login.error()))

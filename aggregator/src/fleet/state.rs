@@ -51,6 +51,8 @@ pub enum Event {
     Jobs(Vec<Search>),
     Runs(RunChanges),
     CaughtUp,
+    /// How what it sends is being cut down, or that it no longer is.
+    Capped(Option<String>),
 }
 
 type Changes = Vec<Arc<Notice>>;
@@ -170,6 +172,7 @@ impl State {
             Event::Spells(spells) => entry.machine.idleness.restore(spells),
             Event::Jobs(searches) => link.searches = Some(searches),
             Event::Runs(runs) => return self.take_runs(runs, name, now),
+            Event::Capped(how) => link.login.capped = how,
             Event::CaughtUp => (link.backfilling, link.idle) = (false, false),
         }
         let is_removed = entry.machine.links.is_empty();
@@ -235,6 +238,7 @@ impl State {
         let ids = Vec::from_iter(changed.iter().map(|facts| facts.run.id.clone()));
         changed.into_iter().for_each(|facts| self.runs.take(facts, host, now));
         removed.iter().for_each(|id| self.unlist(id));
+        self.runs.surplus_on(host, now).iter().for_each(|id| self.unlist(id));
         self.judge_runs(ids, now);
     }
 

@@ -1,11 +1,9 @@
 //! The task that keeps history while the server runs.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use gpuwatch_proto::watch_fleet_response::Change;
+use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
     task::JoinHandle,
@@ -72,7 +70,7 @@ impl Saver<'_> {
             let mut result = self.save().await;
             if result.is_ok() && steady() >= next_expiry {
                 next_expiry = steady() + EXPIRE_EVERY;
-                let watched = lock(self.recorder).watched_hosts();
+                let watched = self.recorder.lock().watched_hosts();
                 result = self.store.expire(retention, watched, wall()).await;
             }
             // The store itself tells of a full disk.
@@ -93,7 +91,7 @@ impl Saver<'_> {
         if let Some(journal) = &self.refused {
             self.store.save_history(journal.clone()).await?;
         }
-        let journal = self.refused.insert(Arc::new(lock(self.recorder).take_journal()));
+        let journal = self.refused.insert(Arc::new(self.recorder.lock().take_journal()));
         self.store.save_history(journal.clone()).await?;
         self.refused = None;
         Ok(())
@@ -102,14 +100,10 @@ impl Saver<'_> {
 
 async fn watch(fleet: &Fleet, recorder: &Mutex<Recorder>) {
     while let Ok((snapshot, mut notices)) = fleet.watch(Vec::new()).await {
-        lock(recorder).observe(&Change::Snapshot(snapshot), wall());
+        recorder.lock().observe(&Change::Snapshot(snapshot), wall());
         // An error means that changes were missed, so start again.
         while let Ok(notice) = notices.recv().await {
-            lock(recorder).observe(&notice.change, wall());
+            recorder.lock().observe(&notice.change, wall());
         }
     }
-}
-
-fn lock(recorder: &Mutex<Recorder>) -> MutexGuard<'_, Recorder> {
-    recorder.lock().unwrap_or_else(PoisonError::into_inner)
 }

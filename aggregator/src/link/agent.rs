@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use gpuwatch_core::packing::Packing;
+use gpuwatch_core::packing::{MAX_BUNDLE_BYTES, Packing};
 use gpuwatch_deploy::Attached;
 use gpuwatch_proto::{
-    Certificate, Directive, JoinRequest, Received, Report, Start,
+    Certificate, Directive, Hello, JoinRequest, Packed, Received, Start,
     agent_service_server::{AgentService, AgentServiceServer},
     directive, report,
 };
-use gpuwatch_uplink::Wire;
+use gpuwatch_uplink::{Version, Wire};
 use hyper::server::conn::http2;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -20,15 +20,18 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::{Inbox, SessionError, Sink};
+use super::{
+    Inbox, SessionError, Sink,
+    limits::{Admitted, Offence},
+};
+use crate::clock::steady;
 
 /// How late an agent may be, beyond two intervals, before it counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 /// A small window keeps backfill from queueing up ahead of readings.
 const WINDOW_BYTES: u32 = 256 << 10;
-pub const MAX_REPORT_BYTES: usize = 16 << 20;
 const QUEUED_DIRECTIVES: usize = 128;
 /// A push agent is told once for this many readings that they have arrived.
 const READINGS_A_RECEIPT: u64 = 5;
@@ -36,14 +39,11 @@ const READINGS_A_RECEIPT: u64 = 5;
 pub type Directives = ReceiverStream<Result<Directive, Status>>;
 
 pub struct Call {
-    pub(super) reports: Reports,
-    pub(super) director: Director,
-}
-
-/// An agent's reports, unpacked.
-pub(super) struct Reports {
-    messages: Streaming<Report>,
+    messages: Streaming<Packed>,
     packing: Packing,
+    pub(super) director: Director,
+    /// Whether the agent speaks our protocol.
+    version: Result<(), String>,
 }
 
 #[derive(Clone)]
@@ -51,27 +51,32 @@ pub(super) struct Director(mpsc::Sender<Result<Directive, Status>>);
 
 impl Call {
     /// And what the call is to be answered with.
-    pub fn new(messages: Streaming<Report>) -> (Self, Directives) {
-        let reports = Reports { messages, packing: Packing::default() };
-        let (director, directives) = mpsc::channel(QUEUED_DIRECTIVES);
-        (Self { reports, director: Director(director) }, directives.into())
+    pub fn new(request: Request<Streaming<Packed>>) -> (Self, Directives) {
+        let (version, packing) = (Version::OURS.check(request.metadata()), Packing::default());
+        let (sender, directives) = mpsc::channel(QUEUED_DIRECTIVES);
+        let (messages, director) = (request.into_inner(), Director(sender));
+        (Self { messages, packing, director, version }, directives.into())
     }
 
-    pub(super) fn refuse(self, why: Status) {
+    pub(super) fn refuse(&self, why: Status) {
         // It has only just come, so there is room.
         let _ = self.director.0.try_send(Err(why));
     }
-}
 
-impl Reports {
-    /// Those of the next message. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<Vec<report::Kind>>, Status> {
-        let Some(Report { kind }) = self.messages.message().await? else { return Ok(None) };
-        let Some(report::Kind::Packed(packed)) = kind else {
-            return Ok(Some(Vec::from_iter(kind)));
+    /// Tells the agent too, if it is of a version that we cannot work with.
+    pub(super) fn check_version(&self) -> Result<(), String> {
+        self.version.clone().inspect_err(|why| self.refuse(Status::failed_precondition(why)))
+    }
+
+    /// A push agent's first message, if that is one.
+    pub(super) async fn hello(&mut self, sink: &mut Sink) -> Result<Option<Hello>, SessionError> {
+        let Ok(Ok(Some(packed))) = timeout(PATIENCE, self.messages.message()).await else {
+            return Ok(None);
         };
-        let kinds = self.packing.unpack(&packed);
-        kinds.map(Some).ok_or_else(|| Status::data_loss("it sent a damaged report"))
+        match sink.guard.unpack((&mut self.packing, &packed), steady())?.reports.pop() {
+            Some(report::Kind::Hello(hello)) => Ok(Some(hello)),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -101,15 +106,18 @@ pub(super) async fn serve(
     inbox: &mut Inbox,
 ) -> Result<String, SessionError> {
     let (stream, mut stderr) = agent.into_parts();
-    let (handoff, mut calls) = mpsc::channel(1);
+    let (handoff, mut calls) = mpsc::channel::<Call>(1);
     let conversation = async {
         match timeout(PATIENCE, calls.recv()).await {
-            Ok(Some(call)) => converse(call, start, sink, inbox).await,
+            Ok(Some(call)) => match call.check_version() {
+                Ok(()) => converse(call, start, sink, inbox).await,
+                Err(why) => Ok(why),
+            },
             _ => Ok("it never called".into()),
         }
     };
     let how = tokio::select! {
-        () = serve_calls(stream, Handoff(handoff), MAX_REPORT_BYTES) => "it closed its output".into(),
+        () = serve_calls(stream, Handoff(handoff), MAX_BUNDLE_BYTES) => "it closed its output".into(),
         how = conversation => how?,
     };
     Ok(stderr.last_words().await.unwrap_or(how))
@@ -117,7 +125,7 @@ pub(super) async fn serve(
 
 /// Returns how the agent ended.
 pub(super) async fn converse(
-    Call { mut reports, director }: Call,
+    Call { mut messages, mut packing, director, .. }: Call,
     start: Start,
     sink: &mut Sink,
     inbox: &mut Inbox,
@@ -127,10 +135,11 @@ pub(super) async fn converse(
     let (mut deadline, mut receipted) = (Instant::now() + patience, 0);
     loop {
         tokio::select! {
-            report = reports.next() => match report {
-                Ok(Some(kinds)) => {
-                    let mut for_sink = Vec::with_capacity(kinds.len());
-                    for kind in kinds {
+            message = messages.message() => match message {
+                Ok(Some(packed)) => {
+                    let Admitted { reports, rest } = sink.guard.unpack((&mut packing, &packed), steady())?;
+                    let mut for_sink = Vec::with_capacity(reports.len());
+                    for kind in reports {
                         if let report::Kind::Reading(reading) = &kind
                             && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
                         {
@@ -142,13 +151,14 @@ pub(super) async fn converse(
                             kind => for_sink.push(kind),
                         }
                     }
-                    sink.report_all(for_sink).await?;
+                    sink.take_all(Admitted { reports: for_sink, rest }).await?;
                     deadline = Instant::now() + patience;
                 }
                 Ok(None) => return Ok("it hung up".into()),
                 Err(status) if std::error::Error::source(&status).is_some() => {
                     return Ok("the connection was lost".into());
                 }
+                Err(status) if status.code() == Code::OutOfRange => return Err(Offence::TooLarge.into()),
                 Err(status) => return Ok(status.message().into()),
             },
             directive = inbox.next() => director.send(directive),
@@ -166,9 +176,9 @@ impl AgentService for Handoff {
 
     async fn attach(
         &self,
-        request: Request<Streaming<Report>>,
+        request: Request<Streaming<Packed>>,
     ) -> Result<Response<Directives>, Status> {
-        let (call, directives) = Call::new(request.into_inner());
+        let (call, directives) = Call::new(request);
         let handed = self.0.try_send(call);
         handed.map_err(|_| Status::already_exists("this channel already has its call"))?;
         Ok(Response::new(directives))

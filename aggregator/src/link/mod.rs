@@ -6,6 +6,7 @@ mod audience;
 mod crew;
 mod following;
 mod late;
+mod limits;
 mod mode;
 mod pushed;
 mod requests;
@@ -30,7 +31,7 @@ use tokio::{
 };
 
 pub use self::{
-    agent::{Call, Directives, MAX_REPORT_BYTES, serve_calls},
+    agent::{Call, Directives, serve_calls},
     audience::{Audience, Presence},
     following::Interest,
     requests::{Inbox, Urgency},

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use gpuwatch_proto::{Mode, directive, report};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Status;
 
 use super::{
@@ -20,6 +20,8 @@ use crate::{
 
 /// A certificate lasts 90 days, so this leaves an agent nearly all of them to be away for.
 const RENEW_EVERY: Duration = Duration::from_secs(86_400);
+/// To begin a session takes the store's time, so one who calls without a pause is made to wait.
+const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 
 impl Task {
     /// `idle_stop` does not apply: the agent has no way to be woken but its call.
@@ -28,7 +30,7 @@ impl Task {
         let (mut door, mut post) = (reception.open_door(&login), None);
         self.sink.load_runs().await;
         self.sink.doing("waiting for the agent to call");
-        let mut absence = reception.expect(&login).err();
+        let (mut absence, mut next_turn) = (reception.expect(&login).err(), Instant::now());
         loop {
             let visit = match absence.take() {
                 None => timeout(PATIENCE, door.next()).await.ok(),
@@ -46,11 +48,17 @@ impl Task {
                 continue;
             };
             post = post.or_else(|| crew.take_post());
+            sleep_until(next_turn).await;
+            next_turn = Instant::now() + BETWEEN_CALLS;
             let key = visit.key;
             let how = tokio::select! {
-                ended = self.receive(visit, &reception, post.is_some()) => {
-                    ended.unwrap_or_else(|error| error.to_string())
-                }
+                ended = self.receive(visit, &reception, post.is_some()) => match ended {
+                    Ok(how) => how,
+                    Err(error) => {
+                        absence = Some(error.to_string());
+                        continue;
+                    }
+                },
                 () = reception.await_revocation(&login, &key) => "its certificate was replaced or revoked".into(),
                 never = refuse_others(&mut door, &login) => match never {},
                 // It is hung up on, and will call again at once, to be told to read the GPUs.
@@ -70,9 +78,8 @@ impl Task {
         reception: &Reception,
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
-        let first = timeout(PATIENCE, visit.call.reports.next()).await;
-        let mut first = first.ok().and_then(Result::ok).flatten().unwrap_or_default();
-        let Some(report::Kind::Hello(mut hello)) = first.pop() else {
+        visit.call.check_version().map_err(SessionError::Version)?;
+        let Some(mut hello) = visit.call.hello(&mut self.sink).await? else {
             return Ok("it called and said nothing".into());
         };
         let session = Session {

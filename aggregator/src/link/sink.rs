@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use gpuwatch_deploy::ShellError;
 use gpuwatch_proto::{AskSlurm, Cursor, Disks, Jobs, LogBatch, Reading, SlurmReport, report};
-use gpuwatch_uplink::late::unpack;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::sleep};
 
 use super::{
     Stage,
     crew::Crew,
     late::Late,
+    limits::{Admitted, Guard, Offence},
     requests::Refreshes,
     skew::Skew,
     slurm::{SlurmMemory, watched_nodes},
@@ -22,12 +22,6 @@ use crate::{
     store::{GpuError, Store, StoreError},
 };
 
-/// A host is not trusted to keep to these by itself.
-const MAX_GPUS: usize = 128;
-const MAX_PROCESSES_PER_GPU: usize = 256;
-const MAX_JOBS: usize = 256;
-const MAX_LIST_ITEMS: usize = 64;
-
 /// Why a connection is given up.
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -35,6 +29,10 @@ pub enum SessionError {
     ConnectionLost,
     #[error(transparent)]
     Shell(#[from] ShellError),
+    #[error("it was cut off for sending {0}. If that goes on, remove the host and look into it")]
+    Offence(#[from] Offence),
+    #[error("{0}")]
+    Version(String),
     /// Starting over from the stored cursors is what keeps a failed write from losing points.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -62,6 +60,9 @@ pub struct Sink {
     slurm: SlurmMemory,
     /// Those that are about to be stored.
     batches: Vec<LogBatch>,
+    pub(super) guard: Guard,
+    /// What the fleet was last told of that.
+    notice: Option<String>,
     pub(super) uploaded_bytes: usize,
 }
 
@@ -90,26 +91,41 @@ impl Sink {
             gpu_errors: Vec::new(),
             slurm: SlurmMemory::default(),
             batches: Vec::new(),
+            guard: Guard::default(),
+            notice: None,
             uploaded_bytes: 0,
         }
     }
 
-    pub async fn report(&mut self, report: report::Kind) -> Result<(), StoreError> {
-        self.report_all([report]).await
+    pub async fn report(&mut self, report: report::Kind) -> Result<(), SessionError> {
+        self.report_all(vec![report]).await
+    }
+
+    pub async fn report_all(&mut self, reports: Vec<report::Kind>) -> Result<(), SessionError> {
+        let admitted = self.guard.admit(reports, steady())?;
+        Ok(self.take_all(admitted).await?)
     }
 
     /// Batches that follow one another are stored in one call.
-    pub async fn report_all(
+    pub(super) async fn take_all(
         &mut self,
-        reports: impl IntoIterator<Item = report::Kind>,
+        Admitted { reports, rest }: Admitted,
     ) -> Result<(), StoreError> {
+        if self.notice.as_deref() != self.guard.notice(steady()) {
+            self.notice = self.guard.notice(steady()).map(String::from);
+            self.tell(Event::Capped(self.notice.clone())).await;
+        }
         for report in reports {
             if !matches!(report, report::Kind::Batch(_)) {
                 self.store_batches().await?;
             }
             self.take(report).await?;
         }
-        self.store_batches().await
+        self.store_batches().await?;
+        if !rest.is_zero() {
+            sleep(rest).await;
+        }
+        Ok(())
     }
 
     async fn take(&mut self, mut report: report::Kind) -> Result<(), StoreError> {
@@ -132,9 +148,10 @@ impl Sink {
             report::Kind::CaughtUp(_) => self.tell(Event::CaughtUp).await,
             report::Kind::Hello(hello) => self.late.set_clock(hello.time, wall()),
             report::Kind::LateReadings(readings) => {
-                self.record_late(unpack(&readings).unwrap_or_default()).await;
+                let readings = self.guard.unpack_late(&readings, steady());
+                self.record_late(readings).await;
             }
-            report::Kind::Text(_) | report::Kind::Packed(_) => {}
+            report::Kind::Text(_) => {}
         }
         Ok(())
     }
@@ -193,20 +210,10 @@ impl Sink {
         }
         let sample = reading.gpus.get_or_insert_default();
         let (gpus, is_pending) = (&mut sample.gpus, sample.pending);
-        gpus.truncate(MAX_GPUS);
-        for gpu in &mut *gpus {
-            gpu.processes.truncate(MAX_PROCESSES_PER_GPU);
-            gpu.mig_instances.truncate(MAX_LIST_ITEMS);
-            gpu.mig_instances.iter_mut().for_each(|it| it.pids.truncate(MAX_PROCESSES_PER_GPU));
-            gpu.xids.truncate(MAX_LIST_ITEMS);
-        }
         if let Some(crew) = &self.crew {
             crew.lend(&self.boot_id, gpus);
             self.note_gpu_errors(GpuError::all(gpus, wall())).await?;
         }
-        reading.jobs.truncate(MAX_JOBS);
-        reading.load.get_or_insert_default().networks.truncate(MAX_LIST_ITEMS);
-        reading.disks.iter_mut().for_each(|disks| disks.disks.truncate(MAX_LIST_ITEMS));
         let answers = reading.answers;
         let awaits_slurm = reading.has_slurm && self.slurm.is_awaited && self.crew.is_some();
         self.tell(Event::Reading(Box::new(reading))).await;
@@ -239,12 +246,11 @@ impl Sink {
     async fn jobs(&mut self, mut report: Jobs) -> Result<(), StoreError> {
         let (jobs, reads_gpus) = (&mut report.jobs, self.crew.is_some());
         jobs.retain(|job| job.own || reads_gpus);
-        jobs.truncate(MAX_JOBS);
         let watched =
             watched_nodes(&self.fleet, &self.source.host, self.slurm.nodes_of_new(jobs)).await;
         self.slurm.sift(jobs, &watched);
         let searches = jobs.iter().filter_map(|job| job.search.clone());
-        let searches = searches.chain(report.patterns.drain(..).take(MAX_JOBS)).collect();
+        let searches = searches.chain(report.patterns.drain(..)).collect();
         let is_in_slurm = jobs.iter().any(|job| job.slurm.is_some());
         self.boot_id.clone_from(&report.boot_id);
         let runs = self.store.record_jobs(&self.source, reads_gpus, report, wall()).await?;
@@ -257,8 +263,8 @@ impl Sink {
         Ok(())
     }
 
-    async fn slurm(&mut self, mut report: SlurmReport) -> Result<(), StoreError> {
-        self.slurm.take(&mut report, steady());
+    async fn slurm(&mut self, report: SlurmReport) -> Result<(), StoreError> {
+        self.slurm.take(&report, steady());
         // First, or a run that awaits this would for a moment have ended with no sign.
         self.record_slurm().await?;
         self.tell(Event::Slurm(Box::new(report))).await;

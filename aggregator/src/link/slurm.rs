@@ -14,10 +14,6 @@ use crate::{
 /// The login node's readings wait this long too, so it is well under what makes a link offline.
 const NODE_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-const MAX_NODES: usize = 2000;
-const MAX_JOBS: usize = 1000;
-const MAX_GPUS: usize = 256;
-const MAX_MODELS: usize = 16;
 const MAX_REMEMBERED_JOBS: usize = 4096;
 
 #[derive(Default)]
@@ -47,12 +43,7 @@ impl SlurmMemory {
         AskSlurm { delay: delay.as_secs_f64(), has_answered, ..AskSlurm::default() }
     }
 
-    /// Also cuts the report down to size, since a host is not trusted to.
-    pub fn take(&mut self, report: &mut SlurmReport, now: Duration) {
-        report.nodes.truncate(MAX_NODES);
-        report.nodes.iter_mut().for_each(|node| node.gpus.truncate(MAX_MODELS));
-        report.slots.truncate(MAX_GPUS);
-        report.jobs.truncate(MAX_JOBS);
+    pub fn take(&mut self, report: &SlurmReport, now: Duration) {
         (self.next_query, self.is_awaited) = (now + PERIOD, false);
         if report.error.is_none() {
             self.jobs.clone_from(&report.jobs);
@@ -132,7 +123,7 @@ mod tests {
     fn to_reconnect_is_not_to_ask_sooner() {
         let (mut memory, at) = (SlurmMemory::default(), Duration::from_secs);
         assert_eq!([0, 1].map(|now| memory.begin(&[], at(now)).delay), [0.0, 29.0]);
-        memory.take(&mut SlurmReport::default(), at(31));
+        memory.take(&SlurmReport::default(), at(31));
         assert_eq!([40, 61, 62].map(|now| memory.begin(&[], at(now)).delay), [21.0, 0.0, 29.0]);
     }
 

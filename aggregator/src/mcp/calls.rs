@@ -17,7 +17,7 @@ use super::{
     waiting::wait_run,
 };
 use crate::{
-    cli::{FleetClient, LastingClient, Wanted},
+    client::{FleetClient, LastingClient, Wanted},
     clock::wall,
     names::Selector,
     why::look_up,

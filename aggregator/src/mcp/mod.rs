@@ -16,7 +16,7 @@ use rmcp::{
 };
 
 use self::tools::Call;
-use crate::cli::{LastingClient, describe};
+use crate::client::{LastingClient, describe};
 
 const INSTRUCTIONS: &str = "\
 gpuwatch watches shared GPU machines and the training runs on them. Prefer these tools to running \

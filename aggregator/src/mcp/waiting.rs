@@ -17,7 +17,7 @@ use super::{
     tools::WaitRun,
 };
 use crate::{
-    cli::{LastingClient, Redial, Wanted},
+    client::{LastingClient, Redial, Wanted},
     why,
 };
 

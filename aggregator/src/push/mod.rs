@@ -4,16 +4,13 @@ mod over_ssh;
 mod port;
 mod roster;
 
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 use data_encoding::HEXLOWER;
 use gpuwatch_proto::Certificate;
 use gpuwatch_uplink::JoinToken;
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedMutexGuard, mpsc, watch},
     task::block_in_place,
@@ -126,7 +123,7 @@ impl Reception {
 
     pub fn open_door(&self, login: &str) -> Door {
         let (sender, visits) = mpsc::channel(1);
-        lock(&self.0.doors).insert(login.into(), sender);
+        self.0.doors.lock().insert(login.into(), sender);
         Door { reception: self.clone(), login: login.into(), visits }
     }
 
@@ -158,13 +155,13 @@ impl Reception {
         let login = login.map_err(unavailable)?.ok_or_else(|| {
             Status::permission_denied("this agent's certificate has been revoked, so it leaves")
         })?;
-        let door = lock(&self.0.doors).get(&login).cloned();
+        let door = self.0.doors.lock().get(&login).cloned();
         let shown = door.and_then(|door| door.try_send(visit).ok());
         shown.ok_or_else(|| Status::unavailable(format!("the server is not watching {login} now")))
     }
 
     fn tls(&self) -> Result<Arc<AgentTls>> {
-        match &mut *lock(&self.0.tls) {
+        match &mut *self.0.tls.lock() {
             Some(tls) => Ok(tls.clone()),
             none => {
                 directories::create(self.0.state.path().into())?;
@@ -179,7 +176,7 @@ impl Reception {
 
     fn edit<T>(&self, change: impl FnOnce(&mut Roster) -> Result<T>) -> Result<T> {
         block_in_place(|| {
-            let _pen = lock(&self.0.pen);
+            let _pen = self.0.pen.lock();
             let edit = |roster: &mut Roster| Ok((change(roster)?, roster.clone()));
             let (outcome, roster) = Roster::edit(&self.0.state.push_agents(), edit)?;
             drop(self.0.roster.send_replace(Ok(roster)));
@@ -199,7 +196,7 @@ impl Door {
 
 impl Drop for Door {
     fn drop(&mut self) {
-        lock(&self.reception.0.doors).remove(&self.login);
+        self.reception.0.doors.lock().remove(&self.login);
     }
 }
 
@@ -207,8 +204,4 @@ impl Drop for Door {
 fn unavailable(error: impl std::fmt::Display) -> Status {
     tracing::error!("a push agent is turned away: {error:#}");
     Status::unavailable("the server cannot check agents now. Its log says why")
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

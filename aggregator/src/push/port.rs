@@ -6,7 +6,8 @@
 use std::{io, sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, future::ready};
-use gpuwatch_proto::{Certificate, JoinRequest, Report, agent_service_server::AgentService};
+use gpuwatch_core::packing::MAX_BUNDLE_BYTES;
+use gpuwatch_proto::{Certificate, JoinRequest, Packed, agent_service_server::AgentService};
 use gpuwatch_uplink::tls::SERVER_NAME;
 use tokio::{
     net::TcpStream,
@@ -72,7 +73,7 @@ async fn serve(reception: Reception, tcp: TcpStream, turn: OwnedSemaphorePermit)
     let _turn = key.is_none().then_some(turn);
 
     let line = Arc::new(Mutex::new(()));
-    let max_bytes = if key.is_some() { link::MAX_REPORT_BYTES } else { MAX_JOIN_BYTES };
+    let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
     let caller = Caller { reception, key, line: line.clone() };
     tokio::select! {
         () = link::serve_calls(stream, caller, max_bytes) => {}
@@ -94,12 +95,12 @@ impl AgentService for Caller {
 
     async fn attach(
         &self,
-        request: Request<Streaming<Report>>,
+        request: Request<Streaming<Packed>>,
     ) -> Result<Response<Directives>, Status> {
         let key = self.key.ok_or_else(|| Status::unauthenticated("this needs a certificate"))?;
         let line = self.line.clone().try_lock_owned();
         let _line = line.map_err(|_| Status::already_exists("this connection has its call"))?;
-        let (call, directives) = Call::new(request.into_inner());
+        let (call, directives) = Call::new(request);
         self.reception.show_in(Visit { call, key, _line })?;
         Ok(Response::new(directives))
     }

@@ -152,7 +152,7 @@ impl<'a> Poller<'a> {
 
     pub async fn report_caught_up(&mut self) -> Result<(), SessionError> {
         self.report_jobs().await?;
-        Ok(self.sink.report(Kind::CaughtUp(CaughtUp {})).await?)
+        self.sink.report(Kind::CaughtUp(CaughtUp {})).await
     }
 
     fn requests(&self, wanted: fn(&Tail) -> bool) -> Vec<Request> {
@@ -178,7 +178,7 @@ impl<'a> Poller<'a> {
     }
 
     async fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), SessionError> {
-        Ok(self.sink.report_all(batches.into_iter().map(Kind::Batch)).await?)
+        self.sink.report_all(batches.into_iter().map(Kind::Batch).collect()).await
     }
 
     fn take_surroundings(&mut self, sections: &Sections<'_>) {

@@ -38,17 +38,17 @@ mod tests {
     use super::*;
 
     proptest! {
-           #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-           #[test]
-           fn trips_soon_suit_any_link(bytes_per_second in 12e3..1e6, logs in 1..4_usize) {
-               let mut ration = Ration::default();
-               for trip in 0..20 {
-                   let bytes = logs * ration.each(logs);
-    let took = bytes as f64 / bytes_per_second;
-                   prop_assert!(trip < 4 || (0.5..3.0).contains(&took), "{took} s");
-                   ration.learn(Duration::from_secs_f64(took), bytes);
-               }
-           }
-       }
+        #[test]
+        fn trips_soon_suit_any_link(bytes_per_second in 12e3..1e6, logs in 1..4_usize) {
+            let mut ration = Ration::default();
+            for trip in 0..20 {
+                let bytes = logs * ration.each(logs);
+                let took = bytes as f64 / bytes_per_second;
+                prop_assert!(trip < 4 || (0.5..3.0).contains(&took), "{took} s");
+                ration.learn(Duration::from_secs_f64(took), bytes);
+            }
+        }
+    }
 }

@@ -239,7 +239,7 @@ fn strain_notes(host: &Host) -> impl Iterator<Item = String> {
             ProblemKind::GpuThrottled => {
                 Some(format!("GPU {}: heat is slowing it down ({detail})", problem.gpu?))
             }
-            ProblemKind::Slurm => Some(detail.clone()),
+            ProblemKind::Slurm | ProblemKind::HostCapped => Some(detail.clone()),
             ProblemKind::DiskFull => Some(format!("{detail} is full, or nearly")),
             ProblemKind::DiskFilling => {
                 let full_time = host.disks.iter().find(|disk| disk.mount == *detail)?.full_time?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use gpuwatch_proto::{HostSpec, Tuning, Word};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Settings, read};
+use super::{Settings, file::read};
 use crate::directories;
 
 pub fn save_hosts(hosts: &[HostSpec]) -> Result<()> {

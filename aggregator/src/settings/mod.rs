@@ -2,6 +2,7 @@
 
 mod alerts;
 mod edit;
+mod file;
 mod group;
 mod remote_write;
 mod retention;
@@ -12,13 +13,13 @@ mod values;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    env, fs, io,
+    env,
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use gpuwatch_core::ingest::Rules;
 use gpuwatch_deploy::{Destination, Login};
 use gpuwatch_proto::{CurveRules, HostSpec};
@@ -43,9 +44,6 @@ use self::{
     values::Percent,
 };
 use crate::directories;
-
-const SIGNS_OF_A_SECRET: [&str; 9] =
-    ["pass", "token", "secret", "auth", "key", "://", "url", "hook", "smtp"];
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -178,18 +176,7 @@ impl Settings {
     /// With no file, the defaults.
     pub fn load() -> Result<Self> {
         let path = Self::path()?;
-        Self::parse(&read(&path)?, &path)
-    }
-
-    fn parse(text: &str, path: &Path) -> Result<Self> {
-        toml_edit::de::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let number = before.matches('\n').count();
-            let line = text.lines().nth(number).unwrap_or_default().trim();
-            let problem = error.message().trim().replace("unknown field", "unknown setting");
-            let (problem, line) = without_secrets(problem.replace('\n', "; "), line);
-            anyhow!("{}, line {}: {problem}. Fix this: {line}", path.display(), number + 1)
-        })
+        file::parse(&file::read(&path)?, &path)
     }
 
     pub fn curve_rules(&self) -> &CurveRules {
@@ -245,37 +232,12 @@ impl Settings {
     }
 }
 
-/// A bad line may hold a secret, so of one that looks like it only the key is repeated.
-fn without_secrets(problem: String, line: &str) -> (String, &str) {
-    let is_heading = line.starts_with('[') && !line.contains('/');
-    if is_heading || !SIGNS_OF_A_SECRET.iter().any(|sign| line.to_lowercase().contains(sign)) {
-        return (problem, line);
-    }
-    let key = line.split_once('=').map(|(key, _)| key.trim()).filter(|key| !key.contains('/'));
-    let repeats_value =
-        ["invalid type", "unknown variant"].iter().any(|it| problem.starts_with(it));
-    let expected = problem.rfind("expected ").filter(|_| repeats_value).unwrap_or(0);
-    (problem[expected..].into(), key.unwrap_or("that line"))
-}
-
-/// Empty if there is no such file.
-fn read(path: &Path) -> Result<String> {
-    match fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            Err(anyhow!("{} is not UTF-8 text. Save it as UTF-8", path.display()))
-        }
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Settings, String> {
-        Settings::parse(text, Path::new("config.toml")).map_err(|error| error.to_string())
+        file::parse(text, std::path::Path::new("config.toml")).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -330,7 +292,13 @@ mod tests {
             ("interval = '0.4s'", "line 1: the interval must be from 0.5s to 5m"),
             ("interval = '6m'", "line 1: the interval must be from 0.5s to 5m"),
             ("interval = -1", r#"line 1: "-1" is not a duration"#),
-            ("interval = 5s", "line 1: "),
+            ("interval = 1,5", "line 1: "),
+            (
+                "interval =\u{a0}'5s'",
+                "line 1: missing opening quote, expected `'`. Fix this: interval =<no-break space>",
+            ),
+            ("[history]\nevents = 90", r#"line 2: "90" is ambiguous"#),
+            ("[history]\nhourly = '6m'", r#"line 2: "6m" is ambiguous"#),
             ("[free]\nmemory_percent = 101", "line 2: a percentage must be from 0 to 100"),
             ("[hosts.a]\nssh_only = 'yes'", "line 2: invalid type"),
             ("[hosts.a]\nlogs = ['[']", "line 2: "),

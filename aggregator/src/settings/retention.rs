@@ -1,10 +1,10 @@
 //! The `[history]` table: how long each kind of record is kept.
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::values::Span;
+use super::values::{Span, deserialize_by_parsing};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
@@ -12,21 +12,24 @@ const DAY: u64 = 24 * HOUR;
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
-    pub every_reading: Span,
-    pub ten_seconds: Span,
-    pub one_minute: Span,
+    pub every_reading: Kept,
+    pub ten_seconds: Kept,
+    pub one_minute: Kept,
     /// Also who held which GPU, and usage.
-    pub hourly: Span,
-    pub events: Span,
+    pub hourly: Kept,
+    pub events: Kept,
     #[serde(deserialize_with = "a_day_or_more")]
-    pub runs: Span,
+    pub runs: Kept,
 }
+
+#[derive(Clone, Copy, Debug)]
+pub struct Kept(Duration);
 
 impl Default for Retention {
     fn default() -> Self {
         let [every_reading, ten_seconds, one_minute, hourly, events, runs] =
             [HOUR, 2 * DAY, 30 * DAY, 731 * DAY, 90 * DAY, 90 * DAY]
-                .map(|seconds| Span(Duration::from_secs(seconds)));
+                .map(|seconds| Kept(Duration::from_secs(seconds)));
         Self { every_reading, ten_seconds, one_minute, hourly, events, runs }
     }
 }
@@ -34,11 +37,35 @@ impl Default for Retention {
 impl Retention {
     /// In seconds, the finest first.
     pub fn tiers(&self) -> [f64; 4] {
-        [self.every_reading, self.ten_seconds, self.one_minute, self.hourly].map(Span::seconds)
+        [self.every_reading, self.ten_seconds, self.one_minute, self.hourly].map(Kept::seconds)
     }
 }
 
-fn a_day_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Span, D::Error> {
-    let span = Some(Span::deserialize(from)?).filter(|span| span.0.as_secs() >= DAY);
-    span.ok_or_else(|| D::Error::custom("runs are listed for a day, so keep them for 1d or more"))
+impl Kept {
+    pub fn seconds(self) -> f64 {
+        self.0.as_secs_f64()
+    }
+}
+
+impl FromStr for Kept {
+    type Err = String;
+
+    /// To take days for seconds, or months for minutes, would delete history.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Span(time) = text.parse()?;
+        let unit = text.trim_start_matches(|char: char| !char.is_alphabetic()).trim_end();
+        if !time.is_zero() && matches!(unit, "" | "m" | "M") {
+            return Err(format!(
+                "{text:?} is ambiguous. Give a unit such as s, min, h, d or months"
+            ));
+        }
+        Ok(Self(time))
+    }
+}
+
+deserialize_by_parsing!(Kept);
+
+fn a_day_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Kept, D::Error> {
+    let kept = Some(Kept::deserialize(from)?).filter(|kept| kept.0.as_secs() >= DAY);
+    kept.ok_or_else(|| D::Error::custom("runs are listed for a day, so keep them for 1d or more"))
 }

@@ -302,13 +302,4 @@ macro_rules! deserialize_by_parsing {
 pub(super) use deserialize_by_parsing;
 
 deserialize_by_parsing!(Interval, Delay, Percent, Address, HostName, LogPath, GpuSource);
-deserialize_by_parsing!(
-    Label,
-    TransportName,
-    Variable,
-    Timeout,
-    Retries,
-    Span,
-    PushUrl,
-    SlurmRoleName
-);
+deserialize_by_parsing!(Label, TransportName, Variable, Timeout, Retries, PushUrl, SlurmRoleName);

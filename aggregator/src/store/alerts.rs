@@ -7,7 +7,7 @@ use rusqlite::{Connection, Result};
 
 use super::{
     Archive, Store, StoreError,
-    sql::{Sql, message},
+    db::sql::{Sql, message},
 };
 use crate::alerts::{Saved, Unsaved};
 

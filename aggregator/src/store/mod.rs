@@ -4,39 +4,12 @@
 //! is why no outage, restart or change of mode loses or repeats a point.
 
 mod alerts;
-mod archive;
-mod attempts;
-mod boots;
-mod causes;
-mod commits;
-mod curves;
-mod events;
-mod expiry;
-mod format;
-mod gpu_errors;
-mod holdings;
-mod hosts;
-mod joining;
-mod last_lines;
-mod launches;
+mod db;
+mod history;
 mod logs;
-mod open;
-mod overlay;
-mod placement;
-mod readings;
-mod rhythm;
-mod rivals;
-mod run_logs;
-mod run_name;
 mod runs;
-mod slurm_jobs;
-mod sql;
-mod summaries;
 #[cfg(test)]
 mod tests;
-mod twins;
-mod usage;
-mod writer;
 
 use std::{
     collections::HashMap,
@@ -53,16 +26,24 @@ use gpuwatch_proto::{Cursor, Curve, Jobs, LogBatch, PointId, ProcessId, SlurmJob
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Semaphore, oneshot, watch};
 
-pub use self::{
-    archive::{Archive, back_up},
-    curves::Place,
-    gpu_errors::GpuError,
-    last_lines::StaleLines,
-    logs::Whereabouts,
-    runs::{LISTED_SECONDS, RunChanges, RunFacts},
-    slurm_jobs::JOB_END_SLACK_SECONDS,
+use self::{
+    db::{
+        open,
+        overlay::{self, Access},
+        writer::Writer,
+    },
+    history::{expiry, hosts},
+    logs::{curves, last_lines},
+    runs::{attempts, gpu_errors, joining, rhythm, slurm_jobs},
 };
-use self::{overlay::Access, writer::Writer};
+pub use self::{
+    history::archive::{Archive, back_up},
+    logs::{Whereabouts, curves::Place, last_lines::StaleLines},
+    runs::{
+        LISTED_SECONDS, MAX_LISTED_RUNS, RunChanges, RunFacts, gpu_errors::GpuError,
+        slurm_jobs::JOB_END_SLACK_SECONDS,
+    },
+};
 use crate::{fleet::Spell, history::Journal, names::Source, settings::Retention};
 
 const QUEUED_CALLS: usize = 256;

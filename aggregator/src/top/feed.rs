@@ -18,7 +18,7 @@ use tonic::{Code, Status, Streaming};
 
 use super::state::{CURVE_POINTS, Subject, Update};
 use crate::{
-    cli::{FleetClient, Redial, describe},
+    client::{FleetClient, Redial, describe},
     clock::wall,
 };
 

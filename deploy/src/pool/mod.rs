@@ -5,10 +5,7 @@ mod failure;
 mod remote;
 mod slot;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 pub(crate) use self::connection::{Connection, Lease, Session};
 pub use self::remote::Remote;
@@ -17,6 +14,7 @@ use crate::{
     Destination, Limits, Login, Prompter, Target,
     ssh::{Passphrases, Route},
 };
+use parking_lot::Mutex;
 
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
@@ -54,27 +52,22 @@ impl Pool {
 
     /// Says how to log in to jump hosts, by their names in ProxyJump.
     pub fn set_jump_logins(&self, logins: HashMap<Destination, Login>) {
-        *lock(&self.0.jump_logins) = logins;
+        *self.0.jump_logins.lock() = logins;
     }
 
     pub fn close_all(&self) {
-        lock(&self.0.slots).drain().for_each(|(_, slot)| slot.retire());
+        self.0.slots.lock().drain().for_each(|(_, slot)| slot.retire());
     }
 
     fn jump_login(&self, name: &Destination) -> Login {
-        lock(&self.0.jump_logins).get(name).cloned().unwrap_or_default()
+        self.0.jump_logins.lock().get(name).cloned().unwrap_or_default()
     }
 
     fn slot(&self, route: Option<Route>) -> Arc<Slot> {
-        let mut slots = lock(&self.0.slots);
+        let mut slots = self.0.slots.lock();
         slots.retain(|_, slot| {
             !slot.is_retired() && (Arc::strong_count(slot) > 1 || slot.is_connected())
         });
         slots.entry(route.clone()).or_insert_with(|| Arc::new(Slot::new(route))).clone()
     }
-}
-
-/// No lock here is held across anything that can leave its contents half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,6 @@ use std::{
 use super::{
     Connection, Pool, Session,
     failure::{Caller, LastFailure},
-    lock,
     slot::Slot,
 };
 use crate::{
@@ -55,7 +54,7 @@ impl Remote {
             && let Some(place) = ssh::place(route).await
         {
             // Each closes when those who are using it have finished.
-            lock(&self.slot.connections).retain(|it| it.description.place == place);
+            self.slot.connections.lock().retain(|it| it.description.place == place);
         }
         Self { insisted: Some(Instant::now()), ..self }
     }
@@ -76,7 +75,7 @@ impl Remote {
     /// Whether the host still answers on every connection. This tells a dead program from a dead
     /// link. Those that are dead are closed.
     pub async fn check(&self) -> bool {
-        let connections = lock(&self.slot.connections).clone();
+        let connections = self.slot.connections.lock().clone();
         let mut is_alive = !connections.is_empty();
         for connection in connections {
             is_alive &= connection.check().await;
@@ -135,7 +134,7 @@ impl Remote {
             };
             match self.log_in(route, except, &onward).await {
                 Err(ConnectError::NeedsSystemSsh(why)) if self.login.transport.is_none() => {
-                    *lock(&self.slot.needs_system) = Some(why);
+                    *self.slot.needs_system.lock() = Some(why);
                     self.log_in(route, except, &onward).await
                 }
                 connected => connected,
@@ -150,7 +149,7 @@ impl Remote {
         onward: &Onward,
     ) -> Connected {
         let (since, shared, login) = (Instant::now(), &*self.pool.0, &self.login);
-        let needs_system = lock(&self.slot.needs_system).clone();
+        let needs_system = self.slot.needs_system.lock().clone();
         let needs_system = needs_system
             .or(onward.is_by_system.then(|| "`ssh` is run for a host behind it".into()));
         let destination = onward.destination.as_ref().unwrap_or(&self.slot);
@@ -245,7 +244,7 @@ impl Remote {
 
     fn keep(&self, session: Session, description: Description) -> Connected {
         let connection = Connection::new(session, description, self.limits());
-        lock(&self.slot.connections).push(connection.clone());
+        self.slot.connections.lock().push(connection.clone());
         if self.slot.is_retired() {
             self.slot.close();
             return Err(ConnectError::Removed);

@@ -1,11 +1,13 @@
 //! What the pool keeps for one login.
 
 use std::sync::{
-    Arc, Mutex,
+    Arc,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use super::{Connection, failure::LastFailure, lock};
+use parking_lot::Mutex;
+
+use super::{Connection, failure::LastFailure};
 use crate::{
     ConnectError, Transport,
     ssh::{Passwords, Route},
@@ -36,7 +38,7 @@ impl Slot {
     }
 
     pub fn is_connected(&self) -> bool {
-        lock(&self.connections).iter().any(|connection| !connection.is_closed())
+        self.connections.lock().iter().any(|connection| !connection.is_closed())
     }
 
     pub fn is_retired(&self) -> bool {
@@ -49,13 +51,13 @@ impl Slot {
     }
 
     pub fn remember_jump_host(&self, slot: &Arc<Self>) {
-        let mut known = lock(&self.jump_hosts);
+        let mut known = self.jump_hosts.lock();
         known.retain(|it| it.route != slot.route);
         known.push(slot.clone());
     }
 
     pub fn close(&self) {
-        lock(&self.connections).drain(..).for_each(|connection| connection.close());
+        self.connections.lock().drain(..).for_each(|connection| connection.close());
     }
 
     /// An open connection that is none of `except`, by this transport or by any.
@@ -67,7 +69,7 @@ impl Slot {
         if self.is_retired() {
             return Err(ConnectError::Removed);
         }
-        let mut connections = lock(&self.connections);
+        let mut connections = self.connections.lock();
         connections.retain(|connection| !connection.is_closed());
         let will_do = |it: &&Arc<Connection>| {
             !except.iter().any(|other| Arc::ptr_eq(it, other))

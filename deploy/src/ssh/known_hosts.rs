@@ -8,8 +8,6 @@ use ring::hmac;
 use russh::keys::{Algorithm, PublicKey, parse_public_key_base64};
 use wildmatch::WildMatch;
 
-use super::settings::Settings;
-
 /// The keys that are on record for one host.
 #[derive(Default)]
 pub(super) struct KnownKeys {
@@ -37,18 +35,15 @@ pub(super) enum Verdict<'a> {
 }
 
 impl KnownKeys {
-    /// Files that cannot be read are skipped.
-    pub fn load(settings: &Settings) -> Self {
+    /// From the text of these files. A host on another port than 22 also has a name without it.
+    pub fn of<'a>(
+        (name, portless_name): (&str, Option<&str>),
+        files: impl IntoIterator<Item = (&'a Path, String)>,
+    ) -> Self {
         let (mut known, mut portless) = (Self::default(), Self::default());
-        let has_port = settings.host_key_alias.is_none() && settings.port != 22;
-        for file in settings.user_known_hosts.iter().chain(&settings.global_known_hosts) {
-            if let Ok(bytes) = std::fs::read(file) {
-                let text = String::from_utf8_lossy(&bytes);
-                known.read(&settings.known_name(), file, &text);
-                if has_port {
-                    portless.read(&settings.hostname, file, &text);
-                }
-            }
+        for (file, text) in files {
+            known.read(name, file, &text);
+            portless_name.inspect(|name| portless.read(name, file, &text));
         }
         known.has_authority |= portless.has_authority;
         Self { portless: portless.entries, ..known }

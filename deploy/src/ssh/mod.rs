@@ -90,7 +90,7 @@ impl Plan {
     ) -> Result<Self, ConnectError> {
         let settings = Settings::resolve(route, lent_agent).await?;
         limits.connect = settings.connect_timeout.unwrap_or(limits.connect);
-        let (known, identities) = (KnownKeys::load(&settings), Identities::load(&settings).await);
+        let (known, identities) = (known_keys(&settings), Identities::load(&settings).await);
         let way = match login.transport {
             Some(Transport::Builtin) => Way::Builtin,
             _ if system::has_open_master(&settings).await => Way::Ride,
@@ -207,4 +207,14 @@ impl Plan {
         }
         ConnectError::LoginRefused { user: self.settings.user.clone(), why, advice }
     }
+}
+
+/// Files that cannot be read are skipped.
+fn known_keys(settings: &Settings) -> KnownKeys {
+    let has_port = settings.host_key_alias.is_none() && settings.port != 22;
+    let files = settings.user_known_hosts.iter().chain(&settings.global_known_hosts);
+    let texts = files.filter_map(|file| {
+        Some((file.as_path(), String::from_utf8_lossy(&std::fs::read(file).ok()?).into()))
+    });
+    KnownKeys::of((&settings.known_name(), has_port.then_some(&settings.hostname)), texts)
 }

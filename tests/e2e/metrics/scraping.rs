@@ -33,7 +33,7 @@ fn promtool_accepts_the_page_whatever_a_host_calls_things() {
 fn prometheus_scrapes_both_pages_as_the_manual_says_and_sees_a_lost_host_go() {
     let (lab, host, server) = Lab::watching(Mode::Agent, &["--label", "a100"]);
     start_training(&host, 97);
-    let manual = include_str!("../../../docs/prometheus.md");
+    let manual = include_str!("../../../docs/reference/prometheus.md");
     let jobs = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
     let token = lab.path("viewer-token");
     fs::write(&token, lab.run(&["token", "create", "prometheus"]).ok()).unwrap();

@@ -1,80 +1,17 @@
 //! Who gets in, and as which host. The agents here are the test's own, on the agent's own client.
 
-use std::{env::consts::ARCH, time::SystemTime};
+use std::env::consts::ARCH;
 
-use futures_util::{StreamExt, stream};
-use gpuwatch_proto::{Credentials, Directive, Hello, Reading, Report, directive, report};
-use gpuwatch_tests::{Lab, Server, eventually};
-use gpuwatch_uplink::{Client, JoinToken, tls};
-use tokio::{net::TcpStream, runtime::Runtime};
-use tonic::{Code, Status, Streaming};
+use gpuwatch_proto::Credentials;
+use gpuwatch_tests::{Lab, eventually};
+use gpuwatch_uplink::Version;
+use tonic::Code;
 
-use super::{serve, status_when};
-use crate::checks::text;
-
-struct Caller(Runtime);
-
-/// It lasts until this is dropped.
-struct Call {
-    directives: Streaming<Directive>,
-    _client: Client,
-}
-
-fn invited(lab: &Lab, server: &Server, name: &str) -> Credentials {
-    let token: JoinToken =
-        text(&lab.json(&["join-token", name])["hosts"][0]["token"]).parse().unwrap();
-    token.credentials(server.address.clone()).unwrap()
-}
-
-impl Caller {
-    fn new() -> Self {
-        Self(
-            tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(1)
-                .enable_all()
-                .build()
-                .unwrap(),
-        )
-    }
-
-    async fn dial(credentials: &Credentials) -> Result<Client, Status> {
-        let tcp = TcpStream::connect(&credentials.address).await?;
-        let wire = tls::secure(Box::new(tcp), credentials).await?;
-        Client::over(wire).await.map_err(|error| Status::unknown(error.to_string()))
-    }
-
-    fn join(&self, mut credentials: Credentials) -> Result<Credentials, Code> {
-        let joined =
-            self.0.block_on(async { Self::dial(&credentials).await?.join(&mut credentials).await });
-        joined.map(|()| credentials).map_err(|status| status.code())
-    }
-
-    /// Sends one reading, once it has been told to start.
-    fn attach(&self, credentials: &Credentials, dropped_readings: u64) -> Result<Call, Code> {
-        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let hello = report::Kind::Hello(Hello { boot_id: "b".into(), time, dropped_readings });
-        let reports = [hello, report::Kind::Reading(Reading::default())];
-        let reports =
-            stream::iter(reports.map(|kind| Report { kind: Some(kind) })).chain(stream::pending());
-        let attach = async {
-            let mut client = Self::dial(credentials).await?;
-            let mut directives = client.attach(reports.boxed()).await?;
-            directives.message().await?.ok_or(Status::cancelled("no Start"))?;
-            Ok::<_, Status>(Call { directives, _client: client })
-        };
-        self.0.block_on(attach).map_err(|status| status.code())
-    }
-
-    fn renewed(&self, credentials: &Credentials) -> Credentials {
-        let mut call = self.attach(credentials, 0).unwrap();
-        match self.0.block_on(call.directives.message()).unwrap().unwrap().kind {
-            Some(directive::Kind::Certificate(new)) => {
-                Credentials { certificate: new.der, ..credentials.clone() }
-            }
-            other => panic!("{other:?}"),
-        }
-    }
-}
+use super::{
+    caller::{Caller, invited},
+    serve, status_when,
+};
+use crate::checks::says;
 
 #[test]
 fn an_agent_can_report_only_as_the_host_that_its_token_named() {
@@ -103,7 +40,7 @@ fn an_agent_can_report_only_as_the_host_that_its_token_named() {
     assert_eq!(caller.attach(&ours, 0).err(), Some(Code::AlreadyExists));
 
     lab.run(&["remove", "a"]).ok();
-    while let Ok(Some(_)) = caller.0.block_on(call.directives.message()) {}
+    while caller.next(&mut call).is_some() {}
     // Not even when the name is in use again.
     invited(&lab, &server, "a");
     assert_eq!(caller.attach(&ours, 0).err(), Some(Code::PermissionDenied));
@@ -148,4 +85,21 @@ fn the_real_agent_saves_its_new_certificate() {
     status_when(&lab, "gpu1", |it| it["online"] == false);
     host.sh(&format!("{}/agent-push start", super::HOME));
     status_when(&lab, "gpu1", super::is_online);
+}
+
+#[test]
+fn an_agent_of_another_version_works_or_both_sides_say_what_to_upgrade() {
+    let (lab, mut caller) = (Lab::default(), Caller::new());
+    let server = serve(&lab);
+    let credentials = caller.join(invited(&lab, &server, "a")).unwrap();
+    for (protocol, advice) in [(0, "Upgrade the agent"), (u32::MAX, "Upgrade the server")] {
+        caller.version = Version { protocol, release: "7.7.7" };
+        let refusal = caller.send(&credentials, []).err().unwrap();
+        assert_eq!(refusal.code(), Code::FailedPrecondition);
+        assert!(refusal.message().contains("7.7.7") && refusal.message().contains(advice));
+        status_when(&lab, "a", |host| says(&host["error"], refusal.message()));
+    }
+    caller.version = Version { release: "7.7.7", ..Version::OURS };
+    let _call = caller.attach(&credentials, 0).unwrap();
+    status_when(&lab, "a", |host| host["online"] == true);
 }

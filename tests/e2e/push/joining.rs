@@ -119,3 +119,12 @@ fn a_server_makes_room_for_more_agents_than_its_shell_allows_files() {
     let files = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
     assert_eq!(files.split_whitespace().next(), Some("1000"));
 }
+
+#[test]
+fn the_agent_holds_nothing_open_that_its_starter_did() {
+    let (_lab, host, _server, _) = super::pushing(&[]);
+    let agent = format!("{}/agent-push", super::HOME);
+    host.sh(&format!("{agent} stop; exec 9>job.lock; flock 9; {agent} start"));
+    assert_eq!(super::residents(&host).len(), 1);
+    host.sh("flock --nonblock job.lock true");
+}

@@ -1,6 +1,7 @@
 //! Push mode: agents that stay on their hosts and dial the server.
 
 mod booting;
+pub mod caller;
 mod deploying;
 mod identity;
 mod joining;
@@ -36,7 +37,7 @@ fn deploy(lab: &Lab, url: &str, flags: &[&str]) -> Value {
 }
 
 #[track_caller]
-fn status_when(lab: &Lab, name: &str, is_right: impl Fn(&Value) -> bool) -> Value {
+pub fn status_when(lab: &Lab, name: &str, is_right: impl Fn(&Value) -> bool) -> Value {
     eventually(|| lab.json(&["status", name])["hosts"][0].take(), is_right)
 }
 

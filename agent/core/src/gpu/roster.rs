@@ -6,7 +6,8 @@ use gpuwatch_proto::GpuReading;
 
 use super::health;
 
-const MAX_GPUS: usize = 128;
+/// One more than the aggregator takes, so that it can tell users of the cut.
+const MAX_GPUS: usize = 129;
 /// Xids that leave the GPU fit for work are forgotten once it has had none for this long.
 const XID_MEMORY: Duration = Duration::from_secs(3600);
 

@@ -6,7 +6,7 @@ use gpuwatch_proto::{Bundle, LogBatch, Packed, Report, report::Kind};
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 use prost::Message;
 
-const MAX_BUNDLE_BYTES: usize = 16 << 20;
+pub const MAX_BUNDLE_BYTES: usize = 16 << 20;
 /// The dictionary is the end of the last bundle, after a little of those before it.
 const LAST_BYTES: usize = 56 << 10;
 const EARLIER_BYTES: usize = 4 << 10;
@@ -18,31 +18,36 @@ pub struct Packing {
 }
 
 impl Packing {
-    pub fn pack(&mut self, kinds: Vec<Kind>) -> Report {
+    pub fn pack(&mut self, kinds: Vec<Kind>) -> Packed {
         let mut reports = Vec::from_iter(kinds.into_iter().map(|kind| Report { kind: Some(kind) }));
         let samples = batches(&mut reports).map(|it| columns::of(&std::mem::take(&mut it.samples)));
         let bytes = Bundle { samples: samples.collect(), reports }.encode_to_vec();
         let block = compress_with_dict(&bytes, &self.dictionary);
         self.remember(&bytes);
-        Report { kind: Some(Kind::Packed(Packed { block, size: bytes.len() as u32 })) }
+        Packed { block, size: bytes.len() as u32 }
     }
 
-    /// `None` if it is damaged or too large.
-    pub fn unpack(&mut self, Packed { block, size }: &Packed) -> Option<Vec<Kind>> {
+    /// The bytes of the bundle, for [`reports`]. `None` if it is damaged or too large.
+    pub fn expand(&mut self, Packed { block, size }: &Packed) -> Option<Vec<u8>> {
         let size = Some(*size as usize).filter(|size| *size <= MAX_BUNDLE_BYTES)?;
         let bytes = decompress_with_dict(block, size, &self.dictionary).ok()?;
         self.remember(&bytes);
-        let Bundle { mut reports, samples } = Bundle::decode(&bytes[..]).ok()?;
-        let mut samples = samples.into_iter();
-        for batch in batches(&mut reports) {
-            batch.samples = columns::samples(samples.next()?)?;
-        }
-        Some(reports.into_iter().filter_map(|report| report.kind).collect())
+        Some(bytes)
     }
 
     fn remember(&mut self, bundle: &[u8]) {
         self.dictionary = [end(&self.dictionary, EARLIER_BYTES), end(bundle, LAST_BYTES)].concat();
     }
+}
+
+/// `None` if the bundle is damaged.
+pub fn reports(bundle: &[u8]) -> Option<Vec<Kind>> {
+    let Bundle { mut reports, samples } = Bundle::decode(bundle).ok()?;
+    let mut samples = samples.into_iter();
+    for batch in batches(&mut reports) {
+        batch.samples = columns::samples(samples.next()?)?;
+    }
+    Some(reports.into_iter().filter_map(|report| report.kind).collect())
 }
 
 fn batches(reports: &mut [Report]) -> impl Iterator<Item = &mut LogBatch> {
@@ -63,9 +68,8 @@ mod tests {
 
     use super::*;
 
-    fn packed(report: Report) -> Packed {
-        let Some(Kind::Packed(packed)) = report.kind else { panic!("{report:?}") };
-        packed
+    fn unpack(packing: &mut Packing, packed: &Packed) -> Option<Vec<Kind>> {
+        reports(&packing.expand(packed)?)
     }
 
     fn batch(samples: Vec<Sample>) -> Kind {
@@ -130,15 +134,14 @@ mod tests {
                 offset: 80 * line,
             }
         };
-        let block =
-            packed(Packing::default().pack(vec![batch((0..240).map(sample).collect())])).block;
+        let block = Packing::default().pack(vec![batch((0..240).map(sample).collect())]).block;
         assert!(block.len() < 3 * 240, "{}", block.len());
     }
 
     #[test]
     fn a_bundle_that_claims_to_be_huge_is_refused() {
-        let honest = packed(Packing::default().pack(vec![batch(Vec::new())]));
-        assert_eq!(Packing::default().unpack(&Packed { size: u32::MAX, ..honest }), None);
+        let honest = Packing::default().pack(vec![batch(Vec::new())]);
+        assert_eq!(Packing::default().expand(&Packed { size: u32::MAX, ..honest }), None);
     }
 
     proptest! {
@@ -148,16 +151,16 @@ mod tests {
         fn every_bit_arrives(bundles in prop::collection::vec(prop::collection::vec(report(), 0..4), 0..5)) {
             let (mut agent, mut aggregator) = (Packing::default(), Packing::default());
             for kinds in bundles {
-                let arrived = aggregator.unpack(&packed(agent.pack(kinds.clone()))).unwrap();
+                let arrived = unpack(&mut aggregator, &agent.pack(kinds.clone())).unwrap();
                 prop_assert_eq!(bits(&arrived), bits(&kinds));
             }
         }
 
         #[test]
         fn damage_causes_no_panic(kind in report(), at: prop::sample::Index, byte: u8) {
-            let mut damaged = packed(Packing::default().pack(vec![kind]));
+            let mut damaged = Packing::default().pack(vec![kind]);
             *at.get_mut(&mut damaged.block) = byte;
-            Packing::default().unpack(&damaged);
+            unpack(&mut Packing::default(), &damaged);
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::{host::Boot, slurm::shown_name, sort};
 
 /// How far above a rank its launcher can be.
 pub(super) const MAX_ANCESTORS: usize = 5;
-const MAX_JOBS: usize = 256;
+/// One more than the aggregator takes, so that it can tell users of the cut.
+const MAX_JOBS: usize = 257;
 const MAX_MEMBERS: usize = 24;
 const MAX_NEIGHBOURS: usize = 16;
 

@@ -17,8 +17,8 @@ use lettre::{
 
 use super::{DEADLINE, text::Text, web::quotable};
 use crate::{
-    engine::this_machine,
     http::{self, Answer},
+    names::own_name,
     settings::{AlertDestination, Mail, MailTls},
 };
 
@@ -47,7 +47,7 @@ impl Letter {
         let mut transport = SmtpTransport::builder_dangerous(&mail.host)
             .port(mail.port)
             .tls(tls)
-            .hello_name(ClientId::Domain(this_machine().name))
+            .hello_name(ClientId::Domain(own_name()))
             .timeout(Some(DEADLINE));
         let mut password = None;
         if let Some(login) = &to.credentials {

@@ -20,8 +20,8 @@ use self::text::Text;
 pub use self::text::quote;
 use crate::{
     clock::wall,
-    engine::this_machine,
     http::Answer,
+    names::own_name,
     settings::{AlertDestination, AlertSettings, Service},
 };
 
@@ -65,7 +65,7 @@ fn pack(
     for alert in &mut message.alerts {
         alert.cause.take_if(|cause| !to.quote_logs && cause.log.is_some());
     }
-    let server = this_machine().name;
+    let server = own_name();
     let text = Text::of(&message, &server, settings.dashboard_url.as_ref());
     let post = |hook, reader| web::Post::new(hook, to, reader);
     let post = match &to.service {

@@ -6,7 +6,7 @@ use gpuwatch_proto::{HostSpec, InviteResponse};
 use tonic::Status;
 
 use super::{enrol::check_group, failed};
-use crate::engine::{Engine, this_machine};
+use crate::{engine::Engine, names::own_name};
 
 pub async fn invite(engine: &Engine, mut spec: HostSpec) -> Result<InviteResponse, Status> {
     check_group(engine, &spec)?;
@@ -25,7 +25,7 @@ pub async fn invite(engine: &Engine, mut spec: HostSpec) -> Result<InviteRespons
 
 fn url_of(listening: SocketAddr) -> String {
     match listening.ip().is_unspecified() {
-        true => format!("https://{}:{}", this_machine().name, listening.port()),
+        true => format!("https://{}:{}", own_name(), listening.port()),
         false => format!("https://{listening}"),
     }
 }

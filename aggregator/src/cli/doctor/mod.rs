@@ -17,9 +17,10 @@ use self::{
     report::{Check, Fault, Report},
     timing::{ROUND_TRIPS, Timing},
 };
-use super::{Reach, exit_code, hosts::Book};
+use super::exit_code;
 use crate::{
     agents::AGENTS,
+    client::{Book, Reach},
     engine::Engine,
     link::start_directive,
     names::{Selector, Source},
@@ -179,7 +180,7 @@ async fn check_readings(engine: &Engine, spec: HostSpec, report: &mut Report) {
     let name = Source::of(&spec).host;
     // A push agent reports only to the server, so an attached one stands in for it.
     engine.links.change(vec![HostSpec { push: None, ..spec }], &[]).await;
-    let is_busy = |host: &Host| super::client::is_connecting(host) || host.backfilling;
+    let is_busy = |host: &Host| crate::client::is_connecting(host) || host.backfilling;
     let hosts = engine.fleet.wait_while(vec![name.clone()], is_busy).await;
     let host = hosts.ok().and_then(|mut hosts| hosts.pop()).unwrap_or_default();
     match host.mode() {

@@ -17,14 +17,9 @@ use self::{
     input::Feed,
     output::{Outlet, Style},
 };
-use super::{
-    INTERRUPTED, Reach,
-    client::{Client, Need},
-    describe,
-    hosts::Book,
-    interruption,
-};
+use super::{INTERRUPTED, interruption};
 use crate::{
+    client::{Book, Client, Need, Reach, describe},
     names::Selector,
     render,
     settings::{Settings, Timeout},

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{fleet::run::RunEntry, store::RunFacts};
+use crate::{
+    fleet::run::RunEntry,
+    store::{MAX_LISTED_RUNS, RunFacts},
+};
 
 #[derive(Default)]
 pub(super) struct Runs {
@@ -28,6 +31,15 @@ impl Runs {
 
     pub fn ids_on(&self, host: &str) -> Vec<String> {
         self.ids_by_host.get(host).into_iter().flatten().cloned().collect()
+    }
+
+    /// Those that have been over for longest, where a host has more than are listed.
+    pub fn surplus_on(&self, host: &str, now: f64) -> Vec<String> {
+        let ids = self.ids_by_host.get(host).filter(|ids| ids.len() > MAX_LISTED_RUNS);
+        let age = |id| Some((now - self.entries.get(id)?.facts.last_active(now), id));
+        let mut aged = Vec::from_iter(ids.into_iter().flatten().filter_map(age));
+        aged.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        aged.into_iter().skip(MAX_LISTED_RUNS).map(|(_, id)| id.clone()).collect()
     }
 
     pub fn ids_not_judged_within(&self, seconds: f64, now: f64) -> Vec<String> {

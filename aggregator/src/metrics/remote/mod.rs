@@ -22,12 +22,7 @@ use tokio::{
 pub use self::queue::Tally;
 use self::{queue::Queue, receiver::Receiver, rounds::Rounds};
 use super::{Look, Names, samples::Samples};
-use crate::{
-    clock::wall,
-    engine::{Engine, this_machine},
-    http::Answer,
-    settings::Settings,
-};
+use crate::{clock::wall, engine::Engine, http::Answer, names::own_name, settings::Settings};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -57,7 +52,7 @@ impl RemoteWrite {
     pub fn prepare(settings: &Settings) -> Result<Option<Self>> {
         let Some(wanted) = &settings.remote_write else { return Ok(None) };
         // Aggregators that share a settings file, or a machine, must not write the same series.
-        let instance = match (settings.group.name(), this_machine().name) {
+        let instance = match (settings.group.name(), own_name()) {
             (Some(group), machine) => format!("{group}@{machine}"),
             (None, machine) => machine,
         };

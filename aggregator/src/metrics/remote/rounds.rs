@@ -1,10 +1,8 @@
 //! Turns each round of samples into request bodies, and ends the series that it no longer has.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
+use std::collections::BTreeMap;
 
+use parking_lot::Mutex;
 use prost::Message;
 
 use super::queue::Batch;
@@ -41,7 +39,7 @@ impl Rounds {
         time: f64,
         mut enqueue: impl FnMut(Batch),
     ) -> Result<(), RoundError> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last.lock();
         let timestamp = (time * 1000.0).round() as i64;
         if timestamp <= last.0 {
             return Err(RoundError::ClockWentBack);

@@ -8,7 +8,7 @@ use crate::settings::Settings;
 const MAIL: &str = "type = 'email'\nfrom = 'GPUs <gpus@example.org>'\nto = 'ana@example.org'";
 
 fn parse(text: &str) -> Result<AlertSettings, String> {
-    let settings = Settings::parse(text, Path::new("config.toml"));
+    let settings = crate::settings::file::parse::<Settings>(text, Path::new("config.toml"));
     settings.map(|settings| settings.alerts).map_err(|error| error.to_string())
 }
 

@@ -75,7 +75,7 @@ export function Details({ row }: { row: ReadonlySignal<Host> }): VNode {
 
 function Account({ login }: { login: Login }): VNode {
   const state = login.online ? t.online : login.connecting ? t.connecting : t.offline;
-  const reasons = [login.error, login.modeReason, login.transportReason];
+  const reasons = [login.error, login.capped, login.modeReason, login.transportReason];
   return (
     <p>
       <strong>{login.name}</strong> {[state, t.modes[login.mode]].filter(Boolean).join(" · ")}{" "}

@@ -117,6 +117,7 @@ export const en = {
     [ProblemKind.RUN_AILING]: "Run in trouble",
     [ProblemKind.DISK_FULL]: "Disk full",
     [ProblemKind.LOGIN_OFFLINE]: "An account is offline",
+    [ProblemKind.HOST_CAPPED]: "Over a limit",
     [ProblemKind.ENROLMENT]: "Enrolment",
     [ProblemKind.RUN_STALLED]: "Run stalled",
     [ProblemKind.GPU_THROTTLED]: "Too hot",

@@ -115,6 +115,7 @@ export const zh: Words = {
     [ProblemKind.RUN_AILING]: "任务异常",
     [ProblemKind.DISK_FULL]: "磁盘已满",
     [ProblemKind.LOGIN_OFFLINE]: "有账号离线",
+    [ProblemKind.HOST_CAPPED]: "超出限额",
     [ProblemKind.ENROLMENT]: "登记有误",
     [ProblemKind.RUN_STALLED]: "任务停滞",
     [ProblemKind.GPU_THROTTLED]: "过热降频",

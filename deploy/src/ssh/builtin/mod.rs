@@ -7,9 +7,11 @@ mod login;
 mod trust;
 
 use std::sync::{
-    Arc, Mutex,
+    Arc,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
+
+use parking_lot::Mutex;
 
 pub(super) use self::handshake::KEEPALIVES_MISSED;
 use self::{
@@ -17,11 +19,7 @@ use self::{
     handshake::{Handle, Handshake},
 };
 use super::{Description, Plan, Secrets};
-use crate::{
-    ConnectError, ShellError,
-    pipes::Pipes,
-    pool::{Connection, lock},
-};
+use crate::{ConnectError, ShellError, pipes::Pipes, pool::Connection};
 
 pub(crate) struct Session {
     handle: Handle,
@@ -88,6 +86,6 @@ impl Session {
     }
 
     pub fn close(&self) {
-        lock(&self.plug).take();
+        self.plug.lock().take();
     }
 }

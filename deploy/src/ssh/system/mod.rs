@@ -6,22 +6,18 @@ mod master;
 use std::{
     path::{Path, PathBuf},
     process::Stdio,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::{process::Command, time::timeout};
 
 pub use self::askpass::serve_as_askpass;
 use self::master::Master;
 use super::{Plan, Route, Secrets, settings::Settings};
 use crate::{
-    ConnectError, ShellError,
-    greeting::greet,
-    local,
-    pipes::Pipes,
-    pool::{Connection, lock},
-    quote,
+    ConnectError, ShellError, greeting::greet, local, pipes::Pipes, pool::Connection, quote,
 };
 
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
@@ -93,7 +89,7 @@ impl Session {
     }
 
     pub fn close(&self) {
-        lock(&self.master).take();
+        self.master.lock().take();
     }
 
     fn spawn(&self, options: &[&str], command: &[&str]) -> Result<Pipes, String> {

@@ -12,8 +12,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use gpuwatch_core::packing::Packing;
-use gpuwatch_proto::{CaughtUp, Credentials, Hello, Report, Start, directive, report::Kind};
-use gpuwatch_uplink::{Client, tls};
+use gpuwatch_proto::{CaughtUp, Credentials, Hello, Packed, Start, directive, report::Kind};
+use gpuwatch_uplink::{Client, Version, tls};
 use tokio::{
     net::TcpStream,
     sync::{Semaphore, mpsc, watch},
@@ -58,7 +58,7 @@ pub struct Agent {
 
 struct Call {
     _client: Client,
-    reports: mpsc::Sender<Report>,
+    reports: mpsc::Sender<Packed>,
     packing: Packing,
     directives: BoxStream<'static, Result<Option<directive::Kind>>>,
 }
@@ -154,10 +154,11 @@ impl Call {
         let mut client = dial(credentials).await?;
         let (reports, queued) = mpsc::channel(1);
         let hello = Hello { boot_id: host.boot_id(), time: now(), dropped_readings: 0 };
-        reports.send(Report { kind: Some(Kind::Hello(hello)) }).await?;
-        let directives = client.attach(ReceiverStream::new(queued).boxed()).await?;
+        let mut packing = Packing::default();
+        reports.send(packing.pack(vec![Kind::Hello(hello)])).await?;
+        let directives = client.attach(Version::OURS, ReceiverStream::new(queued).boxed()).await?;
         let directives = directives.map_ok(|directive| directive.kind).err_into().boxed();
-        let mut call = Self { _client: client, reports, packing: Packing::default(), directives };
+        let mut call = Self { _client: client, reports, packing, directives };
         match call.next().await? {
             Some(directive::Kind::Start(start)) => Ok((call, start)),
             _ => bail!("the server did not say what to watch"),

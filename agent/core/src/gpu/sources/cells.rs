@@ -5,7 +5,8 @@ use gpuwatch_proto::{Figure, GpuProcess, GpuReading};
 
 use crate::gpu::call::shortened;
 
-const MAX_PROCESSES: usize = 256;
+/// One more than the aggregator takes, so that it can tell users of the cut.
+const MAX_PROCESSES: usize = 257;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {

@@ -102,6 +102,10 @@ impl Tables {
             return false;
         }
         for header in self.headers.iter_mut().rev() {
+            // Semicolons divide cells where a comma is the decimal mark.
+            let has_marks = header.delimiter == Delimiter::Semicolon && !line.contains('[');
+            let with_points = has_marks.then(|| line.replace(',', "."));
+            let line = with_points.as_deref().unwrap_or(line);
             let is_row = if header.is_by_split {
                 header.read_by_split(line, record).is_some()
             } else {

@@ -1,0 +1,104 @@
+//! Events. News counts as one only if it differs from what is on record, so a restart repeats none.
+
+use gpuwatch_proto::{EventKind, FleetEvent, ListEventsResponse};
+use rusqlite::{Connection, Result};
+
+use super::hosts;
+use crate::{
+    history::{Listing, News},
+    store::db::sql::Sql,
+};
+
+const XID_REPEAT_SECONDS: f64 = 60.0;
+/// Heat and a filling disk last, and are noticed anew after each restart.
+const STRAIN_REPEAT_SECONDS: f64 = 6.0 * 3600.0;
+
+/// `gpus` has the row of each GPU that the news can refer to.
+pub fn add(db: &Connection, host: i64, gpus: &[Option<u32>], time: f64, news: &News) -> Result<()> {
+    let (kind, gpu, run, detail) = match news {
+        News::Contact { lost_because } => {
+            let online = lost_because.is_none();
+            let was_online: Option<bool> = host_column(db, host, "online")?;
+            if online || was_online.is_some() {
+                db.run("UPDATE hosts SET online = ? WHERE id = ?", (online, host))?;
+            }
+            let kind = if online { EventKind::HostBack } else { EventKind::HostGone };
+            ((was_online == Some(!online)).then_some(kind), None, None, lost_because.as_ref())
+        }
+        News::Boot(id) => {
+            let before: Option<String> = host_column(db, host, "boot_id")?;
+            db.run("UPDATE hosts SET boot_id = ? WHERE id = ?", (id, host))?;
+            (before.filter(|before| before != id).map(|_| EventKind::Reboot), None, None, None)
+        }
+        News::Health { gpu, fault } => {
+            let sql = "UPDATE gpus SET broken = ?1 WHERE id = ?2 AND broken != ?1";
+            let is_new = db.run(sql, (fault.is_some(), gpus[*gpu]))? > 0;
+            let kind = if fault.is_some() { EventKind::GpuBroken } else { EventKind::GpuRecovered };
+            (is_new.then_some(kind), gpus[*gpu], None, fault.as_ref())
+        }
+        News::Trouble { kind, gpu, detail } => {
+            let gpu = gpu.and_then(|gpu| gpus[gpu]);
+            let within =
+                if *kind == EventKind::Xid { XID_REPEAT_SECONDS } else { STRAIN_REPEAT_SECONDS };
+            let repeated = db.first(
+                "SELECT 1 FROM events WHERE time BETWEEN ?1 - ?2 AND ?1 + ?2
+                     AND host_id = ?3 AND gpu_id IS ?4 AND kind = ?5 AND detail = ?6",
+                (time, within, host, gpu, *kind as i32, detail),
+                |_| Ok(()),
+            )?;
+            (repeated.is_none().then_some(*kind), gpu, None, Some(detail))
+        }
+        News::Run { id, kind, detail } => {
+            // A run starts once. Its other events are told apart by their times.
+            let is_new = db.first(
+                "SELECT 1 FROM runs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM events
+                     WHERE run_id = ?1 AND kind = ?2 AND (time = ?3 OR ?4))",
+                (id, *kind as i32, time, *kind == EventKind::RunStarted),
+                |_| Ok(()),
+            )?;
+            (is_new.map(|()| *kind), None, Some(id), detail.as_ref())
+        }
+    };
+    let Some(kind) = kind else { return Ok(()) };
+    let sql = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)";
+    db.run(sql, (host, time, kind as i32, gpu, run, detail)).map(drop)
+}
+
+/// A stall goes by the time of the run's last progress.
+pub fn is_stall_on_record(db: &Connection, run: &str, since: Option<f64>) -> Result<bool> {
+    let sql = "SELECT 1 FROM events WHERE run_id = ? AND kind = ? AND time = ?";
+    Ok(db.first(sql, (run, EventKind::RunStalled as i32, since), |_| Ok(()))?.is_some())
+}
+
+pub fn list(db: &Connection, listing: &Listing) -> Result<ListEventsResponse> {
+    let sql = format!(
+        "SELECT {}, events.id, time, hosts.name, kind, run_id, detail
+         FROM events JOIN hosts ON hosts.id = events.host_id LEFT JOIN gpus ON gpus.id = gpu_id
+         WHERE (?1 = '[]' OR hosts.name IN (SELECT value FROM json_each(?1)))
+             AND time >= ?2 AND time < ?3
+             AND (?4 ISNULL OR (time, events.id) < (SELECT time, id FROM events WHERE id = ?4))
+         ORDER BY time DESC, events.id DESC LIMIT ?5",
+        hosts::GPU_COLUMNS
+    );
+    let (events, next_page) = db.page(&sql, listing, |row| {
+        let event = FleetEvent {
+            gpu: hosts::gpu(row)?,
+            time: row.get(5)?,
+            host: row.get(6)?,
+            kind: row.get(7)?,
+            run: row.get(8)?,
+            detail: row.get(9)?,
+        };
+        Ok((row.get(4)?, event))
+    })?;
+    Ok(ListEventsResponse { events, next_page })
+}
+
+fn host_column<T: rusqlite::types::FromSql>(
+    db: &Connection,
+    host: i64,
+    column: &str,
+) -> Result<Option<T>> {
+    let sql = format!("SELECT {column} FROM hosts WHERE id = ?");
+    Ok(db.first(&sql, [host], |row| row.get(0))?.flatten())
+}

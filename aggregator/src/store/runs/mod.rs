@@ -1,0 +1,219 @@
+//! Runs: their ids, their ends, and the facts that the fleet judges them by.
+
+pub mod attempts;
+pub mod boots;
+pub mod causes;
+pub mod gpu_errors;
+pub mod joining;
+pub mod launches;
+pub mod rhythm;
+pub mod run_logs;
+pub mod run_name;
+pub mod slurm_jobs;
+
+use std::collections::BTreeSet;
+
+use data_encoding::HEXLOWER;
+use gpuwatch_core::{compact::MAX_CURVES, discover::no_curve_in_log};
+use gpuwatch_proto::{Job, Run};
+use ring::digest::{SHA256, digest};
+use rusqlite::{Connection, Result};
+
+use super::{
+    db::sql::{Sql, message},
+    history::events,
+    logs::{curves, last_lines, summaries},
+};
+
+/// How long a run stays listed once nothing is happening to it.
+pub const LISTED_SECONDS: f64 = 86_400.0;
+/// On one host. The rest are still on record.
+pub const MAX_LISTED_RUNS: usize = 1000;
+const ID_BYTES: usize = 4;
+
+/// All that is known of a run. Its state is the fleet's to say.
+#[derive(Clone, Debug, Default)]
+pub struct RunFacts {
+    pub run: Run,
+    /// When one of its logs was last written.
+    pub last_write: f64,
+    /// Each host that it may be alive on, with the login that reports it there. `None` stands
+    /// for whichever reads the host's GPUs.
+    pub reporters: Vec<(String, Option<String>)>,
+    /// The longest that it pauses while it is well. `None` until its latest attempt has progressed.
+    pub usual_gap: Option<f64>,
+    /// A log has told of an evaluation, a checkpoint or a compilation since its last step.
+    pub is_at_chore: bool,
+    /// A stall is on record since its last progress.
+    pub was_stalled: bool,
+    /// It ended with its Slurm job, which completed.
+    pub has_completed: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct RunChanges {
+    pub changed: Vec<RunFacts>,
+    pub removed: Vec<String>,
+}
+
+impl RunFacts {
+    pub fn last_active(&self, now: f64) -> f64 {
+        match self.run.end_time {
+            Some(end) => end.max(self.last_write),
+            None if self.run.has_job() => now,
+            None => self.run.start_time.max(self.last_write),
+        }
+    }
+}
+
+/// The id comes from what the run is, so a command that runs with no server arrives at the same one.
+pub fn create(db: &Connection, host: &str, seed: &str, start_time: f64) -> Result<String> {
+    let mut hash = digest(&SHA256, format!("{host} {seed}").as_bytes());
+    loop {
+        let id = HEXLOWER.encode(&hash.as_ref()[..ID_BYTES]);
+        let sql =
+            "INSERT OR IGNORE INTO runs (id, host, start_time, last_write) VALUES (?, ?, ?, 0)";
+        if db.run(sql, (&id, host, start_time))? == 1 {
+            return Ok(id);
+        }
+        hash = digest(&SHA256, hash.as_ref());
+    }
+}
+
+pub fn job(db: &Connection, run: &str) -> Result<Option<Job>> {
+    Ok(db.first("SELECT job FROM runs WHERE id = ?", [run], |row| message(row, 0))?.flatten())
+}
+
+pub fn recent(db: &Connection, host: &str, now: f64) -> Result<Vec<String>> {
+    let sql = "SELECT id FROM runs
+               WHERE (host = ?1 OR id IN (SELECT run_id FROM attempts WHERE host = ?1)) AND (
+                   (job NOTNULL AND end_time ISNULL) OR max(coalesce(end_time, start_time), last_write) >= ?2)
+               ORDER BY job NOTNULL AND end_time ISNULL DESC, max(coalesce(end_time, start_time), last_write) DESC
+               LIMIT ?3";
+    db.all(sql, (host, now - LISTED_SECONDS, MAX_LISTED_RUNS as i64), |row| row.get(0))
+}
+
+pub fn starting_with(db: &Connection, prefix: &str) -> Result<Vec<String>> {
+    db.all(
+        "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT 32",
+        [prefix],
+        |row| row.get(0),
+    )
+}
+
+/// A name is part of a command line or of a log's path, so this finds more than have that name.
+pub fn like(db: &Connection, text: &str, host: Option<&str>) -> Result<Vec<String>> {
+    let sql = "SELECT id FROM runs
+               WHERE instr(id, ?1) = 1 OR instr(job, CAST(?1 AS BLOB))
+                   OR id IN (SELECT run_id FROM attempts WHERE host = ?2)
+                   OR id IN (SELECT run_logs.run_id FROM run_logs JOIN logs ON logs.id = log_id
+                             WHERE substr(path, -length(?1)) = ?1)
+               ORDER BY instr(id, ?1) = 1 DESC, coalesce(end_time, start_time) DESC LIMIT 200";
+    db.all(sql, (text, host), |row| row.get(0))
+}
+
+/// Ends or revives each run, and drops those that turned out to be nothing.
+///
+/// A run ends only when its logs have been read out, so that its last lines are part of the verdict.
+pub fn settle(db: &Connection, runs: BTreeSet<String>, now: f64) -> Result<RunChanges> {
+    for run in &runs {
+        db.run(
+            "UPDATE runs SET end_time = iif(
+                 EXISTS (SELECT 1 FROM attempts WHERE run_id = ?1 AND alive)
+                     OR EXISTS (SELECT 1 FROM logs WHERE run_id = ?1 AND open),
+                 NULL, coalesce(end_time, ?2))
+             WHERE id = ?1 AND job NOTNULL",
+            (run, now),
+        )?;
+        last_lines::hurry_if_ended(db, run)?;
+    }
+    let changes = changes(db, runs)?;
+    for run in &changes.removed {
+        db.run("DELETE FROM runs WHERE id = ? AND (end_time NOTNULL OR job ISNULL)", [run])?;
+    }
+    Ok(changes)
+}
+
+/// The facts of each run, or its id among the removed if it is not one to show.
+pub fn changes(db: &Connection, runs: impl IntoIterator<Item = String>) -> Result<RunChanges> {
+    let mut changes = RunChanges::default();
+    for id in runs {
+        match facts(db, &id)? {
+            Some(facts) => changes.changed.push(facts),
+            None => changes.removed.push(id),
+        }
+    }
+    Ok(changes)
+}
+
+pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
+    let sql = "SELECT host, start_time, end_time, last_write, job,
+                   (SELECT login FROM logs WHERE run_id = ?1 AND logs.host = runs.host)
+               FROM runs WHERE id = ?1";
+    let row = db.first(sql, [id], |row| {
+        let run = Run {
+            id: id.into(),
+            host: row.get(0)?,
+            start_time: row.get(1)?,
+            end_time: row.get(2)?,
+            ..Run::default()
+        };
+        Ok((run, row.get(3)?, message::<Job>(row, 4)?, row.get(5)?))
+    })?;
+    let Some((mut run, last_write, job, log_login)) = row else { return Ok(None) };
+    run.latest = curves::latest(db, id)?;
+    let (logs, parts) = (run_logs::read(db, id)?, launches::latest(db, id)?);
+    run.nodes = launches::nodes(&parts, &run.host);
+    let live = parts.into_iter().filter(|part| part.alive);
+    let mut reporters = Vec::from_iter(live.map(|part| (part.host, part.login)));
+    if reporters.is_empty() {
+        reporters.push((run.host.clone(), log_login));
+    }
+    let rhythm = rhythm::read(db, id)?;
+    run.progress_time = rhythm.map(|rhythm| rhythm.progress_time);
+    let usual_gap = rhythm.filter(|it| it.is_of(job.as_ref())).map(|it| it.usual_gap());
+    let was_stalled = events::is_stall_on_record(db, id, run.progress_time)?;
+    let is_at_chore = logs.iter().any(|log| log.has_steps() && log.summary.at_chore);
+    run.events = joining::restarts(db, id, summaries::MAX_EVENTS)?;
+    summaries::add_events(&mut run.events, logs.iter().map(|log| &log.summary));
+
+    let worth_showing = match job {
+        Some(Job { id, gpus, training, search, slurm, container, .. }) => {
+            let search = search.unwrap_or_default();
+            run.from_slurm = id.is_some_and(|id| id.from_slurm);
+            run.pid = id.filter(|id| !id.from_slurm).map(|id| id.pid);
+            run.gpus = run.nodes.first().map_or(gpus, |node| node.gpus.clone());
+            (run.slurm, run.container) = (slurm, container);
+            (run.user, run.command) = (search.user, Some(search.subject));
+            run.no_curve_reason = search.no_curve_reason;
+            training || !run.latest.is_empty() || !run.nodes.is_empty()
+        }
+        None => {
+            run.no_curve_reason = logs.first().map(|log| no_curve_in_log(&log.summary));
+            !logs.is_empty()
+        }
+    };
+    run.no_curve_reason.take_if(|_| !run.latest.is_empty());
+    run_logs::describe(&mut run, logs);
+    if run.latest.len() >= MAX_CURVES {
+        run.notes.push(format!(
+            "it has the {MAX_CURVES} curves that a run may, so others are dropped. \
+             Choose among them with `include` or `exclude` under [curves] in the settings"
+        ));
+    }
+    run.name = run_name::of(&run);
+    gpu_errors::blame(db, &mut run)?;
+    let has_completed = slurm_jobs::describe(db, &mut run)?;
+    if let Some(cause) = run.cause.as_mut().filter(|_| run.nodes.is_empty()) {
+        cause.host = None;
+    }
+    Ok(worth_showing.then_some(RunFacts {
+        run,
+        last_write,
+        reporters,
+        usual_gap,
+        is_at_chore,
+        was_stalled,
+        has_completed,
+    }))
+}

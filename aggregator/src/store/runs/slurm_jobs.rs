@@ -1,0 +1,113 @@
+//! What Slurm says of the jobs that runs are in. It can explain an end that the log does not.
+
+use std::collections::BTreeSet;
+
+use gpuwatch_proto::{Cause, Outcome, Run, SlurmJob};
+use prost::Message;
+use rusqlite::{Connection, Result};
+
+use crate::store::db::sql::{Sql, message};
+
+/// A job that lives on for longer than this after a process has gone on to other work.
+pub const JOB_END_SLACK_SECONDS: f64 = 10.0;
+/// How far a node's clock may be behind its controller's.
+const CLOCK_SLACK_SECONDS: f64 = 60.0;
+
+/// Returns the runs that this is news of.
+pub fn record(db: &Connection, host: &str, jobs: &[SlurmJob]) -> Result<BTreeSet<String>> {
+    let mut touched = BTreeSet::new();
+    for job in jobs {
+        touched.extend(db.all(
+            "UPDATE attempts SET slurm = ?4
+             WHERE host = ?1 AND slurm_id = ?2 AND start_time >= ?3 AND slurm IS NOT ?4 RETURNING run_id",
+            (host, job.id, job.submit_time() - CLOCK_SLACK_SECONDS, job.encode_to_vec()),
+            |row| row.get(0),
+        )?);
+    }
+    Ok(touched)
+}
+
+/// Completes `run.slurm`, and lets its end count. Returns whether the run completed with its job.
+pub fn describe(db: &Connection, run: &mut Run) -> Result<bool> {
+    let Some(known) = &run.slurm else { return Ok(false) };
+    let sql = "SELECT slurm FROM attempts WHERE run_id = ?1 AND slurm_id = ?2 AND slurm NOTNULL
+                   AND launch = (SELECT max(launch) FROM attempts WHERE run_id = ?1)";
+    let told = db.all(sql, (&run.id, known.id), |row| message::<SlurmJob>(row, 0))?;
+    // One node of several may have been told of the end.
+    let Some(job) = told.into_iter().flatten().min_by_key(SlurmJob::is_live) else {
+        return Ok(false);
+    };
+    Ok(judge(run, job))
+}
+
+fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
+    use Outcome::*;
+    let ended_with_it =
+        |end| !job.is_live() && (run.from_slurm || end >= job.end_time() - JOB_END_SLACK_SECONDS);
+    let state = if run.end_time.is_some_and(ended_with_it) { job.state() } else { "" };
+    let is_complete = run.progress.as_ref().is_some_and(|progress| progress.complete);
+    // However Slurm stops a job, its log says that it was cancelled.
+    let outcome = match (state, run.outcome()) {
+        ("OUT_OF_MEMORY", Unspecified | Ok | Cancelled | Traceback) => Some(Oom),
+        ("TIMEOUT" | "DEADLINE", Unspecified | Ok | Cancelled) => Some(TimeLimit),
+        ("NODE_FAIL" | "BOOT_FAIL", Unspecified | Ok | Cancelled)
+        | ("FAILED", Unspecified | Ok) => Some(JobFailed),
+        ("CANCELLED" | "PREEMPTED", Unspecified | Ok) if !is_complete => Some(Cancelled),
+        _ => None,
+    };
+    if let Some(outcome) = outcome {
+        let code = job
+            .exit_code
+            .filter(|_| state == "FAILED")
+            .map(|code| format!(", with exit code {code}"));
+        let text = format!("Slurm job {} ended as {state}{}", job.id, code.unwrap_or_default());
+        run.set_outcome(outcome);
+        run.cause =
+            Some(Cause { text, time: job.end_time, outcome: outcome.into(), ..Cause::default() });
+    }
+    let has_completed = state == "COMPLETED";
+    // Slurm forgets a job a few minutes after its end, so that may never have been told.
+    if run.end_time.is_some() && job.is_live() {
+        (job.state, job.end_time) = (None, None);
+    }
+    run.slurm = Some(job);
+    has_completed
+}
+
+#[cfg(test)]
+mod tests {
+    use Outcome::*;
+
+    use super::*;
+
+    fn judged(state: &str, outcome: Outcome, end_time: f64) -> (Outcome, bool) {
+        let mut run = Run { outcome: outcome.into(), end_time: Some(end_time), ..Run::default() };
+        let job =
+            SlurmJob { state: Some(state.into()), end_time: Some(100.0), ..SlurmJob::default() };
+        let has_completed = judge(&mut run, job);
+        (run.outcome(), has_completed)
+    }
+
+    #[test]
+    fn a_jobs_end_explains_only_what_the_log_does_not() {
+        for (state, in_log, expected) in [
+            ("COMPLETED", Traceback, Traceback),
+            ("FAILED", Ok, JobFailed),
+            ("FAILED", Nan, Nan),
+            ("FAILED", Cancelled, Cancelled),
+            ("TIMEOUT", Cancelled, TimeLimit),
+            ("TIMEOUT", Nccl, Nccl),
+            ("OUT_OF_MEMORY", Traceback, Oom),
+            ("NODE_FAIL", Cancelled, JobFailed),
+            ("PREEMPTED", Unspecified, Cancelled),
+            ("COMPLETING", Ok, Ok),
+        ] {
+            assert_eq!(judged(state, in_log, 99.0), (expected, state == "COMPLETED"), "{state}");
+        }
+    }
+
+    #[test]
+    fn a_run_that_ended_long_before_its_job_is_not_judged_by_that() {
+        assert_eq!([judged("TIMEOUT", Ok, 50.0), judged("COMPLETED", Ok, 50.0)], [(Ok, false); 2]);
+    }
+}

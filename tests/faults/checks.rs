@@ -1,0 +1,136 @@
+//! What must be true again after every storm.
+
+use std::{fs, time::Duration};
+
+use gpuwatch_tests::{Lab, within};
+use serde_json::Value;
+
+use crate::fleet::{Fleet, Job, Reader, Station, program};
+
+/// A link waits 30 s between tries at most, and what it has left behind has to time out.
+const MENDING: Duration = Duration::from_secs(150);
+
+/// Each curve's name, with the step and value of each point.
+type Curves = Vec<(Value, Vec<[Value; 2]>)>;
+
+pub fn await_mending(fleet: &mut Fleet) {
+    await_curves(fleet);
+    assert_no_false_verdict(fleet);
+    for station in &fleet.stations {
+        let usual: &[&str] = match station.reader {
+            Reader::Agent => &["agent", "helper", "sshd:", "sshd:"],
+            Reader::Shell => &["sh", "sshd:", "sshd:"],
+            Reader::Push | Reader::LastingPush => &["agent", "helper"],
+        };
+        await_programs(station, usual);
+    }
+    within(MENDING, || fleet.server().family(), |family| family.len() == 1);
+}
+
+/// Waits for each host to be back in its own mode, and each curve to have what its log has now.
+/// Returns how many points that is.
+pub fn await_curves(fleet: &mut Fleet) -> usize {
+    let Fleet { stations, lab, .. } = fleet;
+    let mut points = 0;
+    for Station { host, reader, jobs, .. } in stations {
+        let mode = match reader {
+            Reader::Agent => "agent",
+            Reader::Shell => "ssh",
+            Reader::Push | Reader::LastingPush => "push",
+        };
+        let is_well =
+            |it: &Value| it["online"] == true && it["mode"] == mode && it["error"].is_null();
+        within(MENDING, || lab.json(&["status", &host.name])["hosts"][0].take(), is_well);
+        points += jobs.iter_mut().map(|job| await_job(lab, &host.name, job)).sum::<usize>();
+    }
+    let count: usize = fleet.stations.iter().map(|station| station.jobs.len()).sum();
+    let runs = fleet.lab.json(&["runs"])["runs"].take();
+    assert_eq!(list(&runs).len(), count, "each job is one run: {runs:#}");
+    points
+}
+
+/// Ends the jobs and removes the hosts. Returns how many runs and points there were.
+pub fn wind_up(mut fleet: Fleet) -> (usize, usize) {
+    fleet.stations.iter_mut().flat_map(|station| &mut station.jobs).for_each(Job::finish);
+    let points = await_curves(&mut fleet);
+    assert_no_false_verdict(&fleet);
+    for station in &fleet.stations {
+        fleet.lab.run(&["remove", &station.host.name]).ok();
+    }
+    fleet.stations.iter().for_each(|station| await_programs(station, &[]));
+    (fleet.stations.iter().map(|station| station.jobs.len()).sum(), points)
+}
+
+fn await_job(lab: &Lab, host: &str, job: &mut Job) -> usize {
+    let state = if job.is_finished { "finished" } else { "running" };
+    let find = || {
+        let runs = lab.json(&["runs"])["runs"].take();
+        list(&runs).iter().find(|run| run["host"] == host && run["pid"] == job.pid).cloned()
+    };
+    let is_right = |run: &Value| run["state"] == state && list(&run["latest"]).len() == 2;
+    let run = within(MENDING, find, |run| run.as_ref().is_some_and(is_right)).unwrap();
+    let id = run["id"].as_str().unwrap();
+    assert_eq!(job.run.get_or_insert(id.into()), id, "a run keeps its id");
+
+    let logged = || curves(&lab.json(&["parse", job.directory.join("written").to_str().unwrap()]));
+    let (due, mut stored) = (last_step(&logged()), Curves::new());
+    let look = || {
+        stored = curves(&lab.json(&["curves", id, "--all"]));
+        last_step(&stored)
+    };
+    within(MENDING, look, |step| *step >= due);
+    for ((name, stored), (_, logged)) in stored.iter().zip(logged()) {
+        let difference = stored.iter().zip(&logged).find(|(a, b)| a != b);
+        assert_eq!(difference, None, "{name} of {:?} on {host}, stored and logged", job.directory);
+        assert!(stored.len() <= logged.len(), "{name} of {id} has points that were never logged");
+    }
+    stored.iter().map(|(_, points)| points.len()).sum()
+}
+
+/// Goes through all that a client has been told, since a false verdict may not last.
+fn assert_no_false_verdict(fleet: &Fleet) {
+    let told = fs::read_to_string(fleet.lab.path("verdicts")).unwrap();
+    // A line is cut short where the client was killed.
+    let events =
+        Vec::from_iter(told.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok()));
+    let runs = events.iter().flat_map(|event| list(&event["runs"]).iter().chain(event.get("run")));
+    let mut count = 0;
+    for run in runs {
+        let is_complete = run["progress"]["complete"] == true;
+        let is_fair = match run["state"].as_str().unwrap() {
+            "running" | "unknown" => true,
+            state => state == "finished" && is_complete,
+        };
+        assert!(is_fair, "a healthy run was misjudged: {run:#}");
+        count += 1;
+    }
+    assert!(count > 0, "the client that notes verdicts has heard none");
+}
+
+/// Waits for a host to have just these, besides its process 1, its sshd and its live jobs.
+fn await_programs(station: &Station, these: &[&str]) {
+    let jobs = station.jobs.iter().filter(|job| !job.is_finished).map(|_| &"python3");
+    let mut expected = Vec::from_iter(["bash", "sshd:"].iter().chain(jobs).chain(these).copied());
+    expected.sort_unstable();
+    let look = || {
+        let mut processes = station.host.processes();
+        processes.sort_by(|a, b| program(a).cmp(program(b)));
+        (&station.host.name, processes)
+    };
+    within(MENDING, look, |(_, all)| all.iter().map(program).eq(expected.iter().copied()));
+}
+
+fn curves(json: &Value) -> Curves {
+    let point = |point: &Value| [point["step"].clone(), point["value"].clone()];
+    let curve = |it: &Value| (it["name"].clone(), list(&it["points"]).iter().map(point).collect());
+    list(&json["series"]).iter().map(curve).collect()
+}
+
+/// Of the curve that has come least far.
+fn last_step(curves: &Curves) -> Option<u64> {
+    curves.iter().map(|(_, points)| points.last()?[0].as_u64()).min()?
+}
+
+fn list(json: &Value) -> &[Value] {
+    json.as_array().map_or(&[], Vec::as_slice)
+}
