@@ -1,6 +1,12 @@
 version: v2
 modules:
   - path: proto
+breaking:
+  use:
+    - FILE
+  # Agents say which protocol they speak, and it is no part of the public API.
+  ignore:
+    - proto/gpuwatch/v1/agent.proto
 lint:
   use:
     - STANDARD
