@@ -58,8 +58,10 @@ impl Scene {
     }
 
     #[track_caller]
-    fn await_cap(&self, reason: &str) -> Value {
-        status_when(&self.lab, "bad", |host| says(&host["logins"][0]["capped"], reason))
+    fn await_cap(&self, reason: &str, has_the_rest: impl Fn(&Value) -> bool) {
+        status_when(&self.lab, "bad", |host| {
+            says(&host["logins"][0]["capped"], reason) && has_the_rest(host)
+        });
     }
 
     fn runs_of(&self, host: &str) -> Vec<Value> {
@@ -98,7 +100,8 @@ fn batch(path: &str, names: impl Iterator<Item = usize>) -> Kind {
 #[test]
 fn garbage_and_huge_messages_end_the_call() {
     let scene = Scene::new();
-    let noise = |bytes| Vec::from_iter(iter::repeat_with(|| fastrand::u8(..)).take(bytes));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut noise = |bytes| Vec::from_iter(iter::repeat_with(|| rng.u8(..)).take(bytes));
     for (block, size, reason) in [
         (noise(1000), 5000, "a damaged report"),
         (vec![0; 17 << 20], 1, "a message of over 16 MiB"),
@@ -117,15 +120,15 @@ fn garbage_and_huge_messages_end_the_call() {
 fn a_million_gpus_and_endless_names_for_them_are_capped() {
     let scene = Scene::new();
     let call = scene.send([reading(vec![GpuReading::default(); MILLION])]);
-    let host = scene.await_cap("it reported more than 128 gpus, and the rest is left out");
-    assert_eq!(list(&host["gpus"]).len(), 128);
+    let reason = "it reported more than 128 gpus, and the rest is left out";
+    scene.await_cap(reason, |host| list(&host["gpus"]).len() == 128);
     drop(call);
     scene.await_cut_off("bad", "out of contact");
 
     let name = Some("x".repeat(MILLION));
     let _call = scene.send([reading(vec![GpuReading { name, ..GpuReading::default() }])]);
-    let host = scene.await_cap("a name of over 8192 bytes");
-    assert_eq!(host["gpus"][0]["name"].as_str().map(str::len), Some(8192));
+    scene
+        .await_cap("a name of over 8192 bytes", |host| host["gpus"][0]["name"] == "x".repeat(8192));
     scene.assert_unnoticed();
 }
 
@@ -133,7 +136,7 @@ fn a_million_gpus_and_endless_names_for_them_are_capped() {
 fn endless_readings_are_read_slowly() {
     let scene = Scene::new();
     let _call = scene.send(iter::repeat(reading(vec![GpuReading::default(); 8])));
-    scene.await_cap("it sends more than a host may, so it is read slowly");
+    scene.await_cap("so it is read slowly", |host| host["online"] == true);
     scene.assert_unnoticed();
 }
 
@@ -150,8 +153,23 @@ fn a_million_runs_are_cut_off_and_few_of_them_listed() {
         Kind::Jobs(Jobs { jobs: (first..first + 100).map(job).collect(), ..Jobs::default() })
     });
     let _call = scene.send([reading(Vec::new())].into_iter().chain(jobs));
-    scene.await_cut_off("bad", "over 2500 new jobs and logs");
+    scene.await_cut_off("bad", "over 2500 new runs");
     assert_eq!(scene.runs_of("bad").len(), 1000);
+    scene.assert_unnoticed();
+}
+
+#[test]
+fn runs_that_one_log_makes_by_starting_over_count_too() {
+    let scene = Scene::new();
+    let start_over = |turn: u32| {
+        let Kind::Batch(mut batch) = batch("/a.log", 0..1) else { unreachable!() };
+        batch.cursor.as_mut().unwrap().generation = turn % 2;
+        batch.samples[0].step = Some((MILLION as u32 - turn).into());
+        Kind::Batch(batch)
+    };
+    let batches = (0..MILLION as u32).map(start_over);
+    let _call = scene.send([reading(Vec::new())].into_iter().chain(batches));
+    scene.await_cut_off("bad", "over 2500 new runs");
     scene.assert_unnoticed();
 }
 
@@ -191,8 +209,8 @@ fn a_tool_that_lists_too_many_gpus_is_capped(mode: Mode) {
     list_gpus(500);
     lab.append(Lab::SETTINGS, "[hosts.gpu1]\ngpu_command = 'cat /mnt/listed.json'\n");
     let _server = lab.watch(&host, mode, &[]);
-    let status = lab.host_when(|host| says(&host["logins"][0]["capped"], "more than 128 gpus"));
-    assert_eq!(list(&status["gpus"]).len(), 128);
+    let status = lab.host_when(|host| list(&host["gpus"]).len() == 128);
+    assert!(says(&status["logins"][0]["capped"], "more than 128 gpus"), "{status}");
     assert_eq!(status["problems"][0]["kind"], "host_capped");
     assert!(lab.run(&["status"]).ok().contains("\n  it reported more than 128 gpus"));
 

@@ -53,6 +53,12 @@ pub fn await_curves(fleet: &mut Fleet) -> usize {
 pub fn wind_up(mut fleet: Fleet) -> (usize, usize) {
     fleet.stations.iter_mut().flat_map(|station| &mut station.jobs).for_each(Job::finish);
     let points = await_curves(&mut fleet);
+    // Or the client could have missed a false verdict as well.
+    for job in fleet.stations.iter().flat_map(|station| &station.jobs) {
+        let is_end =
+            |run: &Value| run["id"].as_str() == job.run.as_deref() && run["state"] == "finished";
+        within(MENDING, || verdicts(&fleet).iter().any(is_end), |has_heard| *has_heard);
+    }
     assert_no_false_verdict(&fleet);
     for station in &fleet.stations {
         fleet.lab.run(&["remove", &station.host.name]).ok();
@@ -74,12 +80,15 @@ fn await_job(lab: &Lab, host: &str, job: &mut Job) -> usize {
 
     let logged = || curves(&lab.json(&["parse", job.directory.join("written").to_str().unwrap()]));
     let (due, mut stored) = (last_step(&logged()), Curves::new());
+    assert!(due.is_some(), "{:?} on {host} has no curves to compare", job.directory);
     let look = || {
         stored = curves(&lab.json(&["curves", id, "--all"]));
         last_step(&stored)
     };
     within(MENDING, look, |step| *step >= due);
-    for ((name, stored), (_, logged)) in stored.iter().zip(logged()) {
+    let logged = logged();
+    assert!(stored.iter().map(|it| &it.0).eq(logged.iter().map(|it| &it.0)), "the names of {id}");
+    for ((name, stored), (_, logged)) in stored.iter().zip(logged) {
         let difference = stored.iter().zip(&logged).find(|(a, b)| a != b);
         assert_eq!(difference, None, "{name} of {:?} on {host}, stored and logged", job.directory);
         assert!(stored.len() <= logged.len(), "{name} of {id} has points that were never logged");
@@ -87,14 +96,19 @@ fn await_job(lab: &Lab, host: &str, job: &mut Job) -> usize {
     stored.iter().map(|(_, points)| points.len()).sum()
 }
 
-/// Goes through all that a client has been told, since a false verdict may not last.
-fn assert_no_false_verdict(fleet: &Fleet) {
+/// Every run as a client has been told of it, since a false verdict may not last.
+fn verdicts(fleet: &Fleet) -> Vec<Value> {
     let told = fs::read_to_string(fleet.lab.path("verdicts")).unwrap();
     // A line is cut short where the client was killed.
     let events =
         Vec::from_iter(told.lines().filter_map(|it| serde_json::from_str::<Value>(it).ok()));
     let runs = events.iter().flat_map(|event| list(&event["runs"]).iter().chain(event.get("run")));
-    let mut count = 0;
+    runs.cloned().collect()
+}
+
+fn assert_no_false_verdict(fleet: &Fleet) {
+    let runs = verdicts(fleet);
+    assert!(!runs.is_empty(), "the client that notes verdicts has heard none");
     for run in runs {
         let is_complete = run["progress"]["complete"] == true;
         let is_fair = match run["state"].as_str().unwrap() {
@@ -102,9 +116,7 @@ fn assert_no_false_verdict(fleet: &Fleet) {
             state => state == "finished" && is_complete,
         };
         assert!(is_fair, "a healthy run was misjudged: {run:#}");
-        count += 1;
     }
-    assert!(count > 0, "the client that notes verdicts has heard none");
 }
 
 /// Waits for a host to have just these, besides its process 1, its sshd and its live jobs.

@@ -72,6 +72,8 @@ fn main() {
     }
     println!("\nFaults, with seed {seed}");
     landed.iter().for_each(|(fault, count)| println!("{count:5}  {fault:?}"));
+    let missed = Vec::from_iter(Fault::ALL.iter().filter(|it| !landed.contains_key(it)));
+    assert!(faults < FAULTS_A_STORM || missed.is_empty(), "these never hit anything: {missed:?}");
     gauges::assert_flat(&gauges);
     let (runs, points) = checks::wind_up(fleet);
     println!("\nAll {points} points of {runs} runs on {} hosts equal their logs.", STATIONS.len());

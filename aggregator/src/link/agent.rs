@@ -22,10 +22,7 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::{
-    Inbox, SessionError, Sink,
-    limits::{Admitted, Offence},
-};
+use super::{Inbox, SessionError, Sink, limits::Offence};
 use crate::clock::steady;
 
 /// How late an agent may be, beyond two intervals, before it counts as dead.
@@ -73,7 +70,7 @@ impl Call {
         let Ok(Ok(Some(packed))) = timeout(PATIENCE, self.messages.message()).await else {
             return Ok(None);
         };
-        match sink.guard.unpack((&mut self.packing, &packed), steady())?.reports.pop() {
+        match sink.guard.unpack((&mut self.packing, &packed), steady())?.pop() {
             Some(report::Kind::Hello(hello)) => Ok(Some(hello)),
             _ => Ok(None),
         }
@@ -137,7 +134,7 @@ pub(super) async fn converse(
         tokio::select! {
             message = messages.message() => match message {
                 Ok(Some(packed)) => {
-                    let Admitted { reports, rest } = sink.guard.unpack((&mut packing, &packed), steady())?;
+                    let reports = sink.guard.unpack((&mut packing, &packed), steady())?;
                     let mut for_sink = Vec::with_capacity(reports.len());
                     for kind in reports {
                         if let report::Kind::Reading(reading) = &kind
@@ -151,7 +148,7 @@ pub(super) async fn converse(
                             kind => for_sink.push(kind),
                         }
                     }
-                    sink.take_all(Admitted { reports: for_sink, rest }).await?;
+                    sink.take_all(for_sink).await?;
                     deadline = Instant::now() + patience;
                 }
                 Ok(None) => return Ok("it hung up".into()),

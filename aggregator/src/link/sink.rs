@@ -10,7 +10,7 @@ use super::{
     Stage,
     crew::Crew,
     late::Late,
-    limits::{Admitted, Guard, Offence},
+    limits::{Guard, Offence},
     requests::Refreshes,
     skew::Skew,
     slurm::{SlurmMemory, watched_nodes},
@@ -19,8 +19,11 @@ use crate::{
     clock::{steady, wall},
     fleet::{Event, Fleet, Session},
     names::Source,
-    store::{GpuError, Store, StoreError},
+    store::{GpuError, RunChanges, Store, StoreError},
 };
+
+/// Each batch's changes are held until the call ends, and other hosts wait for it.
+const BATCHES_A_CALL: usize = 32;
 
 /// Why a connection is given up.
 #[derive(Debug, thiserror::Error)]
@@ -81,7 +84,7 @@ impl Sink {
             has_begun: false,
             has_read: false,
             fleet,
-            store,
+            store: store.with_own_meter(),
             stage,
             unannounced: None,
             boot_id: String::new(),
@@ -102,30 +105,38 @@ impl Sink {
     }
 
     pub async fn report_all(&mut self, reports: Vec<report::Kind>) -> Result<(), SessionError> {
-        let admitted = self.guard.admit(reports, steady())?;
-        Ok(self.take_all(admitted).await?)
+        let reports = self.guard.trim(reports, steady())?;
+        self.take_all(reports).await
     }
 
-    /// Batches that follow one another are stored in one call.
+    /// For reports that have been trimmed. Batches that follow one another are stored together.
     pub(super) async fn take_all(
         &mut self,
-        Admitted { reports, rest }: Admitted,
-    ) -> Result<(), StoreError> {
+        reports: Vec<report::Kind>,
+    ) -> Result<(), SessionError> {
+        self.batches.clear();
+        for report in reports {
+            if !matches!(report, report::Kind::Batch(_)) || self.batches.len() == BATCHES_A_CALL {
+                self.store_batches().await?;
+                self.keep_to_quota().await;
+            }
+            self.guard.admit(&report, steady())?;
+            self.take(report).await?;
+        }
+        self.store_batches().await?;
+        self.keep_to_quota().await;
+        Ok(())
+    }
+
+    async fn keep_to_quota(&mut self) {
+        let rest = self.guard.rest(self.store.metered_time(), steady());
         if self.notice.as_deref() != self.guard.notice(steady()) {
             self.notice = self.guard.notice(steady()).map(String::from);
             self.tell(Event::Capped(self.notice.clone())).await;
         }
-        for report in reports {
-            if !matches!(report, report::Kind::Batch(_)) {
-                self.store_batches().await?;
-            }
-            self.take(report).await?;
-        }
-        self.store_batches().await?;
         if !rest.is_zero() {
             sleep(rest).await;
         }
-        Ok(())
     }
 
     async fn take(&mut self, mut report: report::Kind) -> Result<(), StoreError> {
@@ -254,7 +265,7 @@ impl Sink {
         let is_in_slurm = jobs.iter().any(|job| job.slurm.is_some());
         self.boot_id.clone_from(&report.boot_id);
         let runs = self.store.record_jobs(&self.source, reads_gpus, report, wall()).await?;
-        self.tell(Event::Runs(runs)).await;
+        self.count_and_tell(runs).await;
         // Slurm may have told of a job before it was on record.
         if is_in_slurm {
             self.record_slurm().await?;
@@ -283,10 +294,15 @@ impl Sink {
             for runs in
                 self.store.record_batches(&self.source, &self.boot_id, batches, wall()).await?
             {
-                self.tell(Event::Runs(runs)).await;
+                self.count_and_tell(runs).await;
             }
         }
         Ok(())
+    }
+
+    async fn count_and_tell(&mut self, runs: RunChanges) {
+        self.guard.count_runs(runs.changed.iter().map(|it| it.run.id.as_str()), steady());
+        self.tell(Event::Runs(runs)).await;
     }
 
     async fn tell(&self, event: Event) {

@@ -6,10 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml_edit::Document;
 
-const SIGNS_OF_A_SECRET: [&str; 9] =
-    ["pass", "token", "secret", "auth", "key", "://", "url", "hook", "smtp"];
-/// Each takes another parse of the file.
-const MAX_QUOTED_VALUES: usize = 256;
+const SIGNS_OF_A_SECRET: [&str; 10] =
+    ["pass", "token", "secret", "auth", "key", "://", "url ", "url=", "hook", "smtp"];
 
 /// As TOML. Empty if there is no such file.
 pub fn read(path: &Path) -> Result<String> {
@@ -41,9 +39,8 @@ pub fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
 /// `interval = 5 s` is not TOML, but can mean only one thing. Only what the parser stumbles on
 /// is touched, so the inside of a string never is.
 fn with_units_quoted(mut text: String) -> String {
-    for _ in 0..MAX_QUOTED_VALUES {
-        let stumble = Document::parse(&text).err().and_then(|error| error.span());
-        let Some(value) = stumble.and_then(|span| quantity_at(&text, span.start)) else { break };
+    let stumble = |text: &str| Document::parse(text).err()?.span();
+    while let Some(value) = stumble(&text).and_then(|span| quantity_at(&text, span.start)) {
         text.insert(value.end, '"');
         text.insert(value.start, '"');
     }
@@ -83,9 +80,11 @@ mod tests {
 
     #[test]
     fn a_number_with_a_unit_needs_no_quotes() {
-        let typed = "a = 5s\r\nb=5 s # c\nc = { d = 1h 30m, e = 0.5s }\nf = 10%\ng = 1e3\nh = 1,5s";
-        let quoted = "a = '5s'\r\nb='5 s' # c\nc = { d = '1h 30m', e = '0.5s' }\nf = '10%'\ng = 1e3\nh = 1,5s";
+        let typed = "a = 5s\r\nb=5 s # c\nc = { d = 1h 30m, e = 0.5s }\nf = 10%\ng = 1e3";
+        let quoted =
+            "a = '5s'\r\nb='5 s' # c\nc = { d = '1h 30m', e = '0.5s' }\nf = '10%'\ng = 1e3";
         assert_eq!(with_units_quoted(typed.into()), quoted.replace('\'', "\""));
+        assert_eq!(with_units_quoted("h = 1,5s".into()), "h = 1,5s");
     }
 
     proptest! {

@@ -299,6 +299,7 @@ mod tests {
             ),
             ("[history]\nevents = 90", r#"line 2: "90" is ambiguous"#),
             ("[history]\nhourly = '6m'", r#"line 2: "6m" is ambiguous"#),
+            ("[history]\nhourly = '1y 6m'", r#"line 2: "1y 6m" is ambiguous"#),
             ("[free]\nmemory_percent = 101", "line 2: a percentage must be from 0 to 100"),
             ("[hosts.a]\nssh_only = 'yes'", "line 2: invalid type"),
             ("[hosts.a]\nlogs = ['[']", "line 2: "),

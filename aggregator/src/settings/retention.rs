@@ -53,8 +53,10 @@ impl FromStr for Kept {
     /// To take days for seconds, or months for minutes, would delete history.
     fn from_str(text: &str) -> Result<Self, String> {
         let Span(time) = text.parse()?;
-        let unit = text.trim_start_matches(|char: char| !char.is_alphabetic()).trim_end();
-        if !time.is_zero() && matches!(unit, "" | "m" | "M") {
+        let mut units = text.split(|char: char| !char.is_alphabetic());
+        let is_unclear =
+            text.trim().parse::<f64>().is_ok() || units.any(|it| ["m", "M"].contains(&it));
+        if is_unclear && !time.is_zero() {
             return Err(format!(
                 "{text:?} is ambiguous. Give a unit such as s, min, h, d or months"
             ));

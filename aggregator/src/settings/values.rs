@@ -274,7 +274,7 @@ fn duration(text: &str) -> Result<Duration, String> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    parsed.ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 5s or 2m"))
+    parsed.ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 5s or 2min"))
 }
 
 /// In the settings, any of these may be written with or without quotes where TOML allows.

@@ -16,10 +16,11 @@ use std::{
     path::Path,
     sync::{
         Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use gpuwatch_proto::{Cursor, Curve, Jobs, LogBatch, PointId, ProcessId, SlurmJob};
@@ -81,6 +82,8 @@ pub struct Store {
     places: Arc<Semaphore>,
     trouble: watch::Receiver<Option<String>>,
     archive: Archive,
+    /// Microseconds of work for this handle and its clones.
+    meter: Arc<AtomicU64>,
     /// It is a command's own, and nothing in it is saved.
     pub is_scratch: bool,
 }
@@ -110,6 +113,15 @@ impl Store {
     /// Whether what it is given reaches the archive.
     pub fn is_saving(&self) -> bool {
         !self.is_scratch && self.trouble().is_none()
+    }
+
+    pub fn with_own_meter(self) -> Self {
+        Self { meter: Arc::default(), ..self }
+    }
+
+    /// How long its calls have taken, without their waits and commits.
+    pub fn metered_time(&self) -> Duration {
+        Duration::from_micros(self.meter.load(Relaxed))
     }
 
     pub fn archive(&self) -> &Archive {
@@ -307,7 +319,7 @@ impl Store {
         let ((calls, queue), places) = (mpsc::channel(), Arc::new(Semaphore::new(QUEUED_CALLS)));
         let (trouble, archive) = (writer.trouble(), Archive::new(saved));
         thread::Builder::new().name("store".into()).spawn(move || serve(writer, &queue))?;
-        Ok(Self { calls, places, trouble, archive, is_scratch: false })
+        Ok(Self { calls, places, trouble, archive, meter: Arc::default(), is_scratch: false })
     }
 
     /// Does all of `work`, or none.
@@ -315,7 +327,13 @@ impl Store {
         &self,
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.send(|writer| writer.anywhere(work)).await
+        let meter = self.meter.clone();
+        let metered = move |db: &Connection| {
+            let (start, result) = (Instant::now(), work(db));
+            meter.fetch_add(start.elapsed().as_micros() as u64, Relaxed);
+            result
+        };
+        self.send(|writer| writer.anywhere(metered)).await
     }
 
     async fn send<T: Send + 'static>(

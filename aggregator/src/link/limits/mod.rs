@@ -18,6 +18,9 @@ use self::{
 
 /// How long a host is said to be capped, after it last was.
 const NOTICE: Duration = Duration::from_secs(60);
+/// A log's past can slow a host for a while, which nobody need hear of.
+const UNREMARKABLE: Duration = Duration::from_secs(10);
+const SLOWED: &str = "it has more to send than a host may at once, so it is read slowly";
 
 /// Why a host is cut off.
 #[derive(Debug, thiserror::Error)]
@@ -34,14 +37,10 @@ pub enum Offence {
 #[derive(Default)]
 pub struct Guard {
     quota: Quota,
-    /// How the host was last capped, and when.
-    capped: Option<(String, Duration)>,
-}
-
-/// Reports that may go on, and how long to rest before any more are read.
-pub struct Admitted {
-    pub reports: Vec<Kind>,
-    pub rest: Duration,
+    /// What was last left out, and when.
+    trimmed: Option<(String, Duration)>,
+    /// From when until when it has been slowed.
+    slowed: Option<(Duration, Duration)>,
 }
 
 impl Guard {
@@ -50,19 +49,20 @@ impl Guard {
         &mut self,
         (packing, packed): (&mut Packing, &Packed),
         now: Duration,
-    ) -> Result<Admitted, Offence> {
+    ) -> Result<Vec<Kind>, Offence> {
         if packed.size as usize > MAX_BUNDLE_BYTES {
             return Err(Offence::TooLarge);
         }
         let (bytes, mut trimmer) =
             (packing.expand(packed).ok_or(Unfit::Damaged)?, Trimmer::default());
+        self.quota.charge_message(bytes.len().max(packed.block.len()));
         let reports = packing::reports(&trimmer.trim("Bundle", &bytes)?).ok_or(Unfit::Damaged)?;
         self.note(trimmer, now);
-        self.charge(bytes.len().max(packed.block.len()), reports, now)
+        Ok(reports)
     }
 
     /// For what the recipes have made of a shell's output.
-    pub fn admit(&mut self, mut reports: Vec<Kind>, now: Duration) -> Result<Admitted, Offence> {
+    pub fn trim(&mut self, mut reports: Vec<Kind>, now: Duration) -> Result<Vec<Kind>, Offence> {
         let mut size = 0;
         for report in &mut reports {
             let (mut bytes, mut trimmer) = (Vec::new(), Trimmer::default());
@@ -74,39 +74,74 @@ impl Guard {
             self.note(trimmer, now);
             size += bytes.len();
         }
-        self.charge(size, reports, now)
+        self.quota.charge_message(size);
+        Ok(reports)
     }
 
     /// Those that are damaged or too large are lost, which costs only history.
     pub fn unpack_late(&mut self, readings: &LateReadings, now: Duration) -> Vec<Reading> {
         let mut trimmer = Trimmer::default();
-        let decode = |bytes: &[u8]| Reading::decode(&*trimmer.trim("Reading", bytes).ok()?).ok();
+        let decode = |bytes: &[u8]| {
+            self.quota.charge_message(bytes.len());
+            Reading::decode(&*trimmer.trim("Reading", bytes).ok()?).ok()
+        };
         let readings = late::unpack(readings, decode).unwrap_or_default();
         self.note(trimmer, now);
         readings
     }
 
+    pub fn admit(&mut self, report: &Kind, now: Duration) -> Result<(), Offence> {
+        Ok(self.quota.charge_report(report, now)?)
+    }
+
+    /// How long to put off the next report. `store_time` is all that the login has had.
+    pub fn rest(&mut self, store_time: Duration, now: Duration) -> Duration {
+        let rest = self.quota.rest(store_time, now);
+        if !rest.is_zero() {
+            let goes_on = self.slowed.filter(|(_, until)| now < *until + UNREMARKABLE);
+            self.slowed = Some((goes_on.map_or(now, |(from, _)| from), now + rest));
+        }
+        rest
+    }
+
+    /// For the runs that its reports have changed, of which the new ones count.
+    pub fn count_runs<'a>(&mut self, ids: impl Iterator<Item = &'a str>, now: Duration) {
+        ids.for_each(|id| self.quota.charge_run(id, now));
+    }
+
     /// What users are to be told of it.
     pub fn notice(&self, now: Duration) -> Option<&str> {
-        self.capped.as_ref().filter(|(_, time)| now < *time + NOTICE).map(|(how, _)| how.as_str())
+        let trimmed = self.trimmed.iter().map(|(what, time)| (what.as_str(), *time));
+        let slowed = self.slowed.filter(|(from, until)| *until - *from > UNREMARKABLE);
+        let slowed = slowed.map(|(_, until)| (SLOWED, until));
+        trimmed.chain(slowed).find(|(_, time)| now < *time + NOTICE).map(|(how, _)| how)
     }
 
     fn note(&mut self, trimmer: Trimmer, now: Duration) {
         if let Some(excess) = trimmer.excess {
-            self.capped = Some((format!("it reported {excess}, and the rest is left out"), now));
+            self.trimmed = Some((format!("it reported {excess}, and the rest is left out"), now));
         }
     }
+}
 
-    fn charge(
-        &mut self,
-        bytes: usize,
-        reports: Vec<Kind>,
-        now: Duration,
-    ) -> Result<Admitted, Offence> {
-        let rest = self.quota.charge((bytes, &reports), now)?;
-        if !rest.is_zero() {
-            self.capped = Some(("it sends more than a host may, so it is read slowly".into(), now));
-        }
-        Ok(Admitted { reports, rest })
+#[cfg(test)]
+mod tests {
+    use gpuwatch_proto::{LogBatch, Sample};
+
+    use super::*;
+
+    #[test]
+    fn only_a_host_that_stays_slowed_is_said_to_be() {
+        let samples = vec![Sample::default(); 50_000];
+        let batch = Kind::Batch(LogBatch { samples, ..LogBatch::default() });
+        let (mut guard, mut now) = (Guard::default(), Duration::ZERO);
+        let mut send = |count| {
+            for _ in 0..count {
+                guard.admit(&batch, now).unwrap();
+                now += guard.rest(Duration::ZERO, now);
+            }
+            [now, now + NOTICE].map(|time| guard.notice(time).is_some())
+        };
+        assert_eq!([send(65), send(10)], [[false, false], [true, false]]);
     }
 }

@@ -17,23 +17,27 @@ const JOB: Duration = Duration::from_micros(20);
 const NAME: Duration = Duration::from_micros(5);
 const POINT: Duration = Duration::from_micros(1);
 const BYTE: Duration = Duration::from_nanos(30);
+/// Those prices can be gamed, so the store's real time is limited too, to this many allowances.
+const STORE_ALLOWANCES: u32 = 5;
 
-/// Each new job or log can become a run, which is kept for months. After this many, one a second.
-const NEWCOMERS: u32 = 2500;
-const NEWCOMER: Duration = Duration::from_secs(1);
-/// More than a host has at once.
+/// A run is kept for months. After this many, a login may start one a second.
+const RUNS: u32 = 2500;
+const NEW_RUN: Duration = Duration::from_secs(1);
+const NEW_LOG: Duration = Duration::from_millis(100);
+/// More runs and logs than a host has at once.
 const REMEMBERED: usize = 4096;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("over {NEWCOMERS} new jobs and logs, at more than one a second")]
+#[error("over {RUNS} new runs, at more than one a second")]
 pub struct TooManyRuns;
 
 pub struct Quota {
-    allowance: Allowance,
+    priced: Allowance,
     spent: Duration,
-    /// When all the newcomers so far will have been earned.
+    measured: Allowance,
+    /// When all the new runs and logs so far will have been earned.
     newcomers_earned_by: Duration,
-    /// The jobs and logs that were seen lately, and those before them.
+    /// The runs and logs that were seen lately, and those before them.
     seen: [HashSet<u64>; 2],
     hasher: RandomState,
 }
@@ -41,8 +45,9 @@ pub struct Quota {
 impl Default for Quota {
     fn default() -> Self {
         Self {
-            allowance: Allowance::new(Duration::ZERO),
+            priced: Allowance::new(Duration::ZERO),
             spent: Duration::ZERO,
+            measured: Allowance::new(Duration::ZERO),
             newcomers_earned_by: Duration::ZERO,
             seen: Default::default(),
             hasher: RandomState::new(),
@@ -51,54 +56,50 @@ impl Default for Quota {
 }
 
 impl Quota {
-    /// How long the link must rest after a message of this many bytes, which held these reports.
-    pub fn charge(
-        &mut self,
-        (bytes, reports): (usize, &[Kind]),
-        now: Duration,
-    ) -> Result<Duration, TooManyRuns> {
-        self.spent += REPORT + BYTE * bytes as u32 + reports.iter().map(cost).sum::<Duration>();
-        for report in reports {
-            match report {
-                Kind::Jobs(all) => {
-                    // The others are forgotten when they end, unless they give a batch.
-                    for job in all.jobs.iter().filter(|job| job.training || job.group.is_some()) {
-                        self.admit((&all.boot_id, job.id), now)?;
-                    }
-                }
-                Kind::Batch(batch) => {
-                    let file = batch.cursor.as_ref().map(|it| (&it.path, it.generation));
-                    self.admit((file, batch.job), now)?;
-                }
-                _ => {}
-            }
-        }
-        Ok(self.allowance.rest(self.spent, now))
+    pub fn charge_message(&mut self, bytes: usize) {
+        self.spent += REPORT + BYTE * bytes as u32;
     }
 
-    fn admit(&mut self, identity: impl Hash, now: Duration) -> Result<(), TooManyRuns> {
+    pub fn charge_report(&mut self, report: &Kind, now: Duration) -> Result<(), TooManyRuns> {
+        if self.newcomers_earned_by >= now + RUNS * NEW_RUN {
+            return Err(TooManyRuns);
+        }
+        if let Kind::Batch(batch) = report {
+            self.welcome(batch.cursor.as_ref().map(|it| &it.path), NEW_LOG, now);
+        }
+        self.spent += price(report);
+        Ok(())
+    }
+
+    /// Only the store can tell what makes a run, so this is charged afterwards.
+    pub fn charge_run(&mut self, id: &str, now: Duration) {
+        self.welcome(id, NEW_RUN, now);
+    }
+
+    /// How long the link must rest, given all the time that the store has worked for it.
+    pub fn rest(&mut self, store_time: Duration, now: Duration) -> Duration {
+        let measured = self.measured.rest(store_time / STORE_ALLOWANCES, now);
+        self.priced.rest(self.spent, now).max(measured)
+    }
+
+    fn welcome(&mut self, identity: impl Hash, price: Duration, now: Duration) {
         let (key, [lately, before]) = (self.hasher.hash_one(identity), &mut self.seen);
         if !lately.contains(&key) && !before.contains(&key) {
-            let earned_by = self.newcomers_earned_by.max(now) + NEWCOMER;
-            if earned_by > now + NEWCOMERS * NEWCOMER {
-                return Err(TooManyRuns);
-            }
-            self.newcomers_earned_by = earned_by;
+            self.newcomers_earned_by = self.newcomers_earned_by.max(now) + price;
         }
         if lately.insert(key) && lately.len() >= REMEMBERED {
             *before = std::mem::take(lately);
         }
-        Ok(())
     }
 }
 
-fn cost(report: &Kind) -> Duration {
-    let each = |cost: Duration, count: usize| cost * count as u32;
+fn price(report: &Kind) -> Duration {
+    let each = |price: Duration, count: usize| price * count as u32;
     match report {
-        Kind::Reading(_) | Kind::LateReadings(_) | Kind::Slurm(_) | Kind::Hello(_) => READING,
+        Kind::Reading(_) | Kind::LateReadings(_) | Kind::Hello(_) | Kind::CaughtUp(_) => READING,
         Kind::Jobs(all) => READING + each(JOB, all.jobs.len()),
+        Kind::Slurm(all) => READING + each(JOB, all.jobs.len() + all.nodes.len()),
         Kind::Batch(it) => REPORT + each(NAME, it.names.len()) + each(POINT, it.samples.len()),
-        Kind::CaughtUp(_) => READING,
         Kind::Text(_) => REPORT,
     }
 }
@@ -112,7 +113,7 @@ mod tests {
 
     fn batch(log: usize, points: usize) -> Kind {
         Kind::Batch(LogBatch {
-            cursor: Some(Cursor { path: log.to_string(), ..Cursor::default() }),
+            cursor: Some(Cursor { path: format!("/{log}"), ..Cursor::default() }),
             names: vec![String::new(); 3],
             samples: vec![Sample::default(); points],
             ..LogBatch::default()
@@ -124,30 +125,58 @@ mod tests {
         let batches = (0..256).map(|log| batch(log, 30));
         let tick = Vec::from_iter(batches.chain([Kind::Reading(Reading::default())]));
         let mut quota = Quota::default();
-        for second in 0..600 {
-            let rest = quota.charge((200_000, &tick), Duration::from_secs(second));
-            assert_eq!(rest, Ok(Duration::ZERO));
+        for now in (0..600).map(Duration::from_secs) {
+            quota.charge_message(200_000);
+            tick.iter().for_each(|report| quota.charge_report(report, now).unwrap());
+            assert_eq!(quota.rest(now / 10, now), Duration::ZERO);
         }
     }
 
     #[test]
-    fn new_logs_are_refused_past_the_burst_and_known_ones_never() {
+    fn a_sweep_of_a_job_with_four_logs_every_two_seconds_is_never_cut_off() {
         let mut quota = Quota::default();
-        let mut takes =
-            |log, second| quota.charge((0, &[batch(log, 1)]), Duration::from_secs(second)).is_ok();
-        assert_eq!((0..3000).filter(|log| takes(*log, 0)).count(), 2500);
-        assert_eq!([takes(7, 0), takes(3000, 1), takes(3001, 1)], [true, true, false]);
+        for job in 0..20_000 {
+            let now = Duration::from_secs(2 * job as u64);
+            (0..4).for_each(|log| quota.charge_report(&batch(4 * job + log, 1), now).unwrap());
+            quota.charge_run(&job.to_string(), now);
+        }
+        assert_eq!(quota.newcomers_earned_by, Duration::from_millis(39_999_400));
+    }
+
+    #[test]
+    fn past_the_burst_of_runs_nothing_is_taken_until_the_next_is_earned() {
+        let (mut quota, reading) = (Quota::default(), Kind::Reading(Reading::default()));
+        let mut starts = |run: usize, second| {
+            let now = Duration::from_secs(second);
+            let charged = quota.charge_report(&reading, now);
+            charged.map(|()| quota.charge_run(&run.to_string(), now)).is_ok()
+        };
+        assert_eq!((0..3000).filter(|run| starts(*run, 0)).count(), 2500);
+        let later = [starts(7, 0), starts(7, 1), starts(3000, 1), starts(3001, 1)];
+        assert_eq!(later, [false, true, true, false]);
+    }
+
+    #[test]
+    fn what_is_cheap_by_its_price_gets_a_quarter_of_the_store_at_most() {
+        let (mut quota, mut now, mut worked) = (Quota::default(), Duration::ZERO, Duration::ZERO);
+        while now < Duration::from_secs(1000) {
+            worked += Duration::from_secs(1);
+            now += Duration::from_secs(1);
+            now += quota.rest(worked, now);
+        }
+        assert_eq!(worked.as_secs(), 265);
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 16, ..ProptestConfig::default() })]
 
         #[test]
-        fn a_flood_gets_its_burst_and_then_its_rate(points in 1000..60_000_usize) {
+        fn a_flood_gets_its_burst_and_then_its_rate(points in 2000..60_000_usize) {
             let (mut quota, mut now, mut taken) = (Quota::default(), Duration::ZERO, 0);
-            let flood = [batch(0, points)];
+            let flood = batch(0, points);
             while now < Duration::from_secs(100) {
-                now += quota.charge((0, &flood), now).unwrap();
+                quota.charge_report(&flood, now).unwrap();
+                now += quota.rest(Duration::ZERO, now);
                 taken += points;
             }
             prop_assert!((7_000_000..8_100_000).contains(&taken), "{taken}");

@@ -19,7 +19,7 @@ const BINARY_BYTES: usize = 256 << 10;
 const BATCH_POINTS: usize = 1 << 16;
 
 /// The lists that may be longer than [`LIST_ITEMS`], or must be shorter.
-const LISTS: [(&str, usize); 13] = [
+const LISTS: [(&str, usize); 15] = [
     ("Bundle.reports", 4096),
     ("Bundle.samples", 4096),
     ("Column.differences", BATCH_POINTS),
@@ -29,6 +29,8 @@ const LISTS: [(&str, usize); 13] = [
     ("HostLoad.networks", 64),
     ("LogBatch.names", BATCH_POINTS),
     ("LogBatch.samples", BATCH_POINTS),
+    ("LogSummary.events", 32),
+    ("LogSummary.evidence", 8),
     ("SampleColumns.names", BATCH_POINTS),
     ("SlurmNode.gpus", 16),
     ("SlurmReport.jobs", 1000),

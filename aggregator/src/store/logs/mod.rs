@@ -26,6 +26,9 @@ use super::{
     },
 };
 
+/// On one host. Each batch has them all read, and a run gains more with every restart.
+const MAX_LOGS_OF_A_RUN: i64 = 256;
+
 /// Oldest first. Those past the limit are forgotten, so such a log would start a new run.
 pub fn cursors(db: &Connection, Source { host, login }: &Source) -> Result<Vec<Cursor>> {
     let theirs = "FROM logs WHERE host = ?1 AND coalesce(login = ?2, 1) AND cursor NOTNULL";
@@ -86,11 +89,9 @@ pub fn record(
     let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
     let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;
     let log_run = log_run(db, log, batch, cursor.generation)?;
-    let mut touched: BTreeSet<String> = job_run
-        .iter()
-        .map(|run| run.id.clone())
-        .chain(log_run.iter().map(|run| run.id.clone()))
-        .collect();
+    let earlier_run = log_run.as_ref().map(|run| run.id.clone());
+    let mut touched =
+        BTreeSet::from_iter(job_run.iter().map(|run| run.id.clone()).chain(earlier_run.clone()));
 
     let about = Batch {
         has_points: !batch.samples.is_empty(),
@@ -137,11 +138,23 @@ pub fn record(
             summaries::take(db, (&run, log), batch, last_write)?.encode_to_vec(),
         ),
     )?;
+    if earlier_run.as_ref() != Some(&run) {
+        forget_oldest_logs(db, &run, &boot.host)?;
+    }
     db.run("UPDATE runs SET last_write = max(last_write, ?) WHERE id = ?", (last_write, &run))?;
     curves::append(db, &run, twins::source(db, (&run, log), cursor, batch)?, batch, now)?;
     last_lines::mark_stale(db, &run, log, now)?;
     touched.insert(run);
     Ok(touched)
+}
+
+/// Their curves stay.
+fn forget_oldest_logs(db: &Connection, run: &str, host: &str) -> Result<()> {
+    let sql = "DELETE FROM run_logs WHERE run_id = ?1 AND log_id IN (
+                   SELECT log_id FROM run_logs CROSS JOIN logs ON logs.id = log_id
+                   WHERE run_logs.run_id = ?1 AND host = ?2
+                   ORDER BY read_time DESC, log_id DESC LIMIT -1 OFFSET ?3)";
+    db.run(sql, (run, host, MAX_LOGS_OF_A_RUN)).map(drop)
 }
 
 /// Two accounts may both read a file, and its points must count once. It stays with the first,

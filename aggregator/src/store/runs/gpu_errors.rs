@@ -37,7 +37,7 @@ impl GpuError {
             let xid = reading.xids.iter().rfind(is_harmful)?;
             let meaning = xid.meaning.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
             let text = format!("Xid {}{meaning}", xid.code);
-            Some(Self { gpu, text, time: xid.time?, is_fault: false })
+            Some(Self { gpu, text, time: xid.time.filter(|it| it.is_finite())?, is_fault: false })
         };
         gpus.iter().filter_map(of_gpu).collect()
     }

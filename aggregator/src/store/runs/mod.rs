@@ -76,7 +76,8 @@ pub fn create(db: &Connection, host: &str, seed: &str, start_time: f64) -> Resul
         if db.run(sql, (&id, host, start_time))? == 1 {
             return Ok(id);
         }
-        hash = digest(&SHA256, hash.as_ref());
+        // With the time, a seed that comes again and again does not retrace all its earlier ids.
+        hash = digest(&SHA256, &[hash.as_ref(), &start_time.to_le_bytes()].concat());
     }
 }
 

@@ -402,3 +402,16 @@ async fn a_log_that_two_accounts_read_counts_once_and_passes_on_when_one_leaves(
     bo.log(lines(None, 2..3)).await;
     assert_eq!(bo.runs().await, [(None, false, vec![0, 1, 2])]);
 }
+
+#[tokio::test]
+async fn a_run_lists_its_latest_logs_and_keeps_the_curves_of_the_rest() {
+    let host = Host::new();
+    host.jobs(&[1]).await;
+    host.log(lines(1, 0..3)).await;
+    for number in 0..256 {
+        host.log(Lines { path: format!("/{number}.log").leak(), ..lines(1, 0..0) }).await;
+    }
+    let logs = &host.0.recent_runs("gpu1", NOW).await.unwrap().changed[0].run.logs;
+    assert_eq!((logs.len(), logs.contains(&"/a.log".into())), (256, false));
+    assert_eq!(host.runs().await, [(Some(1), false, vec![0, 1, 2])]);
+}
