@@ -12,7 +12,7 @@ use crate::{
     alerts::Alerts,
     fleet::{Fleet, Patience},
     link::{Audience, Links, Surroundings},
-    metrics::Backlog,
+    metrics::Metrics,
     names::{Source, own_name},
     prompts::Desk,
     push::Reception,
@@ -31,7 +31,7 @@ pub struct Engine {
     pub owner: Caller,
     pub desk: Arc<Desk>,
     pub reception: Reception,
-    pub backlog: Backlog,
+    pub metrics: Metrics,
     pub group: Group,
     pub tuner: Tuner,
     pub alerts: Alerts,
@@ -73,7 +73,7 @@ impl Engine {
         });
         links.change(hosts, &[]).await;
         let tuner = Tuner::new(tunables, fleet.clone(), links.clone());
-        let backlog = Backlog::default();
+        let metrics = Metrics::new(fleet.clone(), store.clone());
         Self {
             fleet,
             store,
@@ -82,7 +82,7 @@ impl Engine {
             owner,
             desk,
             reception,
-            backlog,
+            metrics,
             group,
             tuner,
             alerts,

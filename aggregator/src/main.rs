@@ -1,11 +1,13 @@
 //! gpuwatch's one program: the server, and the commands that are its clients.
 //!
-//! A [`link`] to each host yields reports, from the agent or the [`recipes`].
+//! A [`link`] to each host yields reports, from the agent or shell recipes.
 //! They go to the [`store`] and the [`fleet`], which the [`api`] serves. The [`cli`], [`top`] and
 //! [`mcp`] are its clients, by way of [`client`].
 
 mod access;
+mod agent_call;
 mod agents;
+mod alert_kinds;
 mod alerts;
 mod api;
 mod cli;
@@ -22,7 +24,7 @@ mod metrics;
 mod names;
 mod prompts;
 mod push;
-mod recipes;
+mod recording;
 mod render;
 mod settings;
 mod sharing;
@@ -33,6 +35,7 @@ mod store;
 mod tls;
 mod top;
 mod tuner;
+mod units;
 mod why;
 
 use std::{io, process::ExitCode};

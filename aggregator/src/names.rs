@@ -6,9 +6,15 @@ use gpuwatch_deploy::Destination;
 use gpuwatch_proto::HostSpec;
 use wildmatch::WildMatch;
 
-use crate::settings::{HostName, Label};
-
 const MAX_NAMES: usize = 10_000;
+
+/// `[user@]host[:port]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostName(pub Destination);
+
+/// The name of a group of hosts.
+#[derive(Clone, Debug)]
+pub struct Label(pub String);
 
 /// Where reports come from: one account on one host.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +64,33 @@ impl Term {
         let (account, pattern) = pattern.split_at(pattern.rfind('@').map_or(0, |at| at + 1));
         let matching = aliases.iter().filter(|alias| WildMatch::new(pattern).matches(alias));
         matching.filter_map(|alias| format!("{account}{alias}").parse().ok()).collect()
+    }
+}
+
+impl FromStr for HostName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self)
+    }
+}
+
+impl FromStr for Label {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_allowed = |char: char| char.is_alphanumeric() || "-_.".contains(char);
+        let name = text.strip_prefix('@').unwrap_or(text);
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return Err(format!("{text:?} is not a label such as a100 or room-2"));
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+impl fmt::Display for HostName {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(to)
     }
 }
 

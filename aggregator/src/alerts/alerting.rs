@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{Alerts, ledger::Ledger, services};
-use crate::{clock::wall, engine::Engine, http::Answer, store::StoreError};
+use crate::{clock::wall, fleet::Fleet, http::Answer, link::Audience, store::StoreError};
 
 const TICK: Duration = Duration::from_millis(500);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -39,17 +39,16 @@ struct Shared {
 }
 
 impl Alerting {
-    pub async fn start(engine: Engine) -> Result<Self> {
-        let alerts = engine.alerts.clone();
+    pub async fn start(alerts: Alerts, fleet: Fleet, audience: Audience) -> Result<Self> {
         alerts.load().await?;
         let shared =
             Arc::new(Shared { alerts, bell: watch::Sender::new(false), saving: Mutex::default() });
-        let couriers = tokio::spawn(shared.clone().keep_couriers(engine.clone()));
+        let couriers = tokio::spawn(shared.clone().keep_couriers(audience));
         let ours = shared.clone();
         let watcher = tokio::spawn(async move {
             // The watcher never waits for the store, so neither a slow disk nor a full one delays it.
             tokio::select! {
-                () = ours.watch(&engine) => {}
+                () = ours.watch(&fleet) => {}
                 () = ours.keep_ticking() => {}
                 () = ours.keep_saving() => {}
             }
@@ -67,8 +66,8 @@ impl Alerting {
 }
 
 impl Shared {
-    async fn watch(&self, engine: &Engine) {
-        while let Ok((snapshot, mut notices)) = engine.fleet.watch(Vec::new()).await {
+    async fn watch(&self, fleet: &Fleet) {
+        while let Ok((snapshot, mut notices)) = fleet.watch(Vec::new()).await {
             self.change(|ledger| ledger.observe(&Change::Snapshot(snapshot), wall()));
             // An error means that changes were missed, so start again.
             while let Ok(notice) = notices.recv().await {
@@ -125,13 +124,13 @@ impl Shared {
     }
 
     /// One for each destination, so that a slow one delays no other.
-    async fn keep_couriers(self: Arc<Self>, engine: Engine) {
+    async fn keep_couriers(self: Arc<Self>, audience: Audience) {
         let (mut changes, mut bell) = (self.alerts.settings.subscribe(), self.bell.subscribe());
         let mut couriers = HashMap::new();
         loop {
             let settings = changes.borrow_and_update().clone();
             // Somebody is waiting to hear, so the hosts must not go idle.
-            let _presence = (!settings.destinations.is_empty()).then(|| engine.audience.join());
+            let _presence = (!settings.destinations.is_empty()).then(|| audience.join());
             for (name, to) in &settings.destinations {
                 if let Err(error) = services::check(to) {
                     tracing::error!("alerts to {name} are held back: {error:#}");

@@ -7,11 +7,14 @@ use gpuwatch_proto::{Alert, AlertMessage, watch_fleet_response::Change};
 use super::{
     detector::{Detector, Patience},
     incidents::Incidents,
-    kinds,
     outbox::{Outbox, Routes},
     silences::Silence,
 };
-use crate::http::Answer;
+use crate::{
+    alert_kinds,
+    http::Answer,
+    store::{Saved, Unsaved},
+};
 
 pub struct Ledger {
     pub patience: Patience,
@@ -19,22 +22,6 @@ pub struct Ledger {
     pub silences: Vec<Silence>,
     detector: Detector,
     outbox: Outbox,
-}
-
-/// What the store holds.
-#[derive(Clone, Default)]
-pub struct Saved {
-    pub alerts: Vec<Alert>,
-    pub messages: BTreeMap<i64, AlertMessage>,
-    /// The hosts that have ever answered.
-    pub reached: Vec<String>,
-}
-
-/// What is to be saved, in one transaction. `None` deletes.
-#[derive(Default)]
-pub struct Unsaved {
-    pub alerts: Vec<(String, Option<Alert>)>,
-    pub messages: Vec<(i64, Option<AlertMessage>)>,
 }
 
 impl Ledger {
@@ -51,7 +38,7 @@ impl Ledger {
     pub fn observe(&mut self, change: &Change, now: f64) {
         let is_wanted = |kind: &_| self.routes.values().any(|filter| filter.kinds.contains(kind));
         self.detector.unwanted =
-            kinds::OPTIONAL.into_iter().filter(|kind| !is_wanted(kind)).collect();
+            alert_kinds::OPTIONAL.into_iter().filter(|kind| !is_wanted(kind)).collect();
         self.detector.observe(change, now);
         self.route(BTreeSet::new(), now);
     }

@@ -6,9 +6,7 @@
 
 mod alerting;
 mod detector;
-mod filter;
 mod incidents;
-pub mod kinds;
 mod ledger;
 mod outbox;
 mod services;
@@ -26,13 +24,11 @@ use tokio::sync::watch;
 
 pub use self::{
     alerting::Alerting,
-    filter::Filter,
-    ledger::{Saved, Unsaved},
-    services::quote,
     silences::{Silence, Silences},
 };
-use self::{detector::Patience, incidents::short_hash, kinds::Nature, ledger::Ledger};
+use self::{detector::Patience, incidents::short_hash, ledger::Ledger};
 use crate::{
+    alert_kinds::{self, Nature},
     clock::{steady, wall},
     http::Answer,
     settings::AlertSettings,
@@ -75,7 +71,7 @@ impl Alerts {
     pub async fn list(&self, active_only: bool) -> Result<ListAlertsResponse> {
         self.load().await?;
         let (ledger, time) = (self.ledger(), wall());
-        let is_listed = |alert: &&Alert| match kinds::nature(alert.kind()) {
+        let is_listed = |alert: &&Alert| match alert_kinds::nature(alert.kind()) {
             Nature::Notice => !active_only && !alert.deliveries.is_empty(),
             _ => !active_only || alert.end_time.is_none(),
         };

@@ -10,7 +10,8 @@ use tonic::Status;
 use super::auth::Pass;
 use crate::{
     access::{Caller, random_bytes},
-    alerts::{Filter, Silence},
+    alert_kinds::Filter,
+    alerts::Silence,
     clock::wall,
     engine::Engine,
     settings::Delay,

@@ -17,8 +17,8 @@ use crate::{
     clock::wall,
     engine::Engine,
     link::Urgency,
-    render::units,
     store::{Place, Whereabouts},
+    units,
 };
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -17,7 +17,7 @@ use tonic::Status;
 use super::http::accepts_gzip;
 use crate::{
     engine::Engine,
-    metrics::{CONTENT_TYPE, Look, Names},
+    metrics::{CONTENT_TYPE, Names},
 };
 
 /// Each holds a copy of the fleet while it is made.
@@ -46,7 +46,7 @@ impl Scrapes {
         let Ok(Ok(turn)) = timeout(PATIENCE, self.turns.acquire_owned()).await else {
             return Err(Status::resource_exhausted("too many scrapes at once. Scrape less often"));
         };
-        let (look, zipped) = (Look::take(&self.engine).await?, accepts_gzip(&request));
+        let (look, zipped) = (self.engine.metrics.look().await?, accepts_gzip(&request));
         let body = spawn_blocking(move || {
             let (_turn, text) = (turn, look.text(names));
             if zipped { gzip(&text) } else { Ok(text.into_bytes()) }

@@ -5,8 +5,13 @@ use tokio::time::timeout;
 use tonic::Status;
 
 use crate::{
-    access::Caller, clock::steady, engine::Engine, fleet::PATIENCE, link::start_directive,
-    names::Source, recipes, tuner::TuningError,
+    access::Caller,
+    clock::steady,
+    engine::Engine,
+    fleet::PATIENCE,
+    link::{recipes, start_directive},
+    names::Source,
+    tuner::TuningError,
 };
 
 pub async fn recipes(engine: &Engine, host: &str, caller: &Caller) -> Vec<Recipes> {

@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::{exit_code, names};
 use crate::{
-    alerts::kinds,
+    alert_kinds,
     client::{Client, Need, Reach},
-    names::Selector,
+    names::{Label, Selector},
     render,
-    settings::{Delay, Label},
+    settings::Delay,
 };
 
 /// List the active and recent alerts, silence some, or try their destinations
@@ -202,5 +202,5 @@ async fn test(client: &Client, destinations: Vec<String>, json: bool) -> Result<
 }
 
 fn kind(text: &str) -> Result<String, String> {
-    kinds::named(text).map(|_| text.into())
+    alert_kinds::named(text).map(|_| text.into())
 }

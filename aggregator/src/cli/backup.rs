@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use crate::{render, state_dir::StateDir, store};
+use crate::{render, state_dir::StateDir, store, units};
 
 /// Copy the database of history and runs to a file, even while a server is using it
 ///
@@ -31,7 +31,7 @@ impl Backup {
         if self.json {
             render::print_json(&json!({ "file": file, "bytes": bytes }))?;
         } else {
-            render::note(&format!("{file}: {}", render::units::size(bytes)));
+            render::note(&format!("{file}: {}", units::size(bytes)));
         }
         Ok(ExitCode::SUCCESS)
     }

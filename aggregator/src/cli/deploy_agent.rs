@@ -11,12 +11,12 @@ use serde::Serialize;
 use super::{exit_code, program};
 use crate::{
     client::{Book, Client, Need, Reach, describe},
-    names::Selector,
-    render::{self, units},
+    names::{HostName, Label, Selector},
+    render,
     settings::{
-        self, GpuSource, HostName, Label, LogPath, PushUrl, Settings, SlurmRoleName, TransportName,
-        Variable,
+        self, GpuSource, LogPath, PushUrl, Settings, SlurmRoleName, TransportName, Variable,
     },
+    units,
 };
 
 /// Within the usual limit of 1,024 open files, with room for proxies.

@@ -17,9 +17,9 @@ use super::{exit_code, moment::with_unit, names};
 use crate::{
     client::{Client, FleetClient, Need, Reach, Redial},
     clock::steady,
-    names::Selector,
+    names::{Label, Selector},
     render::{self, sharing},
-    settings::{Label, Memory, Span, Timeout},
+    settings::{Memory, Span, Timeout},
     sharing::CLAIM_SECONDS,
 };
 

@@ -14,9 +14,9 @@ use crate::{
     render::{
         self,
         sharing::{self, Idle as IdleGpu},
-        units,
     },
     settings::Span,
+    units,
 };
 
 /// List the GPUs that somebody holds without using

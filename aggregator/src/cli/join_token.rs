@@ -21,9 +21,9 @@ use crate::{
     agents::PUSH_AGENTS,
     client::{Book, Client, Need, Reach},
     directories,
-    names::Selector,
+    names::{Label, Selector},
     render,
-    settings::{self, Label, LogPath, PushUrl, Settings},
+    settings::{self, LogPath, PushUrl, Settings},
     state_dir::StateDir,
 };
 

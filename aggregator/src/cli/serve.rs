@@ -20,12 +20,12 @@ use crate::{
     api::{self, Gate},
     client::{Book, Reach},
     engine::Engine,
-    history::Recording,
     metrics::RemoteWrite,
-    names::{Selector, Source},
+    names::{Label, Selector, Source},
     push::Reception,
+    recording::Recording,
     render,
-    settings::{Group, Interval, Label, Settings},
+    settings::{Group, Interval, Settings},
     state_dir::StateDir,
     store::Store,
 };
@@ -98,7 +98,9 @@ impl Serve {
         let engine = Engine::start(settings, reach.ssh_config, store, reception, hosts).await;
         engine.desk.serve();
         let recording = Recording::start(engine.clone(), retention);
-        let alerting = Alerting::start(engine.clone()).await?;
+        let alerting =
+            Alerting::start(engine.alerts.clone(), engine.fleet.clone(), engine.audience.clone())
+                .await?;
         // The server is of use even if nobody reads this.
         let _ = render::print(&format!(
             "Serving on {}, with the token in {}\nWatching {watching}. Try `{} status`.\n{link}\n",
@@ -144,7 +146,7 @@ impl Serve {
 
 async fn keep_writing(remote_write: Option<&RemoteWrite>, engine: &Engine) -> Infallible {
     match remote_write {
-        Some(remote_write) => remote_write.run(engine).await,
+        Some(remote_write) => remote_write.run(&engine.metrics, &engine.audience).await,
         None => pending().await,
     }
 }

@@ -7,10 +7,13 @@ use clap::Args;
 use gpuwatch_proto::RunState;
 
 use crate::{
-    client::{Client, Need, Reach},
+    client::{
+        Client, Need, Reach,
+        waiting::{self, Waited},
+    },
     render,
     settings::Timeout,
-    why::{self, Waited},
+    why,
 };
 
 /// Block until a run ends or stalls, and say how by the exit code
@@ -41,8 +44,9 @@ impl Wait {
         let client = Client::connect(reach.clone(), Need::Run(&self.run)).await?;
         client.reached_all().await?;
         let (redial, limit) = (client.redial(reach), self.timeout.and_then(|it| it.0));
-        let run = why::look_up(&mut client.fleet(), &self.run).await?;
-        let waited = why::wait((client.fleet(), redial.as_ref()), run, limit, render::note).await?;
+        let run = waiting::look_up(&mut client.fleet(), &self.run).await?;
+        let waited =
+            waiting::wait((client.fleet(), redial.as_ref()), run, limit, render::note).await?;
         let printed = match self.json {
             true => render::print_json(&waited),
             false => render::print(&(why::one_line(&waited.run) + "\n")),

@@ -8,8 +8,8 @@ use gpuwatch_proto::HostSpec;
 use super::Reach;
 use crate::{
     engine::this_machine,
-    names::{Selector, Source, Term},
-    settings::{Label, Settings},
+    names::{Label, Selector, Source, Term},
+    settings::Settings,
 };
 
 pub struct Book<'a> {

@@ -5,6 +5,7 @@ mod attend;
 mod book;
 mod lasting;
 mod remote;
+pub mod waiting;
 
 use std::{
     collections::BTreeMap,

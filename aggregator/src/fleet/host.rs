@@ -7,13 +7,10 @@ use gpuwatch_proto::{
 };
 
 use super::{
-    effort::CpuMeter, filling::Filling, heat::Heat, idleness::Idleness, problems, slurm::SlurmView,
-    sparkline, users, verdict,
+    Claim, Hold, effort::CpuMeter, filling::Filling, heat::Heat, idleness::Idleness, problems,
+    slurm::SlurmView, sparkline, users, verdict,
 };
-use crate::{
-    settings::Thresholds,
-    sharing::{Claim, Hold},
-};
+use crate::settings::Thresholds;
 
 /// A link is offline once its reading is this many seconds later than two intervals.
 const GRACE_SECONDS: f64 = 10.0;

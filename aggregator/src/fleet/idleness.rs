@@ -4,28 +4,15 @@ use std::collections::BTreeMap;
 
 use gpuwatch_proto::{Gpu, GpuState};
 
+use crate::history::{Spell, is_occupied};
+
 /// A gap in the readings that is longer than this and an interval starts the count again.
 /// A restart of the server is shorter.
 const LONGEST_GAP_SECONDS: f64 = 120.0;
 
-/// A stretch with no work, in which a GPU has been either unused or occupied throughout.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spell {
-    pub since: f64,
-    pub last_seen: f64,
-    pub is_occupied: bool,
-}
-
 /// By the GPU's id, with the processes that it last had.
 #[derive(Default)]
 pub(super) struct Idleness(BTreeMap<String, (Spell, Vec<u32>)>);
-
-impl Spell {
-    /// As a client sees it, in a reading that was taken at `time`.
-    pub fn of(gpu: &Gpu, time: f64) -> Option<Self> {
-        Some(Self { since: gpu.idle_since?, last_seen: time, is_occupied: is_occupied(gpu) })
-    }
-}
 
 impl Idleness {
     /// Takes up where the last server left off.
@@ -63,10 +50,6 @@ impl Idleness {
         self.0.insert(id, (Spell { since, last_seen: time, is_occupied }, pids));
         Some(since)
     }
-}
-
-fn is_occupied(gpu: &Gpu) -> bool {
-    matches!(gpu.state(), GpuState::Busy | GpuState::Held)
 }
 
 #[cfg(test)]

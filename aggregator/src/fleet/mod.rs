@@ -1,6 +1,7 @@
 //! The fleet's present state. One task owns it and makes every verdict once.
 
 pub mod charts;
+mod claim;
 mod effort;
 mod filling;
 mod heat;
@@ -27,15 +28,15 @@ use tokio::{
 };
 
 pub use self::{
+    claim::{Claim, ClaimedGpu, Hold, machine},
     host::{Enrolment, Session},
-    idleness::Spell,
     notice::{Form, Notice},
     stall::Patience,
     state::{Event, State},
     summary::with_storage_error,
     verdict::by_reading,
 };
-use crate::{clock::wall, names::Source, settings::Thresholds, sharing::Claim};
+use crate::{clock::wall, names::Source, settings::Thresholds};
 
 const QUEUED_MESSAGES: usize = 1024;
 /// A watcher that falls further behind than this starts again from a snapshot.

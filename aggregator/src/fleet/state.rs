@@ -17,16 +17,15 @@ use gpuwatch_proto::{
 
 use self::runs::Runs;
 use super::{
-    Notice, TICK, charts,
+    Claim, Notice, TICK, charts,
     host::{Enrolment, Machine, Session, Terms},
-    idleness::Spell,
     stall::Patience,
     summary, verdict,
 };
 use crate::{
+    history::Spell,
     names::{Source, Term},
     settings::Thresholds,
-    sharing::Claim,
     store::{LISTED_SECONDS, RunChanges, RunFacts},
 };
 

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use gpuwatch_proto::{EventKind, GpuReading, RecordedGpu};
 
 use super::{
+    Spell,
     bucket::{Bucket, Millis, TIERS},
     usage::{Holder, Tally},
 };
-use crate::fleet::Spell;
 
 /// Of each tier, so that a long wait costs detail before it costs peaks or means.
 const MAX_BUCKETS: usize = 360;

@@ -1,17 +1,16 @@
-//! The past: readings in tiers, events, who held which GPU and how much, and runs' last lines.
+//! The past: readings in tiers, events, and who held which GPU and how much. There is no I/O here.
 //!
 //! The [`recorder`] watches the fleet as any client does, and fills a [`journal`],
-//! which [`recording`] hands to the store every few seconds.
+//! which the server hands to the store every few seconds.
 
 mod account;
 mod bucket;
 mod columns;
 mod figures;
 mod journal;
-mod last_lines;
 mod query;
 mod recorder;
-mod recording;
+mod spell;
 mod story;
 #[cfg(test)]
 mod tests;
@@ -24,7 +23,7 @@ pub use self::{
     figures::{Unit, figure_names, label_and_unit},
     journal::{Held, Journal, News},
     query::{Listing, Query, Refusal},
-    recorder::journal_of_late,
-    recording::Recording,
+    recorder::{Recorder, journal_of_late},
+    spell::{Spell, is_occupied},
     usage::{Holder, Tally},
 };

@@ -9,7 +9,7 @@ use super::{
     bucket::{Millis, TIERS, millis, seconds},
     figures::figure_names,
 };
-use crate::render::units;
+use crate::units;
 
 pub(super) const MAX_POINTS: usize = 500_000;
 const MAX_PAGE: u32 = 10_000;

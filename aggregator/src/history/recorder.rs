@@ -8,13 +8,13 @@ use gpuwatch_proto::{
 };
 
 use super::{
+    Spell,
     bucket::{Bucket, Millis, millis},
     figures::{OF_GPU, OF_HOST, cells},
     journal::{Held, Journal, News, Page, Present, gpu_id, shortened},
     story::Story,
     usage,
 };
-use crate::fleet::Spell;
 
 /// A reading that is this much later than two intervals comes after a gap.
 const GRACE: Millis = 2000;

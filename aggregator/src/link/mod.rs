@@ -9,6 +9,7 @@ mod late;
 mod limits;
 mod mode;
 mod pushed;
+pub mod recipes;
 mod requests;
 mod sink;
 mod skew;
@@ -31,7 +32,6 @@ use tokio::{
 };
 
 pub use self::{
-    agent::{Call, Directives, serve_calls},
     audience::{Audience, Presence},
     following::Interest,
     requests::{Inbox, Urgency},

@@ -8,10 +8,11 @@ use tonic::Status;
 
 use super::{
     SessionError,
-    agent::{self, Director, PATIENCE},
+    agent::{self, PATIENCE},
     task::Task,
 };
 use crate::{
+    agent_call::Director,
     clock::steady,
     fleet::Session,
     push::{Door, Reception, Visit},
@@ -79,7 +80,7 @@ impl Task {
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
         visit.call.check_version().map_err(SessionError::Version)?;
-        let Some(mut hello) = visit.call.hello(&mut self.sink).await? else {
+        let Some(mut hello) = agent::hello(&mut visit.call, &mut self.sink).await? else {
             return Ok("it called and said nothing".into());
         };
         let session = Session {

@@ -13,8 +13,9 @@ use super::{
     Audience, Inbox, SessionError, Sink, agent,
     crew::Crew,
     mode::{Choice, ModePolicy},
+    recipes,
 };
-use crate::{agents::AGENTS, clock::steady, fleet::Session, recipes};
+use crate::{agents::AGENTS, clock::steady, fleet::Session};
 
 /// Sessions that lasted this long were healthy, so the next is tried promptly.
 const HEALTHY: Duration = Duration::from_secs(10);

@@ -17,10 +17,9 @@ use super::{
     waiting::wait_run,
 };
 use crate::{
-    client::{FleetClient, LastingClient, Wanted},
+    client::{FleetClient, LastingClient, Wanted, waiting::look_up},
     clock::wall,
     names::Selector,
-    why::look_up,
 };
 
 /// So that the model hears from us, and not from its client's own timeout.

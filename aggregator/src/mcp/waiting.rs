@@ -16,10 +16,7 @@ use super::{
     text,
     tools::WaitRun,
 };
-use crate::{
-    client::{LastingClient, Redial, Wanted},
-    why,
-};
+use crate::client::{LastingClient, Redial, Wanted, waiting};
 
 const LONGEST_SECONDS: u32 = 86_400;
 /// Clients that are told of progress may put off their own timeout.
@@ -33,7 +30,7 @@ pub async fn wait_run(
     let (began, seconds) = (Instant::now(), call.timeout_seconds.min(LONGEST_SECONDS));
     let limit = Duration::from_secs(seconds.into());
     let mut lease = client.fleet(Wanted::Logs, &[]).await?;
-    let run = promptly(why::look_up(&mut lease, &call.run.0)).await?;
+    let run = promptly(waiting::look_up(&mut lease, &call.run.0)).await?;
 
     // If the server goes, the wait goes on with whatever takes its place.
     let (fleet, lease) = (lease.clone(), Arc::new(Mutex::new(lease)));
@@ -49,7 +46,7 @@ pub async fn wait_run(
     });
     let left = limit.saturating_sub(began.elapsed());
     let waited = tokio::select! {
-        waited = why::wait((fleet, Some(&redial)), run, Some(left), |_| {}) => waited?,
+        waited = waiting::wait((fleet, Some(&redial)), run, Some(left), |_| {}) => waited?,
         never = report_progress(context, began, limit) => match never {},
     };
 

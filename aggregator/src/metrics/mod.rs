@@ -13,15 +13,12 @@ mod text;
 
 use gpuwatch_proto::Snapshot;
 
-use self::{own::Health, samples::Samples};
-pub use self::{
-    remote::{Backlog, RemoteWrite},
-    text::CONTENT_TYPE,
-};
+use self::{own::Health, remote::Backlog, samples::Samples};
+pub use self::{remote::RemoteWrite, text::CONTENT_TYPE};
 use crate::{
     clock::{steady, wall},
-    engine::Engine,
-    fleet::Stopped,
+    fleet::{Fleet, Stopped},
+    store::Store,
 };
 
 /// Whose names the metrics go by.
@@ -29,6 +26,14 @@ use crate::{
 pub enum Names {
     Gpuwatch,
     Dcgm,
+}
+
+/// The parts that are measured.
+#[derive(Clone)]
+pub struct Metrics {
+    fleet: Fleet,
+    store: Store,
+    backlog: Backlog,
 }
 
 /// All that the metrics are made from, at one moment. Making them takes time in proportion to the
@@ -39,23 +44,26 @@ pub struct Look {
     time: f64,
 }
 
-impl Look {
-    pub async fn take(engine: &Engine) -> Result<Self, Stopped> {
+impl Metrics {
+    pub fn new(fleet: Fleet, store: Store) -> Self {
+        Self { fleet, store, backlog: Backlog::default() }
+    }
+
+    pub async fn look(&self) -> Result<Look, Stopped> {
         let asked = steady();
-        let fleet = engine.fleet.ask(|state| Snapshot {
+        let fleet = self.fleet.ask(|state| Snapshot {
             hosts: state.hosts(&[]),
             runs: state.runs(&[]),
             summary: None,
         });
         let fleet = fleet.await?;
-        let health = Health::read(
-            steady() - asked,
-            engine.store.trouble().is_none(),
-            engine.backlog.tally(),
-        );
-        Ok(Self { fleet, health, time: wall() })
+        let health =
+            Health::read(steady() - asked, self.store.trouble().is_none(), self.backlog.tally());
+        Ok(Look { fleet, health, time: wall() })
     }
+}
 
+impl Look {
     /// The page that a scraper reads.
     pub fn text(&self, names: Names) -> String {
         text::render(&self.samples(&[names]))

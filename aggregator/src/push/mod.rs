@@ -20,9 +20,9 @@ use tonic::Status;
 use self::roster::{Roster, Unwelcome};
 use crate::{
     access,
+    agent_call::Call,
     clock::wall,
     directories,
-    link::Call,
     state_dir::StateDir,
     state_file::StateFile,
     tls::{AgentTls, Key},

@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{Reception, Visit, unavailable};
 use crate::{
-    link::{self, Call, Directives},
+    agent_call::{Call, Directives, serve_calls},
     tls::{self, Key},
 };
 
@@ -76,7 +76,7 @@ async fn serve(reception: Reception, tcp: TcpStream, turn: OwnedSemaphorePermit)
     let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
     let caller = Caller { reception, key, line: line.clone() };
     tokio::select! {
-        () = link::serve_calls(stream, caller, max_bytes) => {}
+        () = serve_calls(stream, caller, max_bytes) => {}
         _ = async { (sleep(PATIENCE).await, line.lock().await) } => {}
     }
     Some(())

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use console::Style;
 use gpuwatch_proto::{
-    Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
-    Silence, Word,
+    Alert, AlertStatus, Cause, Delivery, DeliveryState, DestinationTest, ListAlertsResponse,
+    Severity, Silence, Word,
 };
 
 use super::{
     harmless::line,
     table::{Cell, Table},
-    units,
 };
-use crate::alerts::{kinds, quote};
+use crate::{alert_kinds, units};
 
 /// Of those that are over.
 const LISTED: usize = 20;
@@ -82,6 +81,20 @@ pub fn tests(tests: &[DestinationTest]) -> String {
     table.render()
 }
 
+/// Such as "rank 2, train.py:88: RuntimeError: …".
+pub fn quote(cause: &Cause) -> String {
+    let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let place = [
+        cause.host.clone(),
+        cause.rank.map(|rank| format!("rank {rank}")),
+        cause.file.as_ref().map(|file| format!("{file}{line}")),
+    ];
+    match place.into_iter().flatten().reduce(|a, b| format!("{a}, {b}")) {
+        Some(place) => format!("{place}: {}", cause.text),
+        None => cause.text.clone(),
+    }
+}
+
 fn state(alert: &Alert) -> Cell {
     match (alert.end_time, &alert.resolution, alert.severity()) {
         (None, _, Severity::Fault) => Cell::styled("active", &Style::new().red()),
@@ -121,7 +134,7 @@ fn errors(alerts: &[Alert]) -> String {
 
 fn covered(silence: &Silence) -> String {
     let mut filter = silence.filter.clone().unwrap_or_default();
-    if filter.kinds.len() == kinds::ALL.len() {
+    if filter.kinds.len() == alert_kinds::ALL.len() {
         filter.kinds.clear();
     }
     let lists = [

@@ -4,7 +4,8 @@ use console::{Term, style};
 use gpuwatch_core::compact::is_familiar;
 use gpuwatch_proto::{Curve, Point};
 
-use super::{harmless::line, units};
+use super::harmless::line;
+use crate::units;
 
 const ROWS: usize = 8;
 const LABEL_WIDTH: usize = 10;

@@ -11,8 +11,8 @@ use gpuwatch_proto::{
 use super::{
     harmless, sharing, slurm,
     table::{Cell, Table},
-    units,
 };
+use crate::units;
 
 /// As many digits of a container's id as Docker shows.
 const SHORT_ID: usize = 12;

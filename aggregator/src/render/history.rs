@@ -8,9 +8,11 @@ use super::{
     chart::terminal_width,
     harmless,
     table::{Cell, Table},
+};
+use crate::{
+    history::{Unit, figure_names, label_and_unit},
     units,
 };
-use crate::history::{Unit, figure_names, label_and_unit};
 
 pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// What the label and the three figures take of a line.

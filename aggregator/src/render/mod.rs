@@ -12,7 +12,6 @@ pub mod sharing;
 pub mod slurm;
 mod table;
 mod tokens;
-pub mod units;
 pub mod usage;
 
 pub use chart::curves;

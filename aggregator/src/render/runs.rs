@@ -11,8 +11,8 @@ use super::{
     harmless::line,
     slurm,
     table::{Cell, Table},
-    units,
 };
+use crate::units;
 
 const SHOWN_VALUES: usize = 3;
 const NAME_WIDTH: usize = 40;

@@ -11,9 +11,8 @@ use super::{
     harmless::line,
     history::show,
     table::{Cell, Table},
-    units,
 };
-use crate::history::Unit;
+use crate::{history::Unit, units};
 
 pub const IDLE_HEADINGS: [&str; 6] = ["HOST", ">GPU", ">IDLE", "USER", ">MEMORY", "COMMAND"];
 const COMMAND_WIDTH: usize = 100;

@@ -4,8 +4,7 @@ use std::{collections::HashSet, fmt};
 
 use gpuwatch_proto::HostSpec;
 
-use super::Label;
-use crate::names::Source;
+use crate::names::{Label, Source};
 
 /// The hosts that have any of these labels. With none, every host.
 #[derive(Clone, Debug, Default)]

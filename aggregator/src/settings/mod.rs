@@ -35,15 +35,18 @@ pub use self::{
     ssh::login,
     tuning::Tunables,
     values::{
-        Address, Delay, GpuSource, HostName, Interval, Label, LogPath, Memory, PushUrl,
-        SlurmRoleName, Span, Timeout, TransportName, Variable,
+        Address, Delay, GpuSource, Interval, LogPath, Memory, PushUrl, SlurmRoleName, Span,
+        Timeout, TransportName, Variable,
     },
 };
 use self::{
     ssh::{JumpHost, Ssh},
     values::Percent,
 };
-use crate::directories;
+use crate::{
+    directories,
+    names::{HostName, Label},
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

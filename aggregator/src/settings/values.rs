@@ -1,7 +1,6 @@
 //! Values that are checked the same way in the settings and on the command line.
 
 use std::{
-    fmt,
     net::{SocketAddr, ToSocketAddrs},
     ops::RangeInclusive,
     str::FromStr,
@@ -9,9 +8,10 @@ use std::{
 };
 
 use gpuwatch_core::{discover::check_pattern, gpu::SOURCES};
-use gpuwatch_deploy::Destination;
 use gpuwatch_proto::{SlurmRole, Transport};
 use serde::Deserialize;
+
+use crate::names::{HostName, Label};
 
 const INTERVALS: RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_secs(300);
 const DELAYS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30 * 86_400);
@@ -37,14 +37,6 @@ pub struct Memory(pub u64);
 /// Where to listen.
 #[derive(Clone, Copy, Debug)]
 pub struct Address(pub SocketAddr);
-
-/// `[user@]host[:port]`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct HostName(pub Destination);
-
-/// The name of a group of hosts.
-#[derive(Clone, Debug)]
-pub struct Label(pub String);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TransportName(pub Transport);
@@ -169,27 +161,6 @@ impl FromStr for Address {
     }
 }
 
-impl FromStr for HostName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self)
-    }
-}
-
-impl FromStr for Label {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let is_allowed = |char: char| char.is_alphanumeric() || "-_.".contains(char);
-        let name = text.strip_prefix('@').unwrap_or(text);
-        if name.is_empty() || !name.chars().all(is_allowed) {
-            return Err(format!("{text:?} is not a label such as a100 or room-2"));
-        }
-        Ok(Self(name.into()))
-    }
-}
-
 impl FromStr for TransportName {
     type Err = String;
 
@@ -244,12 +215,6 @@ impl FromStr for Retries {
     fn from_str(text: &str) -> Result<Self, String> {
         let retries = text.parse().ok().filter(|retries| *retries <= 10);
         retries.map(Self).ok_or_else(|| "the retries must be a whole number from 0 to 10".into())
-    }
-}
-
-impl fmt::Display for HostName {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(to)
     }
 }
 

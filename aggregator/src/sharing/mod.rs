@@ -20,12 +20,11 @@ use data_encoding::HEXLOWER;
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Release};
 use tokio::{runtime::Handle, sync::Mutex, task::spawn_blocking, time::sleep};
 
-pub use self::claims::{Claim, Hold};
-use self::claims::{ClaimedGpu, Claims};
+use self::claims::Claims;
 use crate::{
     access::{Caller, random_bytes},
     clock::wall,
-    fleet::{Fleet, State, Stopped},
+    fleet::{Claim, ClaimedGpu, Fleet, State, Stopped, machine},
     state_dir::StateDir,
     state_file::StateFile,
 };
@@ -116,8 +115,7 @@ fn look(
     match choice::choose(state.each_host(hosts), wanted, wall()) {
         Ok(choice) => {
             let gpus = choice.gpus.iter().map(|gpu| ClaimedGpu::new(gpu)).collect();
-            let (host, boot_id) =
-                (claims::machine(choice.host).into(), choice.host.boot_id.clone());
+            let (host, boot_id) = (machine(choice.host).into(), choice.host.boot_id.clone());
             let place = Claim { host, boot_id, gpus, ..Claim::default() };
             (
                 FindFreeGpusResponse { offer: Some(choice.offer()), ..Default::default() },

@@ -4,6 +4,7 @@ use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, GpuState, Host, Role};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{choice::choose, *};
+use crate::fleet::Hold;
 
 const NOW: f64 = 1000.0;
 

@@ -1,7 +1,8 @@
 //! Alerts, and the messages about them that are still to be sent.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use gpuwatch_proto::{Alert, AlertMessage};
 use prost::Message;
 use rusqlite::{Connection, Result};
 
@@ -9,7 +10,22 @@ use super::{
     Archive, Store, StoreError,
     db::sql::{Sql, message},
 };
-use crate::alerts::{Saved, Unsaved};
+
+/// What the store holds.
+#[derive(Clone, Default)]
+pub struct Saved {
+    pub alerts: Vec<Alert>,
+    pub messages: BTreeMap<i64, AlertMessage>,
+    /// The hosts that have ever answered.
+    pub reached: Vec<String>,
+}
+
+/// What is to be saved, in one transaction. `None` deletes.
+#[derive(Default)]
+pub struct Unsaved {
+    pub alerts: Vec<(String, Option<Alert>)>,
+    pub messages: Vec<(i64, Option<AlertMessage>)>,
+}
 
 impl Store {
     /// One transaction, so that no alert is on record without its messages, nor the reverse.

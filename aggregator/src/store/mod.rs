@@ -27,6 +27,15 @@ use gpuwatch_proto::{Cursor, Curve, Jobs, LogBatch, PointId, ProcessId, SlurmJob
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::{Semaphore, oneshot, watch};
 
+pub use self::{
+    alerts::{Saved, Unsaved},
+    history::archive::{Archive, back_up},
+    logs::{Whereabouts, curves::Place, last_lines::StaleLines},
+    runs::{
+        LISTED_SECONDS, MAX_LISTED_RUNS, RunChanges, RunFacts, gpu_errors::GpuError,
+        slurm_jobs::JOB_END_SLACK_SECONDS,
+    },
+};
 use self::{
     db::{
         open,
@@ -37,15 +46,11 @@ use self::{
     logs::{curves, last_lines},
     runs::{attempts, gpu_errors, joining, rhythm, slurm_jobs},
 };
-pub use self::{
-    history::archive::{Archive, back_up},
-    logs::{Whereabouts, curves::Place, last_lines::StaleLines},
-    runs::{
-        LISTED_SECONDS, MAX_LISTED_RUNS, RunChanges, RunFacts, gpu_errors::GpuError,
-        slurm_jobs::JOB_END_SLACK_SECONDS,
-    },
+use crate::{
+    history::{Journal, Spell},
+    names::Source,
+    settings::Retention,
 };
-use crate::{fleet::Spell, history::Journal, names::Source, settings::Retention};
 
 const QUEUED_CALLS: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use super::{
     neighbours,
     scene::{self, Scene},
 };
-use crate::render::units;
+use crate::units;
 
 /// For so long after a run's end, how its host is now says how it was then.
 const FRESH_SECONDS: f64 = 60.0;

@@ -1,7 +1,6 @@
 //! What became of a run, and why.
 //!
-//! [`gather`] collects a [`scene`] for each of its hosts, and [`waiting`] waits for there to be
-//! something to explain. The rest is pure.
+//! [`gather`] collects a [`scene`] for each of its hosts. The rest is pure.
 
 mod findings;
 mod gather;
@@ -12,7 +11,6 @@ mod scene;
 #[cfg(test)]
 mod tests;
 mod text;
-mod waiting;
 
 use gpuwatch_proto::{ExplainRunResponse, Run};
 
@@ -20,7 +18,6 @@ use self::scene::Scene;
 pub use self::{
     gather::gather,
     text::{first_error, one_line, text},
-    waiting::{Waited, look_up, wait},
 };
 use crate::access::Caller;
 

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashSet};
 use gpuwatch_proto::{Finding, FindingKind, GpuProcess, Run};
 
 use super::findings::Inquiry;
-use crate::render::units::GIBIBYTE;
+use crate::units::GIBIBYTE;
 
 const MAX_NEIGHBOURS: usize = 3;
 /// One that left longer ago than this was no longer in the run's way.

@@ -6,7 +6,10 @@ use gpuwatch_proto::{
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
 use super::last_step;
-use crate::render::{harmless_line, runs, units};
+use crate::{
+    render::{harmless_line, runs},
+    units,
+};
 
 const SHOWN_QUOTES: usize = 3;
 const SHOWN_EVENTS: usize = 4;

@@ -10,7 +10,7 @@ use gpuwatch_proto::{
 use super::{Detector, Sign, draft, shortened};
 use crate::{
     alerts::incidents::{Key, MISHAP_SECONDS, Subject},
-    render::units,
+    units,
 };
 
 /// An Xid can repeat many times a second, and each change to its alert is saved.

@@ -11,7 +11,8 @@ use gpuwatch_proto::{
 use super::{Detector, RunView, Sign, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
-    render::{runs, units},
+    render::runs,
+    units,
 };
 
 /// Spikes, and errors that a run survives, come in bursts.

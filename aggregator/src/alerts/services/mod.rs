@@ -17,7 +17,6 @@ use gpuwatch_proto::AlertMessage;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use self::text::Text;
-pub use self::text::quote;
 use crate::{
     clock::wall,
     http::Answer,

@@ -1,13 +1,14 @@
 //! A message in words. They are plain text, with no control character, for each service to escape.
 
-use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus, Cause};
+use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus};
 use hyper::Uri;
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    alerts::kinds::{self, Nature},
-    render::{harmless_line, units},
+    alert_kinds::{self, Nature},
+    render::{alerts::quote, harmless_line},
     settings::WebUrl,
+    units,
 };
 
 /// Well within ntfy's 4,096 bytes, which is the least that a service takes.
@@ -44,20 +45,6 @@ impl Text {
 
     pub fn body(&self) -> String {
         Vec::from_iter(self.lines.iter().chain(&self.link).map(String::as_str)).join("\n")
-    }
-}
-
-/// Such as "rank 2, train.py:88: RuntimeError: …".
-pub fn quote(cause: &Cause) -> String {
-    let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
-    let place = [
-        cause.host.clone(),
-        cause.rank.map(|rank| format!("rank {rank}")),
-        cause.file.as_ref().map(|file| format!("{file}{line}")),
-    ];
-    match place.into_iter().flatten().reduce(|a, b| format!("{a}, {b}")) {
-        Some(place) => format!("{place}: {}", cause.text),
-        None => cause.text.clone(),
     }
 }
 
@@ -110,7 +97,7 @@ fn several(alerts: &[Alert]) -> String {
 }
 
 fn time_label(kind: AlertKind) -> &'static str {
-    match (kind, kinds::nature(kind)) {
+    match (kind, alert_kinds::nature(kind)) {
         (AlertKind::RunStalled, _) => "Last progress",
         (_, Nature::Condition) => "Since",
         _ => "Time",

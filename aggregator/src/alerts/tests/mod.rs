@@ -12,13 +12,12 @@ use gpuwatch_proto::{
     watch_fleet_response::Change,
 };
 
-use super::{
-    Filter,
-    detector::Patience,
-    kinds,
-    ledger::{Ledger, Saved},
+use super::{detector::Patience, ledger::Ledger};
+use crate::{
+    alert_kinds::{self, Filter},
+    http::Answer,
+    store::Saved,
 };
-use crate::http::Answer;
 
 const PATIENCE: Patience = Patience { host_gone_after: 90.0, clear_after: 120.0 };
 const START: f64 = 1e9;
@@ -48,7 +47,7 @@ impl World {
     }
 
     fn route(&mut self, name: &str, words: &[&str]) {
-        let kinds = words.iter().flat_map(|word| kinds::named(word).unwrap()).collect();
+        let kinds = words.iter().flat_map(|word| alert_kinds::named(word).unwrap()).collect();
         self.ledger.routes.insert(name.into(), Filter { kinds, ..Filter::default() });
     }
 

@@ -95,7 +95,7 @@ proptest! {
             prop_assert!(alert.end_time.is_some() || active.insert(Key::of(alert)));
             let was_told = |status| told.contains(&(alert.id.clone(), status));
             let was_refused = alert.deliveries.iter().any(|it| it.state() == DeliveryState::Refused);
-            if kinds::defaults().contains(&alert.kind()) && !was_refused {
+            if alert_kinds::defaults().contains(&alert.kind()) && !was_refused {
                 prop_assert!(was_told(AlertStatus::Raised));
                 let has_cleared = alert.resolution.is_some() && alert.replaced_by.is_none();
                 prop_assert!(!has_cleared || was_told(AlertStatus::Cleared));

@@ -23,9 +23,9 @@ use super::{Replies, Reply, watched};
 use crate::{
     engine::Engine,
     link::Stage,
-    names::Source,
+    names::{HostName, Source},
     prompts::Offer,
-    settings::{HostName, Interval},
+    settings::Interval,
 };
 
 const PAUSE_DEADLINE: Duration = Duration::from_secs(60);

@@ -9,7 +9,7 @@ use super::{
     runs::heading,
     trend::{outline, trend},
 };
-use crate::render::{runs::rank, units};
+use crate::{render::runs::rank, units};
 
 /// No curve's line is shorter, so a budget bounds how many are worth fetching.
 const SHORTEST_LINE_TOKENS: usize = 40;

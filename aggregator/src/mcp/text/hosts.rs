@@ -6,7 +6,7 @@ use super::{
     answer::{counted, some_of},
     quote::{name, quoted},
 };
-use crate::render::units;
+use crate::units;
 
 /// More offline hosts than this are only named.
 const EXPLAINED_HOSTS: usize = 2;

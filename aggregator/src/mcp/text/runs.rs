@@ -9,7 +9,7 @@ use super::{
     hosts::{Scene, ranges},
     quote::{label, name},
 };
-use crate::render::{self, units};
+use crate::{render, units};
 
 /// A failure older than this no longer comes before the runs that are going well.
 const NEWS_SECONDS: f64 = 3600.0;

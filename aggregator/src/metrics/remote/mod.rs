@@ -21,8 +21,8 @@ use tokio::{
 
 pub use self::queue::Tally;
 use self::{queue::Queue, receiver::Receiver, rounds::Rounds};
-use super::{Look, Names, samples::Samples};
-use crate::{clock::wall, engine::Engine, http::Answer, names::own_name, settings::Settings};
+use super::{Metrics, Names, samples::Samples};
+use crate::{clock::wall, http::Answer, link::Audience, names::own_name, settings::Settings};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -68,12 +68,12 @@ impl RemoteWrite {
     }
 
     /// It counts as somebody watching, all the time. If it is dropped, nothing queued is lost.
-    pub async fn run(&self, engine: &Engine) -> Infallible {
-        let _presence = engine.audience.join();
-        engine.backlog.0.get_or_init(|| self.queue.subscribe());
+    pub async fn run(&self, metrics: &Metrics, audience: &Audience) -> Infallible {
+        let _presence = audience.join();
+        metrics.backlog.0.get_or_init(|| self.queue.subscribe());
         tracing::info!("remote write: sending to {} every {:?}", self.receiver, self.interval);
         tokio::select! {
-            never = self.keep_sampling(engine) => never,
+            never = self.keep_sampling(metrics) => never,
             never = self.keep_sending() => never,
         }
     }
@@ -91,13 +91,13 @@ impl RemoteWrite {
         }
     }
 
-    async fn keep_sampling(&self, engine: &Engine) -> Infallible {
+    async fn keep_sampling(&self, metrics: &Metrics) -> Infallible {
         let mut ticks = interval(self.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut was_full = false;
         loop {
             ticks.tick().await;
-            let Ok(look) = Look::take(engine).await else { continue };
+            let Ok(look) = metrics.look().await else { continue };
             let (names, time) = (self.names, look.time);
             let dropped = self.queue.borrow().tally().crowded_out;
             self.enqueue(move || look.samples(names), time).await;

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::values::{Kinds, List, MailAddress, MailTls, SmtpServer, WebUrl};
 use crate::{
-    alerts::{Filter, kinds},
-    names::Selector,
-    settings::{Credentials, Label, Secret, Variable},
+    alert_kinds::{self, Filter},
+    names::{Label, Selector},
+    settings::{Credentials, Secret, Variable},
 };
 
 const IMPLICIT_TLS_PORT: u16 = 465;
@@ -120,7 +120,7 @@ impl TryFrom<Table> for AlertDestination {
         };
         let wanted = Vec::from_iter(table.kinds.0.into_iter().flat_map(|kinds| kinds.0));
         let filter = Filter {
-            kinds: if wanted.is_empty() { kinds::defaults() } else { wanted },
+            kinds: if wanted.is_empty() { alert_kinds::defaults() } else { wanted },
             users: table.users.0,
             hosts: table.hosts.0,
             labels: table.labels.0,

@@ -7,10 +7,7 @@ use hyper::{Uri, http::uri::Authority};
 use lettre::message::Mailbox;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::{
-    alerts::kinds,
-    settings::{Label, values::deserialize_by_parsing},
-};
+use crate::{alert_kinds, names::Label, settings::values::deserialize_by_parsing};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DestinationName(pub String);
@@ -79,7 +76,7 @@ impl FromStr for Kinds {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        kinds::named(text).map(Self)
+        alert_kinds::named(text).map(Self)
     }
 }
 

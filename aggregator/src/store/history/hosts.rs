@@ -4,7 +4,10 @@ use gpuwatch_proto::RecordedGpu;
 use rusqlite::{Connection, Result, Row};
 
 use super::{events, holdings, readings, usage};
-use crate::{fleet::Spell, history::Journal, store::db::sql::Sql};
+use crate::{
+    history::{Journal, Spell},
+    store::db::sql::Sql,
+};
 
 /// Room for every card that a host will ever hold, but not for one that makes them up.
 const MAX_GPUS_EVER: i64 = 1024;

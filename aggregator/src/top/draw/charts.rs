@@ -8,9 +8,9 @@ use crate::{
     render::{
         chart::{Grid, x_axis},
         runs::rank,
-        units,
     },
     top::state::Options,
+    units,
 };
 
 /// How each of a chart's curves is told apart. The first is a plain line.

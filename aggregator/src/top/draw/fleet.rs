@@ -12,8 +12,9 @@ use super::{
     text::{BOLD, DIM, Line, PLAIN, Span, cut, fit, gap, known, spaced, span, sparkline},
 };
 use crate::{
-    render::{fleet::model, slurm, units},
+    render::{fleet::model, slurm},
     top::state::{Density, Stop, View},
+    units,
 };
 
 const ADD_A_HOST: &str = "Add one with `aggregator deploy-agent HOST`.";

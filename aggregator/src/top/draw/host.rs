@@ -16,9 +16,9 @@ use crate::{
     render::{
         fleet::{figures, notes, origin},
         history::{Strip, event_words, show, strip, summaries},
-        units,
     },
     top::state::{Stop, View},
+    units,
 };
 
 pub fn page(scene: &Scene, host: &Host) -> Page {

@@ -9,8 +9,9 @@ use super::{
     text::{BOLD, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, gap, known, span, wrap},
 };
 use crate::{
-    render::{runs, units},
+    render::runs,
     top::state::{Stop, View},
+    units,
 };
 
 pub fn runs_page(scene: &Scene) -> Page {

@@ -25,7 +25,7 @@ use self::{
     text::{DIM, PLAIN},
 };
 use super::state::{Cursor, Filter, Focus, Move, State, View};
-use crate::render::units;
+use crate::units;
 
 /// What a page is made from.
 struct Scene<'a> {

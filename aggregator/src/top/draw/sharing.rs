@@ -10,8 +10,9 @@ use super::{
     text::{BOLD, known, span},
 };
 use crate::{
-    render::{fleet::model, sharing, slurm, units},
+    render::{fleet::model, sharing, slurm},
     top::state::{Stop, View},
+    units,
 };
 
 /// The host that it opens, and its cells.

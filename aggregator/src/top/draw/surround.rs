@@ -7,8 +7,8 @@ use super::{
     text::{BOLD, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, cut, fit, gap, spaced, span, wrap},
 };
 use crate::{
-    render::units,
     top::state::{Focus, State, View},
+    units,
 };
 
 const HELP: [(&str, &str); 21] = [

@@ -3,11 +3,7 @@
 use gpuwatch_proto::{Alert, AlertFilter, AlertKind, Word};
 use serde::{Deserialize, Serialize};
 
-use super::kinds;
-use crate::{
-    names::{Selector, Source, Term},
-    settings::Label,
-};
+use crate::names::{Label, Selector, Source, Term};
 
 /// Each list that is not empty must have a match.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -21,7 +17,7 @@ pub struct Filter {
 
 impl Filter {
     pub fn matches(&self, alert: &Alert) -> bool {
-        allows(&self.kinds, |kind| kinds::includes(*kind, alert))
+        allows(&self.kinds, |kind| super::includes(*kind, alert))
             && allows(&self.users, |user| alert.user.as_ref() == Some(user))
             && allows(&self.labels, |label| alert.labels.contains(&label.0))
             && allows(&self.hosts, |hosts| hosts.terms.iter().any(|term| is_on(term, alert)))
@@ -44,7 +40,7 @@ impl TryFrom<AlertFilter> for Filter {
     type Error = String;
 
     fn try_from(AlertFilter { kinds, users, hosts, labels }: AlertFilter) -> Result<Self, String> {
-        let kinds: Result<Vec<_>, _> = kinds.iter().map(|word| kinds::named(word)).collect();
+        let kinds: Result<Vec<_>, _> = kinds.iter().map(|word| super::named(word)).collect();
         Ok(Self {
             kinds: kinds?.concat(),
             users,

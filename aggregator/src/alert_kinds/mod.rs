@@ -1,10 +1,14 @@
-//! What sets the kinds of alert apart.
+//! What sets the kinds of alert apart, and the filters that choose among them.
+
+mod filter;
 
 use gpuwatch_proto::{
     Alert,
     AlertKind::{self, *},
     Outcome, Severity, Word,
 };
+
+pub use self::filter::Filter;
 
 pub const ALL: [AlertKind; 16] = [
     RunFailed,

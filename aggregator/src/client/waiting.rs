@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
-use crate::client::{FleetClient, Redial, describe};
+use super::{FleetClient, Redial, describe};
 
 const REDIAL_EVERY: Duration = Duration::from_secs(1);
 

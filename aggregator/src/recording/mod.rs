@@ -1,5 +1,7 @@
 //! The task that keeps history while the server runs.
 
+mod last_lines;
+
 use std::{sync::Arc, time::Duration};
 
 use gpuwatch_proto::watch_fleet_response::Change;
@@ -10,11 +12,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{journal::Journal, last_lines, recorder::Recorder};
 use crate::{
     clock::{steady, wall},
     engine::Engine,
     fleet::Fleet,
+    history::{Journal, Recorder},
     settings::Retention,
     store::{Store, StoreError},
 };

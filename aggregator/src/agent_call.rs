@@ -1,0 +1,72 @@
+//! An agent's one gRPC call, on the channel that it was started on or the connection that it made.
+
+use gpuwatch_core::packing::Packing;
+use gpuwatch_proto::{
+    Directive, Packed,
+    agent_service_server::{AgentService, AgentServiceServer},
+    directive,
+};
+use gpuwatch_uplink::{Version, Wire};
+use hyper::server::conn::http2;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    service::TowerToHyperService,
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Status, Streaming};
+
+/// A small window keeps backfill from queueing up ahead of readings.
+const WINDOW_BYTES: u32 = 256 << 10;
+const QUEUED_DIRECTIVES: usize = 128;
+
+pub type Directives = ReceiverStream<Result<Directive, Status>>;
+
+pub struct Call {
+    pub messages: Streaming<Packed>,
+    pub packing: Packing,
+    pub director: Director,
+    /// Whether the agent speaks our protocol.
+    version: Result<(), String>,
+}
+
+#[derive(Clone)]
+pub struct Director(mpsc::Sender<Result<Directive, Status>>);
+
+impl Call {
+    /// And what the call is to be answered with.
+    pub fn new(request: Request<Streaming<Packed>>) -> (Self, Directives) {
+        let (version, packing) = (Version::OURS.check(request.metadata()), Packing::default());
+        let (sender, directives) = mpsc::channel(QUEUED_DIRECTIVES);
+        let (messages, director) = (request.into_inner(), Director(sender));
+        (Self { messages, packing, director, version }, directives.into())
+    }
+
+    pub fn refuse(&self, why: Status) {
+        // It has only just come, so there is room.
+        let _ = self.director.0.try_send(Err(why));
+    }
+
+    /// Tells the agent too, if it is of a version that we cannot work with.
+    pub fn check_version(&self) -> Result<(), String> {
+        self.version.clone().inspect_err(|why| self.refuse(Status::failed_precondition(why)))
+    }
+}
+
+impl Director {
+    /// A directive that finds the queue full is dropped, and its asker times out.
+    pub fn send(&self, kind: directive::Kind) {
+        let _ = self.0.try_send(Ok(Directive { kind: Some(kind) }));
+    }
+}
+
+/// Returns when the connection ends.
+pub async fn serve_calls(wire: impl Wire + 'static, service: impl AgentService, max_bytes: usize) {
+    let service = AgentServiceServer::new(service).max_decoding_message_size(max_bytes);
+    let connection = http2::Builder::new(TokioExecutor::new())
+        .initial_stream_window_size(WINDOW_BYTES)
+        .max_concurrent_streams(1)
+        .serve_connection(TokioIo::new(wire), TowerToHyperService::new(service));
+    // Whoever has its call finds out.
+    let _ = connection.await;
+}
