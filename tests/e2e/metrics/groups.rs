@@ -44,8 +44,9 @@ fn a_server_keeps_to_its_group_through_enrolments_and_edits() {
 fn systemd_accepts_the_units() {
     let lab = Lab::default();
     let program = lab.command(&[]).get_program().to_str().unwrap().to_owned();
-    let units = fs::read_dir(repository().join("deploy/systemd")).unwrap().map(|entry| {
-        let (entry, mut verify) = (entry.unwrap(), Command::new("systemd-analyze"));
+    let files = fs::read_dir(repository().join("deploy/systemd")).unwrap().map(Result::unwrap);
+    let units = files.filter(|it| it.path().extension().unwrap() == "service").map(|entry| {
+        let mut verify = Command::new("systemd-analyze");
         let unit = fs::read_to_string(entry.path()).unwrap();
         let installed = ["/usr/local/bin/aggregator", "%h/.cargo/bin/aggregator"];
         let copy = lab.path(entry.file_name().to_str().unwrap());
