@@ -5,7 +5,6 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::Result;
 use futures_util::future::join_all;
 use gpuwatch_deploy::Backoff;
-use gpuwatch_proto::watch_fleet_response::Change;
 use tokio::{
     sync::{Mutex, watch},
     task::JoinHandle,
@@ -48,7 +47,7 @@ impl Alerting {
         let watcher = tokio::spawn(async move {
             // The watcher never waits for the store, so neither a slow disk nor a full one delays it.
             tokio::select! {
-                () = ours.watch(&fleet) => {}
+                () = fleet.follow(|change| ours.change(|ledger| ledger.observe(change, wall()))) => {}
                 () = ours.keep_ticking() => {}
                 () = ours.keep_saving() => {}
             }
@@ -66,16 +65,6 @@ impl Alerting {
 }
 
 impl Shared {
-    async fn watch(&self, fleet: &Fleet) {
-        while let Ok((snapshot, mut notices)) = fleet.watch(Vec::new()).await {
-            self.change(|ledger| ledger.observe(&Change::Snapshot(snapshot), wall()));
-            // An error means that changes were missed, so start again.
-            while let Ok(notice) = notices.recv().await {
-                self.change(|ledger| ledger.observe(&notice.change, wall()));
-            }
-        }
-    }
-
     async fn keep_ticking(&self) {
         loop {
             sleep(TICK).await;

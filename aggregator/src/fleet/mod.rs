@@ -103,6 +103,17 @@ impl Fleet {
         .await
     }
 
+    /// Shows `observe` a snapshot and each change, until the shutdown. If it falls behind, it gets a
+    /// new snapshot in place of the changes that it missed.
+    pub async fn follow(&self, mut observe: impl FnMut(&Change)) {
+        while let Ok((snapshot, mut notices)) = self.watch(Vec::new()).await {
+            observe(&Change::Snapshot(snapshot));
+            while let Ok(notice) = notices.recv().await {
+                observe(&notice.change);
+            }
+        }
+    }
+
     /// These hosts, or all, once none of them is busy or patience has run out.
     pub async fn wait_while(
         &self,

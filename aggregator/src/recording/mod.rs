@@ -4,7 +4,6 @@ mod last_lines;
 
 use std::{sync::Arc, time::Duration};
 
-use gpuwatch_proto::watch_fleet_response::Change;
 use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
@@ -15,7 +14,6 @@ use tokio::{
 use crate::{
     clock::{steady, wall},
     engine::Engine,
-    fleet::Fleet,
     history::{Journal, Recorder},
     settings::Retention,
     store::{Store, StoreError},
@@ -42,11 +40,11 @@ impl Recording {
     pub fn start(engine: Engine, retention: Retention) -> Self {
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let recorder = Mutex::default();
+            let recorder = Mutex::new(Recorder::default());
             let saver = Saver { store: &engine.store, recorder: &recorder, refused: None };
             // The watcher never waits for the store, so a slow disk costs no reading.
             tokio::select! {
-                () = watch(&engine.fleet, &recorder) => {}
+                () = engine.fleet.follow(|change| recorder.lock().observe(change, wall())) => {}
                 () = last_lines::keep(&engine) => {}
                 () = saver.run(retention, stopped) => {}
             }
@@ -97,15 +95,5 @@ impl Saver<'_> {
         self.store.save_history(journal.clone()).await?;
         self.refused = None;
         Ok(())
-    }
-}
-
-async fn watch(fleet: &Fleet, recorder: &Mutex<Recorder>) {
-    while let Ok((snapshot, mut notices)) = fleet.watch(Vec::new()).await {
-        recorder.lock().observe(&Change::Snapshot(snapshot), wall());
-        // An error means that changes were missed, so start again.
-        while let Ok(notice) = notices.recv().await {
-            recorder.lock().observe(&notice.change, wall());
-        }
     }
 }
