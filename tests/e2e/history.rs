@@ -99,9 +99,10 @@ fn last_lines_stand_in_for_a_log_that_cannot_be_read(mode: Mode) {
     let database = rusqlite::Connection::open(lab.path(Lab::DATABASE)).unwrap();
     let saved =
         || database.query_row("SELECT text FROM last_lines", [], |row| row.get::<_, String>(0));
-    let saved = eventually(saved, |text| text.as_ref().is_ok_and(|it| it.contains("RuntimeError")));
-    let saved = saved.unwrap();
+    // The shorter save of a live log can already hold the crash, and is then replaced.
+    let saved = eventually(saved, |text| text.as_ref().is_ok_and(|it| it.len() > 16_000)).unwrap();
     assert!(saved.starts_with("warming up 4") && saved.contains("password=***"), "{saved}");
+    assert!(saved.ends_with("RuntimeError: shapes do not match\n"), "{saved}");
 
     let stands_in_because = |why: &str| {
         let output = eventually(logs, |output| output.stderr.contains(why));
