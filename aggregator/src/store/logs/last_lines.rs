@@ -11,6 +11,8 @@ use crate::store::{
 /// The least time between two fetches from a live run's log.
 const PAUSE_SECONDS: f64 = 30.0;
 const LOGS_OF_A_HOST_AT_ONCE: i64 = 4;
+/// Hosts that connected together would otherwise all fall due together, and hold up the clients.
+const LOGS_AT_ONCE: i64 = 48;
 
 /// A log that has grown since its last lines were saved.
 #[derive(Clone)]
@@ -43,12 +45,12 @@ pub fn take_due(db: &Connection, busy: &[String], now: f64) -> Result<Vec<StaleL
     let due = db.all(
         "SELECT * FROM (
              SELECT host, login, cursor, run_logs.run_id, log_id, read_time,
-                 logs.run_id IS run_logs.run_id, run_generation,
+                 logs.run_id IS run_logs.run_id, run_generation, lines_due,
                  row_number() OVER (PARTITION BY host ORDER BY lines_due) AS turn
              FROM run_logs CROSS JOIN logs ON logs.id = log_id
              WHERE lines_due <= ? AND host NOT IN (SELECT value FROM json_each(?)))
-         WHERE turn <= ?",
-        (now, serde_json::json!(busy).to_string(), LOGS_OF_A_HOST_AT_ONCE),
+         WHERE turn <= ? ORDER BY lines_due LIMIT ?",
+        (now, serde_json::json!(busy).to_string(), LOGS_OF_A_HOST_AT_ONCE, LOGS_AT_ONCE),
         |row| {
             let (is_ours, generation): (bool, Option<u32>) = (row.get(6)?, row.get(7)?);
             let cursor: Option<Cursor> = message(row, 2)?;

@@ -404,6 +404,25 @@ async fn a_log_that_two_accounts_read_counts_once_and_passes_on_when_one_leaves(
 }
 
 #[tokio::test]
+async fn last_lines_that_fall_due_together_are_fetched_in_turns_and_an_ended_runs_first() {
+    let store = Host::new().0;
+    let host =
+        |number| Host(store.clone(), Source { host: format!("h{number}"), login: "ana".into() });
+    for host in (0..100).map(host) {
+        host.jobs(&[1]).await;
+        host.log(lines(1, 0..1)).await;
+    }
+    host(99).log(Lines { closed: true, ..lines(1, 1..2) }).await;
+    host(99).jobs(&[]).await;
+    let mut turns = Vec::new();
+    for _ in 0..4 {
+        turns.push(store.stale_lines(Vec::new(), NOW).await.unwrap());
+    }
+    assert_eq!(Vec::from_iter(turns.iter().map(Vec::len)), [48, 48, 4, 0]);
+    assert_eq!(turns[0][0].host, "h99");
+}
+
+#[tokio::test]
 async fn a_run_lists_its_latest_logs_and_keeps_the_curves_of_the_rest() {
     let host = Host::new();
     host.jobs(&[1]).await;
