@@ -29,7 +29,13 @@ impl Detail {
             },
             _ => Form { has_sparklines: self.sparklines, ..Form::default() },
         };
-        notice.encoded(Form { is_brief: self.brief, ..form }, || self.encode(notice.change.clone()))
+        let form = Form { is_brief: self.brief, ..form };
+        notice.encoded(form, || match &notice.change {
+            whole @ Change::Run(_) if form == Form::default() => {
+                EncodedWatchFleetResponse::of(whole)
+            }
+            change => self.encode(change.clone()),
+        })
     }
 
     pub fn encode(&self, mut change: Change) -> EncodedWatchFleetResponse {

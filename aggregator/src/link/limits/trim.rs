@@ -61,6 +61,8 @@ pub enum Unfit {
 #[derive(Default)]
 pub struct Trimmer {
     used_room: usize,
+    /// How many of each field have come, for each message that is open, the outermost first.
+    counts: Vec<usize>,
     /// The first thing that it has had to cut, in words.
     pub excess: Option<String>,
 }
@@ -100,12 +102,13 @@ impl Trimmer {
     fn message<'a>(&mut self, kind: usize, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Unfit> {
         self.take_room(ROOM_OF_A_MESSAGE)?;
         let fields = &SCHEMA.messages[kind];
-        let (mut rest, mut counts, mut trimmed) = (bytes, vec![0; fields.len()], None::<Vec<u8>>);
+        let (mut rest, mut trimmed, base) = (bytes, None::<Vec<u8>>, self.counts.len());
+        self.counts.resize(base + fields.len(), 0);
         while !rest.is_empty() {
             let start = bytes.len() - rest.len();
             let (number, content) = next_field(&mut rest).ok_or(Unfit::Damaged)?;
             let fate = match fields.get(number as usize) {
-                Some(Some(field)) => self.field(field, content, &mut counts[number as usize])?,
+                Some(Some(field)) => self.field(field, content, base + number as usize)?,
                 // A newer agent's, which decoding skips.
                 _ => Fate::Kept,
             };
@@ -121,17 +124,18 @@ impl Trimmer {
                 trimmed.extend_from_slice(&content);
             }
         }
+        self.counts.truncate(base);
         Ok(trimmed.map_or(bytes.into(), Cow::Owned))
     }
 
-    /// `count` is how many of this field the message has had.
+    /// `tally` is its place in `counts`.
     fn field<'a>(
         &mut self,
         field: &Field,
         content: Option<&'a [u8]>,
-        count: &mut usize,
+        tally: usize,
     ) -> Result<Fate<'a>, Unfit> {
-        let (room, Field { name, most, .. }) = (field.most - *count, field);
+        let (room, Field { name, most, .. }) = (field.most - self.counts[tally], field);
         let too_many = || format!("more than {most} {name}");
         if room == 0 {
             self.excess.get_or_insert_with(too_many);
@@ -157,7 +161,7 @@ impl Trimmer {
                 (items, Some(bytes[..end].into()))
             }
         };
-        *count += items;
+        self.counts[tally] += items;
         if *most > 1 {
             self.take_room(items)?;
         }

@@ -72,6 +72,14 @@ pub fn gpu(row: &Row<'_>) -> Result<Option<RecordedGpu>> {
 
 /// Returns its row, unless the host has had too many.
 fn note_gpu(db: &Connection, host: i64, gpu: &RecordedGpu) -> Result<Option<u32>> {
+    let memory = gpu.memory_total_bytes.map(u64::cast_signed);
+    let sql = "SELECT id FROM gpus
+               WHERE (host_id, uuid, number, name, memory_total_bytes) IS (?, ?, ?, ?, ?)";
+    let unchanged =
+        db.first(sql, (host, &gpu.id, gpu.index, &gpu.name, memory), |row| row.get(0))?;
+    if unchanged.is_some() {
+        return Ok(unchanged);
+    }
     db.run(
         "INSERT OR IGNORE INTO gpus (host_id, uuid)
          SELECT ?1, ?2 WHERE (SELECT count(*) FROM gpus WHERE host_id = ?1) < ?3",
@@ -81,7 +89,7 @@ fn note_gpu(db: &Connection, host: i64, gpu: &RecordedGpu) -> Result<Option<u32>
         "UPDATE gpus SET number = coalesce(?, number), name = coalesce(?, name),
              memory_total_bytes = coalesce(?, memory_total_bytes)
          WHERE host_id = ? AND uuid = ? RETURNING id",
-        (gpu.index, &gpu.name, gpu.memory_total_bytes.map(u64::cast_signed), host, &gpu.id),
+        (gpu.index, &gpu.name, memory, host, &gpu.id),
         |row| row.get(0),
     )
 }

@@ -194,8 +194,8 @@ pub fn compare_steps(db: &Connection, run: &str, batch: &LogBatch) -> Result<Opt
 fn heads(db: &Connection, run: &str) -> Result<Vec<Head>> {
     let sql = "SELECT id, name, log_id, count, stored, last_value, last_step, last_epoch,
                    generation, replaying, last_offset
-               FROM curves WHERE run_id = ? ORDER BY id";
-    db.all(sql, [run], |row| {
+               FROM curves WHERE run_id = ?";
+    let mut heads = db.all(sql, [run], |row| {
         Ok(Head {
             id: row.get(0)?,
             name: row.get(1)?,
@@ -213,7 +213,10 @@ fn heads(db: &Connection, run: &str) -> Result<Vec<Head>> {
             last_offset: row.get(10)?,
             changed: false,
         })
-    })
+    })?;
+    // SQLite's sorter costs more to set up than the rest of the query.
+    heads.sort_by_key(|head| head.id);
+    Ok(heads)
 }
 
 /// Some loggers write their whole file out again, to add a row or a column. A new

@@ -72,24 +72,20 @@ pub fn record(
     now: f64,
 ) -> Result<BTreeSet<String>> {
     let Some(cursor) = &batch.cursor else { return Ok(BTreeSet::new()) };
-    if !claim(db, boot, cursor, batch.job.is_some())? {
+    let Some(log) = claim(db, boot, cursor, batch.job.is_some())? else {
         return Ok(BTreeSet::new());
-    }
+    };
     let is_readable = batch.summary.as_ref().is_none_or(|summary| summary.error.is_none());
     let login = is_readable.then_some(&boot.login);
-    let log: i64 = db
-        .prepare_cached(
-            "INSERT INTO logs (host, path, cursor, open, read_time, login) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT DO UPDATE SET cursor = ?3, open = ?4, read_time = ?5, login = coalesce(?6, login)
-             RETURNING id",
-        )?
-        .query_row((&boot.host, &cursor.path, cursor.encode_to_vec(), cursor.open, now, login), |row| {
-            row.get(0)
-        })?;
+    db.run(
+        "UPDATE logs SET cursor = ?, open = ?, read_time = ?, login = coalesce(?, login) WHERE id = ?",
+        (cursor.encode_to_vec(), cursor.open, now, login, log),
+    )?;
     let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
     let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;
     let log_run = log_run(db, log, batch, cursor.generation)?;
     let earlier_run = log_run.as_ref().map(|run| run.id.clone());
+    let is_same_file = log_run.as_ref().is_some_and(|run| run.same_generation);
     let mut touched =
         BTreeSet::from_iter(job_run.iter().map(|run| run.id.clone()).chain(earlier_run.clone()));
 
@@ -122,7 +118,8 @@ pub fn record(
         Placement::Undecided(None) => return Ok(touched),
     };
 
-    if is_decided {
+    let is_new_to_run = earlier_run.as_ref() != Some(&run);
+    if is_decided && (is_new_to_run || !is_same_file) {
         db.run(
             "UPDATE logs SET run_id = ?, run_generation = ? WHERE id = ?",
             (&run, cursor.generation, log),
@@ -138,7 +135,7 @@ pub fn record(
             summaries::take(db, (&run, log), batch, last_write)?.encode_to_vec(),
         ),
     )?;
-    if earlier_run.as_ref() != Some(&run) {
+    if is_new_to_run {
         forget_oldest_logs(db, &run, &boot.host)?;
     }
     db.run("UPDATE runs SET last_write = max(last_write, ?) WHERE id = ?", (last_write, &run))?;
@@ -158,18 +155,23 @@ fn forget_oldest_logs(db: &Connection, run: &str, host: &str) -> Result<()> {
 }
 
 /// Two accounts may both read a file, and its points must count once. It stays with the first,
-/// until its job there is over and one of the other's writes it.
-fn claim(db: &Connection, boot: &Boot, cursor: &Cursor, has_job: bool) -> Result<bool> {
-    let sql = "SELECT id, cursor FROM logs WHERE host = ? AND path = ? AND login != ?";
-    let anothers = db.first(sql, (&boot.host, &cursor.path, &boot.login), |row| {
-        Ok((row.get::<_, i64>(0)?, message::<Cursor>(row, 1)?.unwrap_or_default()))
+/// until its job there is over and one of the other's writes it. Returns its row, if it is ours.
+fn claim(db: &Connection, boot: &Boot, cursor: &Cursor, has_job: bool) -> Result<Option<i64>> {
+    let sql = "SELECT id, iif(login != ?3, coalesce(cursor, x''), NULL) FROM logs
+               WHERE host = ?1 AND path = ?2";
+    let known = db.first(sql, (&boot.host, &cursor.path, &boot.login), |row| {
+        Ok((row.get(0)?, message::<Cursor>(row, 1)?))
     })?;
-    let Some((log, theirs)) = anothers else { return Ok(true) };
+    let Some((log, anothers)) = known else {
+        let sql = "INSERT INTO logs (host, path, open, read_time) VALUES (?, ?, 0, 0)";
+        return db.run(sql, (&boot.host, &cursor.path)).map(|_| Some(db.last_insert_rowid()));
+    };
+    let Some(theirs) = anothers else { return Ok(Some(log)) };
     let is_replaced = has_job && !theirs.open && theirs.writer != cursor.writer;
     if is_replaced {
         db.run("UPDATE logs SET run_id = NULL, login = NULL WHERE id = ?", [log])?;
     }
-    Ok(is_replaced)
+    Ok(is_replaced.then_some(log))
 }
 
 fn job_run(db: &Connection, attempt: &Attempt) -> Result<JobRun> {

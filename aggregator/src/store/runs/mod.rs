@@ -119,11 +119,10 @@ pub fn like(db: &Connection, text: &str, host: Option<&str>) -> Result<Vec<Strin
 pub fn settle(db: &Connection, runs: BTreeSet<String>, now: f64) -> Result<RunChanges> {
     for run in &runs {
         db.run(
-            "UPDATE runs SET end_time = iif(
+            "UPDATE runs SET end_time = iif(end_time ISNULL, ?2, NULL)
+             WHERE id = ?1 AND job NOTNULL AND (end_time NOTNULL) = (
                  EXISTS (SELECT 1 FROM attempts WHERE run_id = ?1 AND alive)
-                     OR EXISTS (SELECT 1 FROM logs WHERE run_id = ?1 AND open),
-                 NULL, coalesce(end_time, ?2))
-             WHERE id = ?1 AND job NOTNULL",
+                     OR EXISTS (SELECT 1 FROM logs WHERE run_id = ?1 AND open))",
             (run, now),
         )?;
         last_lines::hurry_if_ended(db, run)?;

@@ -25,7 +25,8 @@ pub fn of(run: &Run) -> String {
 
 /// From `--run-name x`, `--run_name=x` or, as Hydra has it, `run_name=x`.
 fn value<'a>(words: &[&'a str], option: &str) -> Option<&'a str> {
-    let is_option = |word: &str| word.trim_start_matches(['-', '+']).replace('-', "_") == option;
+    let is_option =
+        |word: &str| word.trim_start_matches(['-', '+']).split(['-', '_']).eq(option.split('_'));
     words.iter().enumerate().rev().find_map(|(at, word)| match word.split_once('=') {
         Some((name, value)) => Some(value).filter(|value| is_option(name) && !value.is_empty()),
         None if word.starts_with("--") && is_option(word) => {
