@@ -15,6 +15,8 @@ use crate::store::RunFacts;
 #[derive(Default)]
 pub(super) struct RunEntry {
     pub facts: RunFacts,
+    /// That of the changes which brought them.
+    pub serial: u64,
     /// As clients last saw it.
     pub run: Run,
     /// Those that list it.

@@ -233,10 +233,15 @@ impl State {
         std::mem::take(&mut self.changes)
     }
 
-    fn take_runs(&mut self, RunChanges { changed, removed }: RunChanges, host: &String, now: f64) {
+    fn take_runs(&mut self, changes: RunChanges, host: &String, now: f64) {
+        let RunChanges { changed, removed, serial } = changes;
         let ids = Vec::from_iter(changed.iter().map(|facts| facts.run.id.clone()));
-        changed.into_iter().for_each(|facts| self.runs.take(facts, host, now));
-        removed.iter().for_each(|id| self.unlist(id));
+        changed.into_iter().for_each(|facts| self.runs.take(facts, serial, host, now));
+        for id in removed {
+            if self.runs.note_deletion(&id, serial) {
+                self.unlist(&id);
+            }
+        }
         self.runs.surplus_on(host, now).iter().for_each(|id| self.unlist(id));
         self.judge_runs(ids, now);
     }

@@ -1,16 +1,24 @@
 //! The listed runs. Each is listed on every host that it has been on.
+//!
+//! The links of a run's hosts and logins race to bring what the store has told them, so older
+//! news of it can come after newer. The store's serial says which is which.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::{
     fleet::run::RunEntry,
     store::{MAX_LISTED_RUNS, RunFacts},
 };
 
+/// Far more than can overtake one link's news.
+const REMEMBERED_DELETIONS: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct Runs {
     entries: BTreeMap<String, RunEntry>,
     ids_by_host: BTreeMap<String, BTreeSet<String>>,
+    /// The runs that the store has last done away with, and the serials of that news.
+    deletions: VecDeque<(String, u64)>,
 }
 
 impl Runs {
@@ -48,8 +56,12 @@ impl Runs {
         due.map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn take(&mut self, facts: RunFacts, told_by: &String, now: f64) {
+    pub fn take(&mut self, facts: RunFacts, serial: u64, told_by: &String, now: f64) {
         let id = &facts.run.id;
+        let is_deleted = || self.deletions.iter().any(|(run, its)| *its > serial && run == id);
+        if !self.entries.contains_key(id) && is_deleted() {
+            return;
+        }
         let entry = self.entries.entry(id.clone()).or_default();
         for host in facts.run.places().map(|(host, _)| host).chain([told_by]) {
             if !entry.hosts.contains(host) {
@@ -57,7 +69,19 @@ impl Runs {
                 self.ids_by_host.entry(host.clone()).or_default().insert(id.clone());
             }
         }
-        entry.take(facts, now);
+        if serial >= entry.serial {
+            entry.serial = serial;
+            entry.take(facts, now);
+        }
+    }
+
+    /// Returns whether this is the latest news of the run.
+    pub fn note_deletion(&mut self, id: &str, serial: u64) -> bool {
+        if self.deletions.len() == REMEMBERED_DELETIONS {
+            self.deletions.pop_front();
+        }
+        self.deletions.push_back((id.into(), serial));
+        self.entries.get(id).is_none_or(|entry| serial >= entry.serial)
     }
 
     pub fn remove(&mut self, id: &str) -> Option<RunEntry> {

@@ -40,7 +40,7 @@ fn run(end_time: Option<f64>) -> Event {
             reporters: vec![("gpu1".into(), None)],
             ..RunFacts::default()
         }],
-        removed: Vec::new(),
+        ..RunChanges::default()
     })
 }
 
@@ -156,6 +156,25 @@ fn a_login_that_leads_to_another_machine_is_pointed_out() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_stores_latest_news_of_a_run_stands_in_whatever_order_the_links_bring_it(
+        news in prop::collection::vec(any::<bool>(), 1..6)
+            .prop_flat_map(|exists| Just(Vec::from_iter((1_u32..).zip(exists))).prop_shuffle()),
+    ) {
+        let mut state = watching();
+        for &(serial, exists) in &news {
+            let mut changes = RunChanges { serial: serial.into(), ..RunChanges::default() };
+            let run = Run { id: "r".into(), host: "gpu1".into(), pid: Some(serial), ..Run::default() };
+            match exists {
+                true => changes.changed.push(RunFacts { run, ..RunFacts::default() }),
+                false => changes.removed.push(run.id),
+            }
+            state.apply(&source("ana"), Event::Runs(changes), 1.0);
+        }
+        let (latest, exists) = news.into_iter().max().unwrap();
+        prop_assert_eq!(state.runs(&[]).pop().and_then(|run| run.pid), exists.then_some(latest));
+    }
 
     #[test]
     fn a_watcher_that_applies_every_change_sees_what_a_snapshot_shows(

@@ -11,7 +11,10 @@ pub mod run_logs;
 pub mod run_name;
 pub mod slurm_jobs;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use data_encoding::HEXLOWER;
 use gpuwatch_core::{compact::MAX_CURVES, discover::no_curve_in_log};
@@ -54,6 +57,8 @@ pub struct RunFacts {
 pub struct RunChanges {
     pub changed: Vec<RunFacts>,
     pub removed: Vec<String>,
+    /// Higher for those that were read later.
+    pub serial: u64,
 }
 
 impl RunFacts {
@@ -136,7 +141,8 @@ pub fn settle(db: &Connection, runs: BTreeSet<String>, now: f64) -> Result<RunCh
 
 /// The facts of each run, or its id among the removed if it is not one to show.
 pub fn changes(db: &Connection, runs: impl IntoIterator<Item = String>) -> Result<RunChanges> {
-    let mut changes = RunChanges::default();
+    static SERIALS: AtomicU64 = AtomicU64::new(0);
+    let mut changes = RunChanges { serial: SERIALS.fetch_add(1, Relaxed), ..RunChanges::default() };
     for id in runs {
         match facts(db, &id)? {
             Some(facts) => changes.changed.push(facts),

@@ -404,6 +404,13 @@ async fn a_log_that_two_accounts_read_counts_once_and_passes_on_when_one_leaves(
 }
 
 #[tokio::test]
+async fn what_is_read_later_has_a_higher_serial() {
+    let store = Host::new().0;
+    let serial = async || store.recent_runs("gpu1", NOW).await.unwrap().serial;
+    assert!(serial().await < serial().await);
+}
+
+#[tokio::test]
 async fn last_lines_that_fall_due_together_are_fetched_in_turns_and_an_ended_runs_first() {
     let store = Host::new().0;
     let host =
