@@ -14,8 +14,7 @@ const MENDING: Duration = Duration::from_secs(150);
 type Curves = Vec<(Value, Vec<[Value; 2]>)>;
 
 pub fn await_mending(fleet: &mut Fleet) {
-    await_curves(fleet);
-    assert_no_false_verdict(fleet);
+    await_runs(fleet);
     for station in &fleet.stations {
         let usual: &[&str] = match station.reader {
             Reader::Agent => &["agent", "helper", "sshd:", "sshd:"],
@@ -27,11 +26,9 @@ pub fn await_mending(fleet: &mut Fleet) {
     within(MENDING, || fleet.server().family(), |family| family.len() == 1);
 }
 
-/// Waits for each host to be back in its own mode, and each curve to have what its log has now.
-/// Returns how many points that is.
-pub fn await_curves(fleet: &mut Fleet) -> usize {
+/// Waits for each host to be back in its own mode, and each run to have come as far as its log.
+pub fn await_runs(fleet: &mut Fleet) {
     let Fleet { stations, lab, .. } = fleet;
-    let mut points = 0;
     for Station { host, reader, jobs, .. } in stations {
         let mode = match reader {
             Reader::Agent => "agent",
@@ -41,25 +38,33 @@ pub fn await_curves(fleet: &mut Fleet) -> usize {
         let is_well =
             |it: &Value| it["online"] == true && it["mode"] == mode && it["error"].is_null();
         within(MENDING, || lab.json(&["status", &host.name])["hosts"][0].take(), is_well);
-        points += jobs.iter_mut().map(|job| await_job(lab, &host.name, job)).sum::<usize>();
+        jobs.iter_mut().for_each(|job| await_job(lab, &host.name, job));
     }
     let count: usize = fleet.stations.iter().map(|station| station.jobs.len()).sum();
     let runs = fleet.lab.json(&["runs"])["runs"].take();
     assert_eq!(list(&runs).len(), count, "each job is one run: {runs:#}");
-    points
+}
+
+/// Each curve must equal its log, and no verdict have been false. Returns how many points there are.
+pub fn assert_truthful(fleet: &Fleet) -> usize {
+    assert_no_false_verdict(fleet);
+    let of_station = |Station { host, jobs, .. }: &Station| -> usize {
+        jobs.iter().map(|job| assert_equals_log(&fleet.lab, &host.name, job)).sum()
+    };
+    fleet.stations.iter().map(of_station).sum()
 }
 
 /// Ends the jobs and removes the hosts. Returns how many runs and points there were.
 pub fn wind_up(mut fleet: Fleet) -> (usize, usize) {
     fleet.stations.iter_mut().flat_map(|station| &mut station.jobs).for_each(Job::finish);
-    let points = await_curves(&mut fleet);
+    await_runs(&mut fleet);
     // Or the client could have missed a false verdict as well.
     for job in fleet.stations.iter().flat_map(|station| &station.jobs) {
         let is_end =
             |run: &Value| run["id"].as_str() == job.run.as_deref() && run["state"] == "finished";
         within(MENDING, || verdicts(&fleet).iter().any(is_end), |has_heard| *has_heard);
     }
-    assert_no_false_verdict(&fleet);
+    let points = assert_truthful(&fleet);
     for station in &fleet.stations {
         fleet.lab.run(&["remove", &station.host.name]).ok();
     }
@@ -67,26 +72,32 @@ pub fn wind_up(mut fleet: Fleet) -> (usize, usize) {
     (fleet.stations.iter().map(|station| station.jobs.len()).sum(), points)
 }
 
-fn await_job(lab: &Lab, host: &str, job: &mut Job) -> usize {
+fn await_job(lab: &Lab, host: &str, job: &mut Job) {
     let state = if job.is_finished { "finished" } else { "running" };
     let find = || {
         let runs = lab.json(&["runs"])["runs"].take();
         list(&runs).iter().find(|run| run["host"] == host && run["pid"] == job.pid).cloned()
     };
-    let is_right = |run: &Value| run["state"] == state && list(&run["latest"]).len() == 2;
+    let due = within(MENDING, || last_step(&logged(lab, job)), Option::is_some);
+    let is_right = |run: &Value| {
+        let steps = Vec::from_iter(list(&run["latest"]).iter().map(|it| it["step"].as_u64()));
+        run["state"] == state && steps.len() == 2 && steps.iter().all(|step| *step >= due)
+    };
     let run = within(MENDING, find, |run| run.as_ref().is_some_and(is_right)).unwrap();
     let id = run["id"].as_str().unwrap();
     assert_eq!(job.run.get_or_insert(id.into()), id, "a run keeps its id");
+}
 
-    let logged = || curves(&lab.json(&["parse", job.directory.join("written").to_str().unwrap()]));
-    let (due, mut stored) = (last_step(&logged()), Curves::new());
+fn assert_equals_log(lab: &Lab, host: &str, job: &Job) -> usize {
+    let id = job.run.as_deref().unwrap();
+    let (due, mut stored) = (last_step(&logged(lab, job)), Curves::new());
     assert!(due.is_some(), "{:?} on {host} has no curves to compare", job.directory);
     let look = || {
         stored = curves(&lab.json(&["curves", id, "--all"]));
         last_step(&stored)
     };
     within(MENDING, look, |step| *step >= due);
-    let logged = logged();
+    let logged = logged(lab, job);
     assert!(stored.iter().map(|it| &it.0).eq(logged.iter().map(|it| &it.0)), "the names of {id}");
     for ((name, stored), (_, logged)) in stored.iter().zip(logged) {
         let difference = stored.iter().zip(&logged).find(|(a, b)| a != b);
@@ -130,6 +141,12 @@ fn await_programs(station: &Station, these: &[&str]) {
         (&station.host.name, processes)
     };
     within(MENDING, look, |(_, all)| all.iter().map(program).eq(expected.iter().copied()));
+}
+
+/// Nothing, until a job that has just started has made its file.
+fn logged(lab: &Lab, job: &Job) -> Curves {
+    let written = job.directory.join("written");
+    if written.exists() { curves(&lab.json(&["parse", written.to_str().unwrap()])) } else { vec![] }
 }
 
 fn curves(json: &Value) -> Curves {

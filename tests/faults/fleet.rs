@@ -100,7 +100,7 @@ impl Fleet {
         fleet.start_server();
         let maps = fs::read_to_string(format!("/proc/{}/maps", fleet.server().pid)).unwrap();
         assert!(maps.contains("faketime"), "a static aggregator's clock cannot be made to jump");
-        crate::checks::await_curves(&mut fleet);
+        crate::checks::await_runs(&mut fleet);
         fleet
     }
 

@@ -21,7 +21,7 @@ pub struct Gauges {
     files: Vec<Vec<PathBuf>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 struct Use {
     threads: u64,
     descriptors: u64,
@@ -38,7 +38,7 @@ impl Gauges {
             looks.iter_mut().zip(&processes).for_each(|(looks, (_, it))| looks.push(Use::of(it)));
             thread::sleep(BETWEEN_LOOKS);
         }
-        let least = looks.into_iter().map(|looks| looks.into_iter().min().unwrap());
+        let least = looks.into_iter().map(|looks| looks.into_iter().reduce(Use::least).unwrap());
         let files = processes.iter().map(|(_, process)| open_files(process)).collect();
         Self {
             faults,
@@ -57,6 +57,14 @@ impl Use {
             threads: sum(|it| it.count("task")),
             descriptors: sum(|it| it.count("fd")),
             kilobytes: sum(|it| it.anonymous_bytes() / 1000),
+        }
+    }
+
+    fn least(self, other: Self) -> Self {
+        Self {
+            threads: self.threads.min(other.threads),
+            descriptors: self.descriptors.min(other.descriptors),
+            kilobytes: self.kilobytes.min(other.kilobytes),
         }
     }
 

@@ -64,7 +64,9 @@ fn main() {
         if !spares_aggregator {
             gauges.clear();
         }
+        // First, as fetching every point takes memory by the curves' length, which is kept for a while.
         gauges.push(Gauges::read(&fleet, count));
+        checks::assert_truthful(&fleet);
         if count >= faults && storm >= storms {
             break;
         }
