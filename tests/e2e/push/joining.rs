@@ -1,11 +1,11 @@
 //! `aggregator join-token`, for hosts with no SSH.
 
-use std::process::Command;
+use std::{env::consts::ARCH, process::Command};
 
 use gpuwatch_tests::{Account, Host, Lab, Output, Running, Server, eventually, run};
 
 use super::{is_online, residents, serve, status_when};
-use crate::checks::{says, text};
+use crate::checks::{list, says, text};
 
 fn without_ssh() -> (Lab, Host, Server) {
     let (lab, host) = Lab::with_host();
@@ -17,8 +17,9 @@ fn without_ssh() -> (Lab, Host, Server) {
 /// Copies the agent to the host as a browser would, and returns the command for it.
 fn invite(lab: &Lab, host: &Host, arguments: &[&str]) -> String {
     let invitation = lab.json(&[&["join-token"], arguments].concat());
+    let agent = list(&invitation["agents"]).iter().find(|it| it["arch"] == ARCH).unwrap();
     let mut copy = Command::new("install");
-    copy.args(["-m", "644", "-o", "4001", text(&invitation["agents"][0]["path"])]);
+    copy.args(["-m", "644", "-o", "4001", text(&agent["path"])]);
     run(copy.arg(host.path("home/tester"))).ok();
     text(&invitation["hosts"][0]["command"]).into()
 }
