@@ -21,6 +21,11 @@ impl Destination {
         }
     }
 
+    /// Whether it is the same account, host and port, however each was typed.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (&self.user, &self.host, self.port) == (&other.user, &other.host, other.port)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.typed
     }
@@ -38,7 +43,8 @@ impl FromStr for Destination {
             None => (None, bare),
         };
         let (host, port) = match address.strip_prefix('[').map(|rest| rest.split_once(']')) {
-            Some(Some((host, ""))) if is_ipv6(host) => (host, None),
+            // `ssh -G` puts every numeric jump host in brackets.
+            Some(Some((host, ""))) if is_ipv6(host) || is_numeric(host) => (host, None),
             Some(Some((host, rest))) => (host, Some(rest.strip_prefix(':').ok_or_else(wrong)?)),
             Some(None) => return Err(wrong()),
             None if is_ipv6(address) => (address, None),
@@ -69,6 +75,10 @@ fn is_word(text: &str, also: &str) -> bool {
         && text.chars().all(|char| is_plain(char) || also.contains(char))
 }
 
+fn is_numeric(text: &str) -> bool {
+    text.chars().all(|char| char.is_ascii_digit() || char == '.')
+}
+
 fn is_ipv6(text: &str) -> bool {
     let (address, zone) = text.split_once('%').unwrap_or((text, "none"));
     address.parse::<Ipv6Addr>().is_ok() && is_word(zone, "")
@@ -90,6 +100,7 @@ mod tests {
             ("2001:db8::1", None, "2001:db8::1", None, "2001:db8::1"),
             ("me@[::1]", Some("me"), "::1", None, "::1"),
             ("[fe80::1%eth0]:22", None, "fe80::1%eth0", Some(22), "[fe80::1%eth0]:22"),
+            ("me@[10.0.0.1]", Some("me"), "10.0.0.1", None, "10.0.0.1"),
             ("[gpu1]:2222", None, "gpu1", Some(2222), "gpu1:2222"),
         ] {
             let it: Destination = typed.parse().unwrap();

@@ -131,6 +131,12 @@ pub enum ShellError {
     SessionRefused,
     #[error("cannot start `sh`: {0}. Check that this account may run commands")]
     Start(String),
+    #[error(
+        "this login only gives a terminal, as RunPod's ssh.runpod.io does, so no command can run \
+         through it. Use the machine's own sshd (on RunPod, \"SSH over exposed TCP\"), \
+         or let the host push with `aggregator join-token`"
+    )]
+    NeedsTerminal,
     #[error("the connection closed{}", .0.as_ref().map(|said| format!(" ({said})")).unwrap_or_default())]
     Closed(Option<String>),
     #[error(
@@ -148,7 +154,7 @@ impl ShellError {
         match self {
             Self::Connect(error) => error.may_pass(),
             Self::SessionRefused | Self::Closed(_) | Self::TimedOut(_) => true,
-            Self::Start(_) | Self::TooMuchOutput(_) => false,
+            Self::Start(_) | Self::NeedsTerminal | Self::TooMuchOutput(_) => false,
         }
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 const STDERR_DEADLINE: Duration = Duration::from_secs(1);
 /// What `ssh` says when the server refuses a channel on a shared connection.
 const REFUSED: &str = "Session open refused by peer";
+/// What RunPod's proxy says to a login without a terminal.
+const NO_TERMINAL: &str = "doesn't support PTY";
 
 pub(crate) async fn greet(pipes: Pipes, deadline: Duration) -> Result<Pipes, ShellError> {
     let Pipes { mut stdin, stdout, stderr } = pipes;
@@ -45,6 +47,9 @@ pub(crate) async fn greet(pipes: Pipes, deadline: Duration) -> Result<Pipes, She
             let _ = timeout(STDERR_DEADLINE, stderr.read_until(&marker())).await;
             if stderr.holds(REFUSED) {
                 return Err(ShellError::SessionRefused);
+            }
+            if stdout.holds(NO_TERMINAL) || stderr.holds(NO_TERMINAL) {
+                return Err(ShellError::NeedsTerminal);
             }
             let printed = Stderr::drain(stdout.into_rest()).last_words().await;
             let said = printed.or(Stderr::drain(stderr.into_rest()).last_words().await);

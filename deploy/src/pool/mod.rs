@@ -60,7 +60,9 @@ impl Pool {
     }
 
     fn jump_login(&self, name: &Destination) -> Login {
-        self.0.jump_logins.lock().get(name).cloned().unwrap_or_default()
+        let logins = self.0.jump_logins.lock();
+        let spelt_otherwise = || Some(logins.iter().find(|(known, _)| known.is_same(name))?.1);
+        logins.get(name).or_else(spelt_otherwise).cloned().unwrap_or_default()
     }
 
     fn slot(&self, route: Option<Route>) -> Arc<Slot> {

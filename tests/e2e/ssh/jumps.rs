@@ -40,6 +40,28 @@ fn hosts_behind_a_chain_share_one_connection_to_each_jump_host() {
 }
 
 #[test]
+fn a_jump_host_may_be_a_bare_address_and_has_its_table_all_the_same() {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", Gpus::None);
+    let bastion = lab.add_host("bastion", Gpus::None);
+    lab.alias("127.0.0.1", bastion.port, &identity(&lab, "key"));
+    behind(&lab, &host, "ProxyJump tester@127.0.0.1", 1);
+    assert_eq!(lab.json(&["status", "inner1"])["hosts"][0]["online"], true);
+
+    bastion.configure_sshd("PubkeyAuthentication no\nPasswordAuthentication yes");
+    let table = "[jump_hosts.'tester@127.0.0.1']\npassword_env = 'BASTION_PASSWORD'\n";
+    lab.append(Lab::SETTINGS, table);
+    lab.run(&["status", "inner1"]).fails_saying(&["the jump host", "BASTION_PASSWORD"]);
+}
+
+#[test]
+fn a_login_that_needs_a_terminal_is_told_the_ways_round() {
+    let (lab, host) = Lab::with_host();
+    host.configure_sshd(r#"ForceCommand echo "Error: Your SSH client doesn't support PTY""#);
+    lab.run(&["status", "gpu1"]).fails_saying(&["terminal", "exposed TCP", "join-token"]);
+}
+
+#[test]
 fn every_hop_is_checked_and_a_refusing_one_is_tried_once_for_all() {
     let lab = Lab::default();
     let [host, bastion] = ["gpu1", "bastion"].map(|name| lab.add_host(name, Gpus::None));
