@@ -3,14 +3,10 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{HeaderMap, Request, Response, StatusCode, Uri, body::Bytes, header};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::TokioExecutor,
-};
+use http_body_util::{BodyExt, Limited};
+use hyper::{HeaderMap, Response, StatusCode, Uri, body::Bytes, header};
 use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::redirect::Policy;
 use tokio_rustls::rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -21,8 +17,9 @@ use crate::{directories::expand_home, tls};
 pub const USER_AGENT: &str = concat!("gpuwatch/", env!("CARGO_PKG_VERSION"));
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
-/// It follows no redirect, which could lead a secret elsewhere.
-pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+/// It goes through the proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` call for. It follows no
+/// redirect, which could lead a secret elsewhere.
+pub struct Client(reqwest::Client);
 
 /// What has become of something that was sent.
 #[derive(Debug, PartialEq)]
@@ -41,16 +38,17 @@ impl Client {
     /// For URLs with the scheme of this one.
     pub fn new(url: &Uri, ca_file: Option<&Path>) -> Result<Self> {
         let mut roots = RootCertStore::empty();
-        if url.scheme_str() == Some("https") {
-            roots.add_parsable_certificates(authorities(ca_file)?);
-        }
+        roots.add_parsable_certificates(match url.scheme_str() {
+            Some("https") => authorities(ca_file)?,
+            // Only a proxy could need them.
+            _ => authorities(ca_file).unwrap_or_default(),
+        });
         let tls = ClientConfig::builder_with_provider(tls::provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-        let builder = legacy::Client::builder(TokioExecutor::new());
-        Ok(Self(builder.build(connector.enable_http1().build())))
+        let builder = reqwest::Client::builder().tls_backend_preconfigured(tls);
+        Ok(Self(builder.redirect(Policy::none()).build()?))
     }
 
     /// No error repeats the URL.
@@ -60,12 +58,11 @@ impl Client {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<String>> {
-        let mut request = Request::post(url).body(Full::new(body))?;
-        *request.headers_mut() = headers;
-        let response = self.0.request(request).await;
-        let (head, body) = response
-            .map_err(|error| anyhow!("{}", anyhow::Error::new(error).root_cause()))?
-            .into_parts();
+        let response = self.0.post(url.to_string()).headers(headers).body(body).send().await;
+        let cause = |error: reqwest::Error| {
+            anyhow!("{}", anyhow::Error::new(error.without_url()).root_cause())
+        };
+        let (head, body) = Response::from(response.map_err(cause)?).into_parts();
         // The status decides. Reading the rest frees the connection for the next request.
         let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
         let body = body.map(|body| body.to_bytes()).unwrap_or_default();

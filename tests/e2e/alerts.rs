@@ -90,6 +90,7 @@ fn each_service_gets_its_own_format_with_no_mention_or_markup() {
     assert!(post.to_string().contains("ValueError") && !post.to_string().contains('<'), "{post}");
 
     let letter: Value = serde_json::from_str(&mail.line(|_| true)).unwrap();
+    assert!(text(&letter["hello"]).contains('.'), "{letter}");
     assert_eq!(letter["recipients"], json!(["lab@example.org"]));
     assert_eq!(letter["headers"]["subject"], format!("[gpuwatch] {title}"));
     assert!(says(&letter["headers"]["content-type"], "text/plain"));
@@ -121,6 +122,42 @@ fn a_test_tries_each_destination_and_says_what_is_wrong_with_no_server_running()
     assert_eq!(lab.json(&["alerts", "test", "webhook"])["tests"][0]["error"], Value::Null);
     assert_eq!(Vec::from_iter(webhook.messages().iter().map(|it| &it["status"])), ["test"; 2]);
     lab.run(&["alerts", "test", "pager"]).fails_saying(&["pager", "webhook"]);
+}
+
+#[test]
+fn a_proxy_is_used_unless_the_destination_is_excepted() {
+    let (mut lab, proxy) = (Lab::default(), Receiver::start());
+    let near = service(&lab, "webhook", "/hook", "");
+    destination(&lab, "ntfy", "url = 'http://ntfy.invalid/topic'");
+    destination(&lab, "slack", "url = 'https://slack.invalid/hunter2'");
+    lab.environment.extend(["HTTP_PROXY", "https_proxy"].map(|name| (name, proxy.url(""))));
+    lab.environment.push(("NO_PROXY", "example.org,127.0.0.0/8".into()));
+    lab.run(&["alerts", "test", "webhook", "ntfy"]).ok();
+    proxy.answer("403 Forbidden", "");
+    assert_eq!(lab.run(&["alerts", "test", "slack"]).code, Some(1));
+
+    let asked = proxy.requests().into_iter().map(|it| it.head.lines().next().unwrap().to_owned());
+    let expected = ["POST http://ntfy.invalid/ HTTP/1.1", "CONNECT slack.invalid:443 HTTP/1.1"];
+    assert_eq!(
+        (Vec::from_iter(asked), near.messages().len()),
+        (expected.map(Into::into).into(), 1)
+    );
+}
+
+#[test]
+fn slack_is_sent_no_more_than_a_message_a_second() {
+    let (lab, host) = Lab::with_host();
+    let slack = service(&lab, "slack", "/hook", "");
+    slack.answer("503 Service Unavailable", "");
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    host.set_gpus("gpu\ngpu lost=1");
+    crash(&lab, &host, "job", "no room");
+    let is_queued = |alert: &&Value| alert["deliveries"][0]["state"] == "queued";
+    alerts_when(&lab, |alerts| list(alerts).iter().filter(is_queued).count() == 2);
+    slack.answer("200 OK", "ok");
+    slack.wait_for(2);
+    let taken = Vec::from_iter(slack.requests().into_iter().filter(|it| it.was_taken));
+    assert!((taken[1].time - taken[0].time).as_secs() >= 1, "{taken:?}");
 }
 
 #[test]

@@ -13,11 +13,11 @@ from aiosmtpd.smtp import SMTP, AuthResult
 
 
 class Printer:
-    async def handle_DATA(self, _server, _session, envelope):
+    async def handle_DATA(self, _server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         headers = {name.lower(): str(value) for name, value in message.items()}
         mail = {"recipients": envelope.rcpt_tos, "headers": headers, "body": message.get_content()}
-        print(json.dumps(mail), flush=True)
+        print(json.dumps({"hello": session.host_name, **mail}), flush=True)
         return "250 OK"
 
 

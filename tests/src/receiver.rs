@@ -5,6 +5,7 @@ use std::{
     net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Mutex},
     thread,
+    time::Instant,
 };
 
 use serde_json::Value;
@@ -23,6 +24,7 @@ pub struct Request {
     pub body: Value,
     /// Whether it was answered with 200.
     pub was_taken: bool,
+    pub time: Instant,
 }
 
 #[derive(Default)]
@@ -123,11 +125,13 @@ fn serve(mut stream: TcpStream, shared: &Mutex<Shared>) -> io::Result<()> {
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
-    let body = serde_json::from_slice(&body)?;
+    // A request for a tunnel has no body.
+    let body =
+        if head.starts_with("CONNECT") { Value::Null } else { serde_json::from_slice(&body)? };
 
     let mut shared = shared.lock().unwrap();
     let was_taken = shared.answer.as_ref().is_some_and(|(status, _)| status.starts_with("200"));
-    shared.requests.push(Request { head, body, was_taken });
+    shared.requests.push(Request { head, body, was_taken, time: Instant::now() });
     let Some((status, text)) = &shared.answer else {
         shared.unanswered.push(stream);
         return Ok(());

@@ -159,7 +159,10 @@ impl Shared {
                     _ = changes.changed() => {}
                     _ = bell.wait_for(|is_stopping| *is_stopping) => {}
                 },
-                Answer::Taken | Answer::Rejected(_) => backoff.reset(),
+                Answer::Taken | Answer::Rejected(_) => {
+                    backoff.reset();
+                    sleep(services::least_pause(to)).await;
+                }
             }
             last = answer;
         }

@@ -1,6 +1,9 @@
 //! Email, by SMTP.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs, UdpSocket},
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Result;
 use gpuwatch_proto::{AlertMessage, AlertStatus};
@@ -9,13 +12,18 @@ use lettre::{
     address::Envelope,
     message::header::{ContentType, HeaderName, HeaderValue},
     transport::smtp::{
+        SmtpTransportBuilder,
         authentication::Credentials,
         client::{Certificate, CertificateStore, Tls, TlsParameters},
         extension::ClientId,
     },
 };
 
-use super::{DEADLINE, text::Text, web::quotable};
+use super::{
+    DEADLINE,
+    text::{Text, without_encoded_words},
+    web::quotable,
+};
 use crate::{
     http::{self, Answer},
     names::own_name,
@@ -27,7 +35,8 @@ const LOGIN_REPLIES: [u16; 3] = [530, 534, 535];
 
 pub struct Letter {
     pub message: Message,
-    transport: SmtpTransport,
+    transport: SmtpTransportBuilder,
+    server: (String, u16),
     password: Option<String>,
     is_test: bool,
 }
@@ -47,7 +56,6 @@ impl Letter {
         let mut transport = SmtpTransport::builder_dangerous(&mail.host)
             .port(mail.port)
             .tls(tls)
-            .hello_name(ClientId::Domain(own_name()))
             .timeout(Some(DEADLINE));
         let mut password = None;
         if let Some(login) = &to.credentials {
@@ -57,11 +65,12 @@ impl Letter {
         }
         let is_test = message.status() == AlertStatus::Test;
         let message = compose(message, text, mail)?;
-        Ok(Self { message, transport: transport.build(), password, is_test })
+        Ok(Self { message, transport, server: (mail.host.clone(), mail.port), password, is_test })
     }
 
     /// It blocks.
-    pub fn send(self) -> Answer {
+    pub fn send(mut self) -> Answer {
+        self.transport = self.transport.hello_name(hello_name(own_name(), &self.server));
         let everyone = self.message.envelope().to();
         let refusal = match self.send_to(everyone) {
             Answer::Rejected(why) if everyone.len() > 1 => why,
@@ -83,8 +92,11 @@ impl Letter {
     }
 
     fn send_to(&self, recipients: &[Address]) -> Answer {
-        let sent = Envelope::new(self.message.envelope().from().cloned(), recipients.into())
-            .map(|envelope| self.transport.send_raw(&envelope, &self.message.formatted()));
+        let sent = Envelope::new(self.message.envelope().from().cloned(), recipients.into()).map(
+            |envelope| {
+                self.transport.clone().build().send_raw(&envelope, &self.message.formatted())
+            },
+        );
         let error = match sent {
             Ok(Ok(_)) => return Answer::Taken,
             Ok(Err(error)) => error,
@@ -100,14 +112,37 @@ impl Letter {
     }
 }
 
+/// `EHLO` takes a full domain name, or else the address that the server is reached from.
+fn hello_name(name: String, server: &(String, u16)) -> ClientId {
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|char| char.is_ascii_alphanumeric() || char == '-')
+    };
+    if name.contains('.') && name.split('.').all(is_label) && name.parse::<IpAddr>().is_err() {
+        return ClientId::Domain(name);
+    }
+    // To connect a UDP socket picks the route, and sends nothing.
+    let own_address = server.to_socket_addrs().into_iter().flatten().find_map(|server| {
+        let any: IpAddr = if server.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let socket = UdpSocket::bind((any, 0)).ok()?;
+        socket.connect(server).and_then(|()| socket.local_addr()).ok()
+    });
+    match own_address.map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip()) {
+        IpAddr::V4(address) => ClientId::Ipv4(address),
+        IpAddr::V6(address) => ClientId::Ipv6(address),
+    }
+}
+
 fn compose(message: &AlertMessage, text: &Text, mail: &Mail) -> Result<Message> {
     // So that nobody's out-of-office reply answers it.
     let automatic = HeaderName::new_from_ascii_str("Auto-Submitted");
     let queued = Duration::try_from_secs_f64(message.time).unwrap_or_default();
     let builder = Message::builder()
         .from(mail.from.clone())
-        // A reader would decode what looks like an encoded word, and that can hold anything.
-        .subject(format!("[gpuwatch] {}", text.title.replace("=?", "= ?")))
+        .subject(format!("[gpuwatch] {}", without_encoded_words(&text.title)))
         .date(SystemTime::UNIX_EPOCH + queued)
         .message_id(Some(format!("<{}@{}>", message.id, mail.from.email.domain())))
         .raw_header(HeaderValue::new(automatic, "auto-generated".into()))
@@ -123,4 +158,21 @@ fn trust(mail: &Mail, to: &AlertDestination) -> Result<TlsParameters> {
         tls = tls.add_root_certificate(Certificate::from_der(authority.to_vec())?);
     }
     Ok(tls.build()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_greeting_has_a_full_name_or_an_address_literal() {
+        for (name, expected) in [
+            ("head.example.org", "head.example.org"),
+            ("head", "[127.0.0.1]"),
+            ("ana_s.laptop", "[127.0.0.1]"),
+            ("10.0.0.7", "[127.0.0.1]"),
+        ] {
+            assert_eq!(hello_name(name.into(), &("127.0.0.1".into(), 25)).to_string(), expected);
+        }
+    }
 }

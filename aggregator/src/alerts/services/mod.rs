@@ -50,6 +50,11 @@ pub async fn send(
     }
 }
 
+/// The least time between two messages. Slack takes one a second.
+pub fn least_pause(to: &AlertDestination) -> Duration {
+    Duration::from_secs(matches!(to.service, Service::Slack(_)).into())
+}
+
 /// Finds what is wrong with a destination's secrets and certificates, and sends nothing.
 pub fn check(to: &AlertDestination) -> Result<()> {
     pack(AlertMessage::default(), to, &AlertSettings::default(), 0.0).map(drop)

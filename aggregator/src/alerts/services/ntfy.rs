@@ -5,7 +5,10 @@ use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, Severity};
 use hyper::Uri;
 use serde_json::{Value, json};
 
-use super::{text::Text, web::Said};
+use super::{
+    text::{Text, without_encoded_words},
+    web::Said,
+};
 
 /// People know a topic by its URL, but JSON is posted to the server's root.
 pub fn take_topic(url: &mut Uri) -> Result<String> {
@@ -29,7 +32,7 @@ pub fn body(message: &AlertMessage, text: &Text, topic: &str) -> Value {
     };
     let mut body = json!({
         "topic": topic,
-        "title": text.title,
+        "title": without_encoded_words(&text.title),
         "message": text.lines.join("\n"),
         "priority": priority,
         "tags": [tag],

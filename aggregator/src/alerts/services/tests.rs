@@ -142,7 +142,7 @@ proptest! {
         }
         let (_, ntfy) = post(message.clone(), &destination("ntfy", ""));
         prop_assert_eq!(ntfy["message"].as_str().unwrap().lines().count(), 4);
-        prop_assert!(ntfy["markdown"].is_null());
+        prop_assert!(ntfy["markdown"].is_null() && !ntfy["title"].as_str().unwrap().contains("=?"));
 
         let mail = pack(message, &destination("email", ""), &AlertSettings::default(), 0.0);
         let Parcel::Mail(letter) = mail.unwrap() else { panic!() };

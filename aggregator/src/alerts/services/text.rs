@@ -53,6 +53,11 @@ pub fn without_mentions(text: &str) -> String {
     text.replace('@', "@\u{2060}")
 }
 
+/// Mail readers and ntfy decode `=?…?=` in a title, and that can hold anything.
+pub fn without_encoded_words(text: &str) -> String {
+    text.replace("=?", "= ?")
+}
+
 fn account(alert: &Alert) -> Vec<String> {
     let lines = [
         alert.detail.as_deref().map(capitalised),
