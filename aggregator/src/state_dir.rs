@@ -50,6 +50,14 @@ impl StateDir {
         self.0.join("claims.json")
     }
 
+    pub fn faults(&self) -> PathBuf {
+        self.0.join("faults.json")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions.json")
+    }
+
     pub fn silences(&self) -> PathBuf {
         self.0.join("silences.json")
     }

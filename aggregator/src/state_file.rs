@@ -4,10 +4,12 @@
 use std::{
     fs::{self, File},
     io::ErrorKind,
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::directories;
@@ -41,6 +43,34 @@ pub trait StateFile: Default + Serialize + DeserializeOwned {
         directories::replace(path, text + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(outcome)
+    }
+}
+
+/// A copy of a file that commands change, which is read again whenever they have.
+pub struct Followed<T> {
+    pub path: PathBuf,
+    cached: Mutex<(Option<Stamp>, T)>,
+}
+
+/// The file is replaced at each change, so this differs whenever its contents do.
+type Stamp = (u64, u64, i64, i64);
+
+impl<T: StateFile> Followed<T> {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, cached: Mutex::default() }
+    }
+
+    /// A file that cannot be read counts as empty.
+    pub fn look<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        let about = fs::metadata(&self.path).ok();
+        let stamp = about.map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        let mut cached = self.cached.lock();
+        if cached.0 != stamp {
+            let complain =
+                |error: &anyhow::Error| tracing::error!("nobody in it is let in: {error:#}");
+            *cached = (stamp, T::read(&self.path).inspect_err(complain).unwrap_or_default());
+        }
+        look(&cached.1)
     }
 }
 

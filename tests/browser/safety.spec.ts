@@ -24,20 +24,22 @@ test("markup in a command, a path, a log and a GPU's name stays text", async ({ 
   }
 });
 
-test("the token leaves the address for a cookie that no script can read", async ({ lab, page }) => {
+test("the token leaves the address, and the browser keeps neither it nor a cookie", async ({
+  lab,
+  page,
+}) => {
   await lab.addHost();
   await lab.serve();
   await lab.open("/hosts/gpu1?range=1h");
   await expect(chip(page)).toHaveText("Free 1/2");
   await expect(page).toHaveURL(lab.url("/hosts/gpu1?range=1h"));
-  expect(await page.context().cookies()).toMatchObject([
-    { httpOnly: true, sameSite: expect.stringMatching(/Strict|Lax/) },
-  ]);
+  expect(await page.context().cookies()).toEqual([]);
   const readable = await page.evaluate(() =>
     JSON.stringify([document.cookie, localStorage, sessionStorage]),
   );
   expect(readable).not.toContain(lab.token);
   const policy = (await page.reload()).headers()["content-security-policy"];
+  await expect(chip(page)).toHaveText("Free 1/2");
   expect(policy).toContain("default-src 'none'");
   expect(policy).not.toContain("unsafe");
 });
@@ -64,6 +66,32 @@ test("the form logs in, and logging out or a revoked token brings it back", asyn
   await lab.ask("aggregator", "token", "revoke", "guest");
   await expect(page.getByLabel("Token")).toBeVisible();
   await expect(page.getByText("gpu1")).toHaveCount(0);
+});
+
+test("logging out ends the session in every window, and the next login has them all", async ({
+  lab,
+  page,
+}) => {
+  await lab.addHost();
+  await lab.startWithLog("job", ["step=1 loss=0.5 private words"]);
+  await lab.serve();
+  const token = async (user: string) =>
+    (await lab.ask("aggregator", "token", "create", user, "--role", "member")).token;
+  const view = `/runs/${await lab.runId("train.log")}`;
+  await lab.open("/", await token("tester"));
+  await expect(page.getByText("tester · member")).toBeVisible();
+  const other = await page.context().newPage();
+  await other.goto(lab.url(view));
+  await expect(region(other, "Log")).toContainText("private words");
+
+  await button(page, "Log out").click();
+  for (const window of [page, other]) await expect(window.getByLabel("Token")).toBeVisible();
+  await expect(other.getByText("private words")).toHaveCount(0);
+  expect((await lab.ask("aggregator", "session", "list")).sessions).toEqual([]);
+
+  await lab.open("/", await token("neighbour"));
+  await expect(other.getByText("neighbour · member")).toBeVisible();
+  await expect(region(other, "Log")).toContainText("The log cannot be shown");
 });
 
 test("only admins get the controls, and only a run's own member its log", async ({ lab, page }) => {

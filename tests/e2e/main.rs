@@ -1,5 +1,8 @@
 //! The built binaries against real sshd, real processes and real logs. Only the GPUs are stand-ins.
 
+// `json!` takes a level for each key, and a GPU has many.
+#![recursion_limit = "256"]
+
 /// Makes a test of each function that takes a `Mode`, for the agent and for the recipes.
 macro_rules! in_both_modes {
     ($($test:ident),* $(,)?) => {
@@ -21,6 +24,7 @@ mod attribution;
 mod awkward;
 mod checks;
 mod commands;
+mod connections;
 mod containers;
 mod deploying;
 mod discovery;
@@ -31,6 +35,7 @@ mod gpu_sources;
 mod history;
 mod hostile;
 mod installing;
+mod logins;
 mod main_job;
 mod metrics;
 mod mounts;

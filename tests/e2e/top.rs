@@ -125,7 +125,7 @@ fn a_viewer_sees_curves_but_no_log_until_the_token_is_revoked() {
     assert!(!window.shows(&["4.6┤", "may read this log"]).contains("lr: 0.05"));
 
     lab.run(&["token", "revoke", text(&token["id"])]).ok();
-    assert!(window.is_restored_with(1).contains("error: the token has been revoked"));
+    assert!(window.is_restored_with(1).contains("or has been revoked"));
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub struct Lab {
     pub environment: Vec<(&'static str, String)>,
     /// Where its servers listen.
     pub listen: String,
+    /// The aggregator's hard limit of open files, if not the tests' own.
+    pub open_files: Option<u64>,
 }
 
 pub struct Server {
@@ -51,7 +53,13 @@ impl Default for Lab {
     fn default() -> Self {
         let home = tempfile::Builder::new().prefix("gpuwatch-lab-").tempdir().unwrap();
         let public_key = generate_key(&home.path().join("key"), &["-t", "ed25519", "-N", ""]);
-        let lab = Self { home, public_key, environment: Vec::new(), listen: "127.0.0.1:0".into() };
+        let lab = Self {
+            home,
+            public_key,
+            environment: Vec::new(),
+            listen: "127.0.0.1:0".into(),
+            open_files: None,
+        };
         fs::create_dir_all(lab.path(".config/gpuwatch")).unwrap();
         lab.append("ssh_config", "");
         lab
@@ -143,6 +151,10 @@ impl Lab {
     /// The aggregator, with nothing of the real user's environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut aggregator = Command::new(&*AGGREGATOR);
+        if let Some(limit) = self.open_files {
+            aggregator = Command::new("prlimit");
+            aggregator.arg(format!("--nofile={limit}")).arg(&*AGGREGATOR);
+        }
         aggregator.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.home.path());
         aggregator
             .env("GPUWATCH_SSH_CONFIG", self.path("ssh_config"))

@@ -1,10 +1,14 @@
 //! Who a caller is, and what that lets them see.
 
+mod sessions;
 mod tokens;
 
-use gpuwatch_proto::{Role, Run, Search};
+use gpuwatch_proto::{Role, Run, Search, Word};
 
-pub use self::tokens::{Token, TokenFile, Tokens, hash, new_secret, random_bytes};
+pub use self::{
+    sessions::{Session, SessionFile, Sessions},
+    tokens::{Token, TokenFile, Tokens, hash, new_secret, random_bytes},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
@@ -16,6 +20,10 @@ pub struct Caller {
 impl Caller {
     pub fn owner(user: &str) -> Self {
         Self { user: user.into(), role: Role::Admin }
+    }
+
+    pub fn role_name(&self) -> String {
+        self.role.word().unwrap_or_default()
     }
 
     /// A log with no known process is nobody's own.

@@ -1,11 +1,10 @@
 //! The tokens that `aggregator token` makes. Only their hashes are kept.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use data_encoding::HEXLOWER;
 use gpuwatch_proto::Role;
-use parking_lot::Mutex;
 use ring::{
     digest::{SHA256, digest},
     rand::{SecureRandom, SystemRandom},
@@ -13,7 +12,7 @@ use ring::{
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
-use crate::state_file::StateFile;
+use crate::state_file::{Followed, StateFile};
 
 const ID_CHARS: usize = 8;
 
@@ -41,20 +40,8 @@ pub struct TokenFile(pub PathBuf);
 pub struct Tokens {
     /// The hash of the owner's own token, and who that is.
     owner: (String, Caller),
-    file: TokenFile,
-    cached: Mutex<(Option<Stamp>, Vec<Token>)>,
-    ticket: Mutex<Option<Ticket>>,
+    file: Followed<Contents>,
 }
-
-/// Stands for a token in one login, for a link that may be kept where others come to read it.
-struct Ticket {
-    sha256: String,
-    token: String,
-    expiry: Duration,
-}
-
-/// The file is replaced at each change, so this differs whenever its contents do.
-type Stamp = (u64, u64, i64, i64);
 
 pub fn new_secret() -> Result<String> {
     Ok(HEXLOWER.encode(&random_bytes()?))
@@ -73,13 +60,18 @@ pub fn hash(secret: impl AsRef<[u8]>) -> String {
     HEXLOWER.encode(digest(&SHA256, secret.as_ref()).as_ref())
 }
 
+/// What people call a token or a session by.
+pub(super) fn id_of(sha256: &str) -> &str {
+    sha256.get(..ID_CHARS).unwrap_or(sha256)
+}
+
 impl Token {
     pub fn new(secret: &str, user: String, role: String, now: f64) -> Self {
         Self { user, role, create_time: now, sha256: hash(secret) }
     }
 
     pub fn id(&self) -> &str {
-        self.sha256.get(..ID_CHARS).unwrap_or(&self.sha256)
+        id_of(&self.sha256)
     }
 
     fn caller(&self) -> Option<Caller> {
@@ -97,71 +89,37 @@ impl TokenFile {
     pub fn edit<T>(&self, change: impl FnOnce(&mut Vec<Token>) -> Result<T>) -> Result<T> {
         Contents::edit(&self.0, |contents| change(&mut contents.tokens))
     }
-
-    fn stamp(&self) -> Option<Stamp> {
-        let about = fs::metadata(&self.0).ok()?;
-        Some((about.ino(), about.len(), about.ctime(), about.ctime_nsec()))
-    }
 }
 
 impl Tokens {
+    /// Fails if the file cannot be read.
     pub fn load(file: TokenFile, owner_secret: &str, owner: Caller) -> Result<Self> {
-        let cached = Mutex::new((file.stamp(), file.read()?));
-        Ok(Self { owner: (hash(owner_secret), owner), file, cached, ticket: Mutex::default() })
-    }
-
-    /// Returns what a browser can offer in place of this token, once and until `expiry`.
-    pub fn issue_ticket(&mut self, token: &str, expiry: Duration) -> Result<String> {
-        let secret = new_secret()?;
-        self.ticket =
-            Mutex::new(Some(Ticket { sha256: hash(&secret), token: token.into(), expiry }));
-        Ok(secret)
-    }
-
-    /// The token that a browser has offered, or offered a ticket for, if it is good.
-    pub fn redeem(&self, offered: &str, now: Duration) -> Option<String> {
-        let mut ticket = self.ticket.lock();
-        let ticket = ticket.take_if(|it| now < it.expiry && it.sha256 == hash(offered));
-        let token = ticket.map_or_else(|| offered.into(), |ticket| ticket.token);
-        self.holder_of(&token).map(|_| token)
+        file.read()?;
+        Ok(Self { owner: (hash(owner_secret), owner), file: Followed::new(file.0) })
     }
 
     /// Only hashes are compared, so the time that this takes tells nothing of a secret.
     pub fn holder_of(&self, secret: &str) -> Option<Caller> {
-        let (sha256, stamp) = (hash(secret), self.file.stamp());
+        self.holder_of_hash(&hash(secret))
+    }
+
+    pub fn holder_of_hash(&self, sha256: &str) -> Option<Caller> {
         if sha256 == self.owner.0 {
             return Some(self.owner.1.clone());
         }
-        let mut cached = self.cached.lock();
-        if cached.0 != stamp {
-            let refuse_all =
-                |error: &anyhow::Error| tracing::error!("only the owner's token works: {error:#}");
-            *cached = (stamp, self.file.read().inspect_err(refuse_all).unwrap_or_default());
-        }
-        cached.1.iter().find(|token| token.sha256 == sha256)?.caller()
+        self.file.look(|file| file.tokens.iter().find(|token| token.sha256 == sha256)?.caller())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     /// Every later version must go on reading this.
     const FORMAT_1: &str = r#"{"format": 1, "tokens": [{"user": "ana", "role": "member", "create_time": 1.5,
         "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}]}"#;
-
-    #[test]
-    fn a_ticket_logs_in_once_and_not_late_and_is_no_token() {
-        let directory = tempfile::tempdir().unwrap();
-        let file = TokenFile(directory.path().join("tokens.json"));
-        let mut tokens = Tokens::load(file, "own", Caller::owner("me")).unwrap();
-        let expiry = Duration::from_secs(9);
-        let ticket = tokens.issue_ticket("own", expiry).unwrap();
-        assert_eq!((tokens.holder_of(&ticket), tokens.redeem(&ticket, expiry)), (None, None));
-        let offers = ["", "wrong", "own", &ticket, &ticket];
-        let redeemed = offers.map(|it| tokens.redeem(it, Duration::ZERO).unwrap_or_default());
-        assert_eq!(redeemed, ["", "", "own", "own", ""]);
-    }
 
     #[test]
     fn format_1_opens_and_a_file_that_cannot_be_trusted_lets_in_only_the_owner() {

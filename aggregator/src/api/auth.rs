@@ -1,22 +1,29 @@
 //! Who may call, and for how long.
 
-use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+use std::{collections::HashMap, future::pending, ops::Deref, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use futures_util::{Stream, StreamExt};
-use gpuwatch_proto::{Role, Word};
+use gpuwatch_proto::Role;
+use hyper::{HeaderMap, http::Extensions};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{MissedTickBehavior, interval},
+    time::timeout,
 };
 use tonic::{Request, Status, service::Interceptor};
 
-use crate::access::{Caller, Tokens};
+use crate::{
+    access::{Caller, Sessions, Tokens},
+    clock::wall,
+    connections::Place,
+};
 
+/// The page sends its session in this. `Authorization` may be in use for a proxy's own login.
+pub const SESSION_HEADER: &str = "gpuwatch-session";
 const MAX_STREAMS_PER_USER: usize = 64;
 const MAX_STREAMS: usize = 1024;
-/// How soon a revoked token's streams end.
+/// How soon the streams of a revoked token or session end.
 const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -28,7 +35,7 @@ pub enum Gate {
 
 pub struct Public {
     pub tokens: Tokens,
-    pub is_tls: bool,
+    pub sessions: Sessions,
     streams: Arc<Semaphore>,
     streams_by_user: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
@@ -37,40 +44,49 @@ pub struct Public {
 #[derive(Clone)]
 pub struct Pass {
     caller: Caller,
-    /// The gate and the secret, for those who came by token.
-    by_token: Option<(Arc<Public>, Arc<str>)>,
+    /// `None` for the owner's socket.
+    proof: Option<(Arc<Public>, Proof)>,
+}
+
+/// The secret that a caller has shown.
+#[derive(Clone)]
+enum Proof {
+    Token(Arc<str>),
+    Session(Arc<str>),
 }
 
 impl Gate {
-    pub fn by_token(tokens: Tokens, is_tls: bool) -> Self {
-        let streams = Arc::new(Semaphore::new(MAX_STREAMS));
-        Self::Token(Arc::new(Public { tokens, is_tls, streams, streams_by_user: Mutex::default() }))
+    pub fn by_token(tokens: Tokens, sessions: Sessions) -> Self {
+        let (streams, streams_by_user) = (Arc::new(Semaphore::new(MAX_STREAMS)), Mutex::default());
+        Self::Token(Arc::new(Public { tokens, sessions, streams, streams_by_user }))
     }
 
-    /// Judges a request by its `authorization` header.
-    pub fn admit(&self, header: Option<&str>) -> Result<Pass, &'static str> {
+    /// Judges a request. No header that a browser adds by itself, such as a cookie, is looked at.
+    pub fn admit(&self, headers: &HeaderMap, request: &Extensions) -> Result<Pass, &'static str> {
         let public = match self {
-            Self::Owner(caller) => return Ok(Pass { caller: caller.clone(), by_token: None }),
+            Self::Owner(caller) => return Ok(Pass { caller: caller.clone(), proof: None }),
             Self::Token(public) => public,
         };
-        let offered = header.and_then(|header| header.split_once(' '));
-        let (_, secret) =
-            offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(
-                "a token is needed, as `authorization: Bearer TOKEN`. \
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let bearer = header("authorization").and_then(|header| header.split_once(' '));
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let token = bearer.map(|(_, secret)| Proof::Token(secret.trim().into()));
+        let proof = token.or_else(|| Some(Proof::Session(header(SESSION_HEADER)?.into()))).ok_or(
+            "a token is needed, as `authorization: Bearer TOKEN`. \
              `aggregator token create` makes one, on the server's machine",
-            )?;
-        let caller = public.tokens.holder_of(secret.trim()).ok_or(
-            "the token is wrong, or has been revoked. \
-             `aggregator token create` makes another, on the server's machine",
         )?;
-        Ok(Pass { caller, by_token: Some((public.clone(), secret.trim().into())) })
+        let caller = public.holder_of(&proof)?;
+        if let Some(place) = Place::of(request) {
+            place.recognise(&caller.user);
+        }
+        Ok(Pass { caller, proof: Some((public.clone(), proof)) })
     }
 }
 
 impl Interceptor for Gate {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok());
-        let pass = self.admit(header).map_err(Status::unauthenticated)?;
+        let pass = self.admit(request.metadata().as_ref(), request.extensions());
+        let pass = pass.map_err(Status::unauthenticated)?;
         request.extensions_mut().insert(pass);
         Ok(request)
     }
@@ -85,8 +101,7 @@ impl Pass {
 
     /// The refusal of something that only those who are `allowed` may do.
     pub fn denied(&self, what: &str, allowed: &str) -> Status {
-        let Caller { user, role } = &self.caller;
-        let role = role.word().unwrap_or_default();
+        let (user, role) = (&self.user, self.role_name());
         Status::permission_denied(format!(
             "only {allowed} may {what}, and this is {user}'s {role} token. Ask the server's owner for another"
         ))
@@ -101,25 +116,22 @@ impl Pass {
         is_allowed.then_some(()).ok_or_else(|| self.denied(what, "an admin or a member"))
     }
 
-    /// Counts a stream against the limits, and ends it if the token is revoked.
+    /// Counts a stream against the limits, and ends it with its token or session.
     pub fn escort<T: Send, S: Stream<Item = Result<T, Status>> + Send>(
         &self,
         replies: S,
     ) -> Result<impl Stream<Item = Result<T, Status>> + Send + use<T, S>, Status> {
-        let by_token = self.by_token.clone();
         let places =
-            by_token.as_ref().map(|(public, _)| public.take_places(&self.user)).transpose()?;
+            self.proof.as_ref().map(|(public, _)| public.take_places(&self.user)).transpose()?;
+        let mut revocation = Box::pin(revocation(self.proof.clone()));
         Ok(stream! {
-            let (_places, mut replies, mut checks) = (places, Box::pin(replies), interval(RECHECK));
-            checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            let (_places, mut replies) = (places, Box::pin(replies));
             loop {
                 tokio::select! {
                     biased;
-                    _ = checks.tick(), if by_token.is_some() => {
-                        if by_token.as_ref().is_some_and(|(public, secret)| public.tokens.holder_of(secret).is_none()) {
-                            yield Err(Status::unauthenticated("the token has been revoked"));
-                            break;
-                        }
+                    why = &mut revocation => {
+                        yield Err(Status::unauthenticated(why));
+                        break;
                     }
                     reply = replies.next() => match reply {
                         Some(reply) => yield reply,
@@ -128,6 +140,19 @@ impl Pass {
                 }
             }
         })
+    }
+}
+
+/// Returns once the proof no longer holds, with why.
+async fn revocation(proof: Option<(Arc<Public>, Proof)>) -> &'static str {
+    let Some((public, proof)) = proof else { return pending().await };
+    let mut endings = public.sessions.endings();
+    loop {
+        if let Err(why) = public.holder_of(&proof) {
+            return why;
+        }
+        // Commands revoke by editing a file, which only looking shows.
+        let _ = timeout(RECHECK, endings.changed()).await;
     }
 }
 
@@ -140,6 +165,21 @@ impl Deref for Pass {
 }
 
 impl Public {
+    /// The error says what to do.
+    fn holder_of(&self, proof: &Proof) -> Result<Caller, &'static str> {
+        match proof {
+            Proof::Token(secret) => self.tokens.holder_of(secret).ok_or(
+                "the token is wrong, or has been revoked. \
+                 `aggregator token create` makes another, on the server's machine",
+            ),
+            Proof::Session(secret) => {
+                let session = self.sessions.find(secret, wall());
+                let holder = session.and_then(|it| self.tokens.holder_of_hash(&it.token_sha256));
+                holder.ok_or("this login has ended. Log in again")
+            }
+        }
+    }
+
     fn take_places(&self, user: &str) -> Result<[OwnedSemaphorePermit; 2], Status> {
         let mut by_user = self.streams_by_user.lock();
         let own = by_user

@@ -42,8 +42,7 @@ async fn guard(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let header = request.headers().get(header::AUTHORIZATION);
-    gate.admit(header.and_then(|value| value.to_str().ok())).map_err(Status::unauthenticated)?;
+    gate.admit(request.headers(), request.extensions()).map_err(Status::unauthenticated)?;
     Ok(next.run(request).await)
 }
 

@@ -10,11 +10,15 @@ use anyhow::Result;
 use rustix::fs::{FileType, Mode, fstat};
 
 use super::listen::Port;
-use crate::{access::Tokens, clock::steady, names::own_name};
+use crate::{
+    access::{Sessions, hash},
+    clock::steady,
+    names::own_name,
+};
 
 const TICKET_MINUTES: u64 = 10;
 
-pub fn line(port: &Port, tokens: &mut Tokens, token: &str) -> Result<String> {
+pub fn line(port: &Port, sessions: &Sessions, token: &str) -> Result<String> {
     let url = match port.address.ip() {
         ip if ip.is_unspecified() => {
             let named = format!("{}:{}", own_name(), port.address.port());
@@ -29,7 +33,8 @@ pub fn line(port: &Port, tokens: &mut Tokens, token: &str) -> Result<String> {
         format!("Dashboard: {url}/ (log in with the token)")
     } else {
         // A pipe may end in a log.
-        let ticket = tokens.issue_ticket(token, steady() + Duration::from_mins(TICKET_MINUTES))?;
+        let ticket =
+            sessions.issue_ticket(hash(token), steady() + Duration::from_mins(TICKET_MINUTES))?;
         format!("Dashboard: {url}/?token={ticket} (logs in once, within {TICKET_MINUTES} minutes)")
     })
 }

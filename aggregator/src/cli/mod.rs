@@ -24,6 +24,7 @@ mod release;
 mod remove;
 mod runs;
 mod serve;
+mod session;
 mod status;
 mod token;
 mod top;
@@ -114,6 +115,7 @@ enum Command {
     Mcp(mcp::Mcp),
     Merge(merge::Merge),
     Token(token::Tokens),
+    Session(session::Sessions),
     Completions(completions::Completions),
     ManPages(completions::ManPages),
 }
@@ -176,6 +178,7 @@ impl Cli {
             Command::Pause(hosts) => hosts.set_paused(true, reach).await,
             Command::Resume(hosts) => hosts.set_paused(false, reach).await,
             Command::Token(command) => command.run(),
+            Command::Session(command) => command.run(),
             Command::Completions(command) => command.run(Self::definition()),
             Command::ManPages(command) => command.run(Self::definition()),
             Command::Mcp(command) => command.run(reach).await,

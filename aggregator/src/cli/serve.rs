@@ -7,21 +7,23 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use futures_util::StreamExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::transport::server::TcpIncoming;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{interruption, listen::Listen, login_link};
 use crate::{
-    access::{Caller, Tokens},
+    access::{Caller, Sessions, Tokens},
     alerts::Alerting,
     api::{self, Gate},
     client::{Book, Reach},
+    connections,
     engine::Engine,
     metrics::RemoteWrite,
     names::{Label, Selector, Source},
+    port::{plain_clients, tls_clients},
     push::Reception,
     recording::Recording,
     render,
@@ -75,15 +77,17 @@ impl Serve {
         let hosts = Book::new(&settings, &reach).to_watch(&self.hosts)?;
         let interrupted = interruption()?;
 
-        allow_more_files();
+        let open_files = allow_more_files();
         let state = StateDir::locate()?;
         let _lock = state.lock()?;
         let port = self.listen.open(&settings, &state).await?;
         let token = state.token()?;
-        let mut tokens = Tokens::load(state.tokens(), &token, Caller::owner(&settings.user))?;
-        let link = login_link::line(&port, &mut tokens, &token)?;
+        let tokens = Tokens::load(state.tokens(), &token, Caller::owner(&settings.user))?;
+        let sessions = Sessions::new(state.sessions());
+        let link = login_link::line(&port, &sessions, &token)?;
         let store = Store::open(&state.database())?;
-        let socket = UnixListenerStream::new(state.listen()?);
+        let socket =
+            UnixListenerStream::new(state.listen()?).filter_map(connections::or_pause).map(Ok);
 
         start_logging();
         let watching = match &hosts[..] {
@@ -117,13 +121,13 @@ impl Serve {
             tracing::warn!("with --plain-text, tokens and logs cross the network unencrypted");
         }
 
-        let gate = Gate::by_token(tokens, port.tls.is_some());
-        let connections = TcpIncoming::from(port.listener).with_nodelay(Some(true));
-        let connections = engine.reception.divert(connections);
+        let gate = Gate::by_token(tokens, sessions);
+        let connections = connections::accept(port.listener, open_files as usize / 2);
         let public = async {
+            let (engine, agents) = (engine.clone(), engine.reception.clone());
             match port.tls {
-                Some(tls) => api::serve(engine.clone(), tls.accept(connections), gate).await,
-                None => api::serve(engine.clone(), connections, gate).await,
+                Some(tls) => api::serve(engine, tls_clients(connections, agents, tls), gate).await,
+                None => api::serve(engine, plain_clients(connections, agents), gate).await,
             }
         };
         let served = tokio::select! {
@@ -168,8 +172,8 @@ async fn follow_settings(engine: &Engine) -> Infallible {
     }
 }
 
-/// Each host takes one, and the usual soft limit is 1,024.
-fn allow_more_files() {
+/// Each host takes one, and the usual soft limit is 1,024. Returns how many may be counted on.
+fn allow_more_files() -> u64 {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
     // If it is refused, a small fleet is served all the same.
@@ -177,6 +181,7 @@ fn allow_more_files() {
         Resource::Nofile,
         Rlimit { current: limit.current.map(|it| it.max(wanted)), ..limit },
     );
+    getrlimit(Resource::Nofile).current.map_or(OPEN_FILES, |limit| limit.min(OPEN_FILES))
 }
 
 fn start_logging() {

@@ -1,7 +1,7 @@
 //! Push agents: who may call, and the way from the server's port to each one's link.
 
+mod calls;
 mod over_ssh;
-mod port;
 mod roster;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};

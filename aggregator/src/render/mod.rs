@@ -22,4 +22,4 @@ pub use output::{
     byte_bar, complain, hide_progress, note, print, print_json, spinner, transfer_bar,
 };
 pub use runs::{log_heading, run_heading, runs, searches};
-pub use tokens::tokens;
+pub use tokens::{sessions, tokens};

@@ -1,9 +1,9 @@
-//! Tokens.
+//! Tokens and sessions.
 
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::table::Table;
-use crate::access::Token;
+use crate::access::{Caller, Session, Token};
 
 pub fn tokens(tokens: &[Token]) -> String {
     if tokens.is_empty() {
@@ -12,9 +12,31 @@ pub fn tokens(tokens: &[Token]) -> String {
     }
     let mut table = Table::new(&["ID", "USER", "ROLE", "CREATED"]);
     for token in tokens {
-        let time = Timestamp::from_second(token.create_time as i64).ok();
-        let day = time.map(|time| time.to_zoned_datetime(TimeZone::system()).date().to_string());
+        let day = local_time(token.create_time, "%F");
         table.push([token.id().into(), (*token.user).into(), (*token.role).into(), day.into()]);
     }
     table.render()
+}
+
+pub fn sessions(sessions: &[(Session, Caller)]) -> String {
+    if sessions.is_empty() {
+        return "No browser is logged in.\n".into();
+    }
+    let mut table = Table::new(&["ID", "USER", "ROLE", "TOKEN", "STARTED", "EXPIRES"]);
+    for (session, holder) in sessions {
+        table.push([
+            session.id().into(),
+            (*holder.user).into(),
+            (*holder.role_name()).into(),
+            session.token_id().into(),
+            local_time(session.create_time, "%F %R").into(),
+            local_time(session.expire_time, "%F %R").into(),
+        ]);
+    }
+    table.render()
+}
+
+fn local_time(seconds: f64, format: &str) -> Option<String> {
+    let time = Timestamp::from_second(seconds as i64).ok()?;
+    Some(time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string())
 }

@@ -4,16 +4,13 @@ use std::{fs, sync::Arc};
 
 use anyhow::{Context, Result};
 use rcgen::{KeyPair, PKCS_ED25519, PublicKeyData};
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        RootCertStore, ServerConfig,
-        crypto::ring::sign::any_eddsa_type,
-        pki_types::{CertificateDer, pem::PemObject},
-        server::{AlwaysResolvesServerRawPublicKeys, ParsedCertificate, WebPkiClientVerifier},
-        sign::CertifiedKey,
-        version::TLS13,
-    },
+use tokio_rustls::rustls::{
+    RootCertStore, ServerConfig,
+    crypto::ring::sign::any_eddsa_type,
+    pki_types::{CertificateDer, pem::PemObject},
+    server::{AlwaysResolvesServerRawPublicKeys, ParsedCertificate, WebPkiClientVerifier},
+    sign::CertifiedKey,
+    version::TLS13,
 };
 
 use super::{
@@ -29,7 +26,7 @@ pub struct AgentTls {
     /// What agents know this aggregator by.
     pub key: Key,
     /// It asks for a certificate from the authority, but lets in one who has none, to join.
-    pub acceptor: TlsAcceptor,
+    pub config: Arc<ServerConfig>,
     authority: Authority,
 }
 
@@ -57,7 +54,7 @@ impl AgentTls {
             .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(certified.into())));
         // So that each connection has its certificate checked.
         config.send_tls13_tickets = 0;
-        Ok(Self { key: own.der_bytes().try_into()?, acceptor: Arc::new(config).into(), authority })
+        Ok(Self { key: own.der_bytes().try_into()?, config: config.into(), authority })
     }
 
     pub fn certify(&self, login: &str, key: &Key) -> Result<gpuwatch_proto::Certificate> {

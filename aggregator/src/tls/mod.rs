@@ -3,32 +3,18 @@
 mod agents;
 mod authority;
 
-use std::{
-    fs, io,
-    net::IpAddr,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{fs, net::IpAddr, path::PathBuf, sync::Arc, time::SystemTime};
 
 use anyhow::{Context, Result, anyhow};
-use futures_util::{Stream, StreamExt, future::ready};
-use tokio::{net::TcpStream, time::timeout};
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{
-        ServerConfig, crypto,
-        pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    },
-    server::TlsStream,
+use tokio_rustls::rustls::{
+    ServerConfig, crypto,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
 pub use self::agents::{AgentTls, Key, key_in};
 use self::authority::Authority;
 use crate::{clock::wall, state_dir::StateDir};
 
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 256;
 const SECONDS_A_DAY: f64 = 86_400.0;
 
 /// Where the server's certificate comes from.
@@ -47,7 +33,7 @@ enum Edition {
 pub struct Tls {
     identity: Identity,
     edition: Edition,
-    acceptor: TlsAcceptor,
+    config: Arc<ServerConfig>,
 }
 
 impl Identity {
@@ -73,7 +59,7 @@ impl Identity {
         }
     }
 
-    fn load(&self) -> Result<TlsAcceptor> {
+    fn load(&self) -> Result<Arc<ServerConfig>> {
         let (chain, key) = match self {
             Self::Files { certificate, key } => {
                 let cannot = |what, file: &PathBuf| {
@@ -101,44 +87,26 @@ impl Identity {
                 anyhow!("the TLS key does not go with the certificate ({error}). Check both files")
             })?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Arc::new(config).into())
+        Ok(config.into())
     }
 }
 
 impl Tls {
     pub fn new(identity: Identity) -> Result<Self> {
-        Ok(Self { edition: identity.edition(), acceptor: identity.load()?, identity })
+        Ok(Self { edition: identity.edition(), config: identity.load()?, identity })
     }
 
-    /// The connections whose handshakes succeed. A slow one holds up no other.
-    pub fn accept(
-        mut self,
-        connections: impl Stream<Item = io::Result<TcpStream>>,
-    ) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
-        let handshakes = connections.map(move |connection| {
-            let acceptor = self.current();
-            async move {
-                match connection {
-                    Ok(tcp) => {
-                        timeout(HANDSHAKE_DEADLINE, acceptor.accept(tcp)).await.ok()?.ok().map(Ok)
-                    }
-                    Err(error) => Some(Err(error)),
-                }
-            }
-        });
-        handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(ready)
-    }
-
-    fn current(&mut self) -> TlsAcceptor {
+    /// With the certificate as it is now.
+    pub fn current(&mut self) -> Arc<ServerConfig> {
         let edition = self.identity.edition();
         if edition != self.edition {
             match self.identity.load() {
-                Ok(acceptor) => self.acceptor = acceptor,
+                Ok(config) => self.config = config,
                 Err(error) => tracing::error!("the last certificate stays in use: {error:#}"),
             }
             self.edition = edition;
         }
-        self.acceptor.clone()
+        self.config.clone()
     }
 }
 

@@ -3,6 +3,7 @@ import "./ui/base.css";
 
 import { render } from "preact";
 
+import { openSession } from "./api/session";
 import { App } from "./shell/App";
 import { bindKeys } from "./shell/keys";
 import { reflectInTab } from "./shell/tab";
@@ -11,6 +12,7 @@ import { followLinks } from "./state/router";
 import { language } from "./text";
 
 document.documentElement.lang = language;
+await openSession();
 followFleet();
 followLinks();
 bindKeys();

@@ -18,8 +18,8 @@ Install those and build it again, or name a ready-made bundle in GPUWATCH_WEB_DI
 Meanwhile, `aggregator top` shows the same in a terminal.
 ";
 
-pub fn page(request: &HeaderMap) -> Response {
-    file("/index.html", "no-cache", request)
+pub async fn page(request: HeaderMap) -> Response {
+    file("/index.html", "no-cache", &request)
         .unwrap_or_else(|| (StatusCode::NOT_IMPLEMENTED, NO_BUNDLE).into_response())
 }
 

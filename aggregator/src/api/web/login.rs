@@ -1,81 +1,95 @@
-//! Moves a token from a link or a form into a cookie that no script can read.
+//! Logs a browser in and out, with no cookie: browsers send those to every port of a host.
+//!
+//! A token in a link or a form is answered with a redirect to the same view, with a ticket in the
+//! URL's fragment. The page trades that for a session, which it keeps in its own origin's storage.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, to_bytes},
     extract::State,
-    http::{HeaderMap, HeaderName, Uri, header, uri::Authority},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
     response::{IntoResponse, Redirect, Response},
 };
-use form_urlencoded::{Serializer, byte_serialize, parse};
+use form_urlencoded::{Serializer, parse};
 use gpuwatch_proto::fleet_service_server::SERVICE_NAME;
-use tokio::time::timeout;
+use tokio::{task::block_in_place, time::timeout};
 
-use super::{files, is_view, text};
-use crate::{api::auth::Public, clock::steady};
+use super::{is_view, text};
+use crate::{
+    access::hash,
+    api::auth::{Public, SESSION_HEADER},
+    clock::{steady, wall},
+};
 
-const COOKIE_LIFE: Duration = Duration::from_secs(30 * 86_400);
+/// Long enough to load the page over a slow link.
+const TICKET_LIFE: Duration = Duration::from_secs(120);
 const MAX_FORM_BYTES: usize = 4096;
 const FORM_PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn view(State(gate): State<Arc<Public>>, url: Uri, request: HeaderMap) -> Response {
-    match field(url.query().unwrap_or_default().as_bytes(), "token") {
-        Some(token) => enter(&gate, &token, &url, &request),
-        None => files::page(&request),
-    }
+/// The answer to a link that holds a token. One that names no view leads to the first.
+pub fn follow_link(gate: &Public, url: &Uri) -> Option<Response> {
+    let token = field(url.query()?.as_bytes(), "token")?;
+    Some(enter(
+        gate,
+        &token,
+        &Some(url.clone()).filter(|it| is_view(it.path())).unwrap_or_default(),
+    ))
 }
 
 pub async fn log_in(State(gate): State<Arc<Public>>, request: HeaderMap, form: Body) -> Response {
+    enter(&gate, &read_field(form, "token").await, &view_of_form(&request))
+}
+
+/// Trades a ticket for a session. The browser's present one is kept if it is of the same token,
+/// and otherwise ends.
+pub async fn start_session(
+    State(gate): State<Arc<Public>>,
+    request: HeaderMap,
+    form: Body,
+) -> Result<String, (StatusCode, &'static str)> {
+    let token = gate.sessions.redeem(&read_field(form, "ticket").await, steady());
+    let token = token.ok_or((StatusCode::UNAUTHORIZED, "the ticket is used or too old\n"))?;
+    let present = text(&request, SESSION_HEADER).unwrap_or_default();
+    if gate.sessions.find(present, wall()).is_some_and(|session| session.token_sha256 == token) {
+        return Ok(present.into());
+    }
+    block_in_place(|| {
+        gate.sessions.end(present, wall());
+        gate.sessions.start(token, wall())
+    })
+    .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "the system has no random numbers\n"))
+}
+
+pub async fn log_out(State(gate): State<Arc<Public>>, request: HeaderMap) -> Redirect {
+    let session = text(&request, SESSION_HEADER).unwrap_or_default();
+    block_in_place(|| gate.sessions.end(session, wall()));
+    Redirect::to("/")
+}
+
+/// `Set-Cookie` values that delete the cookies in which version 0.1 left a token.
+pub fn cookie_deletions(request: &HeaderMap) -> Vec<HeaderValue> {
+    let lines = request.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let cookies = lines.flat_map(|line| line.split(';')).filter_map(|it| it.trim().split_once('='));
+    let ours = cookies.filter(|(name, _)| name.split('-').next() == Some("gpuwatch"));
+    ours.filter_map(|(name, _)| format!("{name}=; Path=/{SERVICE_NAME}; Max-Age=0").parse().ok())
+        .collect()
+}
+
+/// `offered` is a token, or the ticket that `serve` has printed.
+fn enter(gate: &Public, offered: &str, view: &Uri) -> Response {
+    let offered = offered.trim();
+    let token = gate.sessions.redeem(offered, steady()).unwrap_or_else(|| hash(offered));
+    let is_good = gate.tokens.holder_of_hash(&token).is_some();
+    let ticket = is_good.then(|| gate.sessions.issue_ticket(token, steady() + TICKET_LIFE).ok());
+    let fragment = ticket.flatten().map(|ticket| format!("#ticket={ticket}"));
+    let onward = after_login(view, fragment.is_some()) + &fragment.unwrap_or_default();
+    Redirect::to(&onward).into_response()
+}
+
+async fn read_field(form: Body, name: &str) -> String {
     let form = timeout(FORM_PATIENCE, to_bytes(form, MAX_FORM_BYTES)).await;
-    let token = form.ok().and_then(|form| field(&form.ok()?, "token"));
-    enter(&gate, &token.unwrap_or_default(), &view_of_form(&request), &request)
-}
-
-pub async fn log_out(State(gate): State<Arc<Public>>, request: HeaderMap) -> Response {
-    ([cookie(&gate, &request, "", Duration::ZERO)], Redirect::to("/")).into_response()
-}
-
-/// Turns the cookie into the header that the gate looks at, unless that has a token already.
-pub fn present_cookie(request: &mut HeaderMap) {
-    let scheme = text(request, "authorization").and_then(|header| header.split(' ').next());
-    // Any other scheme was meant for a proxy.
-    if scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer")) {
-        return;
-    }
-    let (name, lines) = (cookie_name(request), request.get_all(header::COOKIE));
-    let mut cookies = lines.iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    let token = cookies.find_map(|cookie| field(cookie.trim_ascii(), &name));
-    if let Some(header) = token.and_then(|token| format!("Bearer {token}").parse().ok()) {
-        request.insert(header::AUTHORIZATION, header);
-    }
-}
-
-fn enter(gate: &Public, offered: &str, url: &Uri, request: &HeaderMap) -> Response {
-    let token = gate.tokens.redeem(offered.trim(), steady());
-    let cookie = token.map(|token| [cookie(gate, request, &token, COOKIE_LIFE)]);
-    let onward = Redirect::to(&after_login(url, cookie.is_some()));
-    (cookie, onward).into_response()
-}
-
-/// Its path keeps it out of ordinary requests to the host's other servers, and so out of their logs.
-fn cookie(gate: &Public, request: &HeaderMap, token: &str, life: Duration) -> (HeaderName, String) {
-    let is_secure = gate.is_tls || text(request, "x-forwarded-proto") == Some("https");
-    let cookie = format!(
-        "{}={}; Path=/{SERVICE_NAME}; Max-Age={}; HttpOnly; SameSite=Strict{}",
-        cookie_name(request),
-        String::from_iter(byte_serialize(token.as_bytes())),
-        life.as_secs(),
-        if is_secure { "; Secure" } else { "" },
-    );
-    (header::SET_COOKIE, cookie)
-}
-
-/// Cookies ignore ports. This is the port that the browser sees, which a tunnel may have changed.
-fn cookie_name(request: &HeaderMap) -> String {
-    let host = text(request, "host").and_then(|host| host.parse::<Authority>().ok());
-    host.and_then(|host| host.port_u16())
-        .map_or("gpuwatch".into(), |port| format!("gpuwatch-{port}"))
+    form.ok().and_then(|form| field(&form.ok()?, name)).unwrap_or_default()
 }
 
 fn field(form: &[u8], name: &str) -> Option<String> {
@@ -117,20 +131,6 @@ mod tests {
         ] {
             let view = view_of_form(&headers(&[("referer", referrer)]));
             assert_eq!(after_login(&view, has_worked), expected);
-        }
-    }
-
-    #[test]
-    fn the_cookie_of_this_port_is_used_unless_a_token_is_given() {
-        for (given, expected) in [("Basic dTpw", "Bearer a;b"), ("Bearer own", "Bearer own")] {
-            let mut request = headers(&[
-                ("host", "[::1]:7611"),
-                ("cookie", "gpuwatch-7610=other"),
-                ("cookie", "theme=dark; gpuwatch-7611=a%3Bb"),
-                ("authorization", given),
-            ]);
-            present_cookie(&mut request);
-            assert_eq!(request["authorization"], expected);
         }
     }
 }

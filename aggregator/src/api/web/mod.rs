@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::Request,
-    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    extract::{Request, State},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -41,15 +41,16 @@ const HEADERS: [(&str, &str); 8] = [
 
 /// Adds the dashboard to a port's routes, and guards them all.
 pub fn around(api: Router, public: Arc<Public>) -> Router {
-    let views = VIEWS.iter().fold(Router::new(), |views, url| views.route(url, get(login::view)));
+    let views = VIEWS.iter().fold(Router::new(), |views, url| views.route(url, get(files::page)));
     let own = views
         .route("/assets/{*name}", get(files::asset))
         .route("/login", post(login::log_in))
+        .route("/session", post(login::start_session))
         .route("/logout", post(login::log_out));
-    api.merge(own.with_state(public)).layer(middleware::from_fn(guard))
+    api.merge(own.with_state(public.clone())).layer(middleware::from_fn_with_state(public, guard))
 }
 
-async fn guard(mut request: Request, next: Next) -> Response {
+async fn guard(State(public): State<Arc<Public>>, mut request: Request, next: Next) -> Response {
     let kind = text(request.headers(), "content-type").unwrap_or_default();
     let (is_grpc, is_grpc_web) =
         (kind.starts_with("application/grpc"), kind.starts_with("application/grpc-web"));
@@ -57,15 +58,19 @@ async fn guard(mut request: Request, next: Next) -> Response {
     if let Some(host) = request.uri().authority().and_then(|it| it.as_str().parse().ok()) {
         request.headers_mut().insert(header::HOST, host);
     }
-    let mut response = if origin::is_foreign(&request) {
+    let cookie_deletions = login::cookie_deletions(request.headers());
+    // Whatever the path, so that a token never stays in the address bar.
+    let is_link = matches!(*request.method(), Method::GET | Method::HEAD);
+    let entry = is_link.then(|| login::follow_link(&public, request.uri())).flatten();
+    let mut response = if let Some(redirect) = entry {
+        redirect
+    } else if origin::is_foreign(&request) {
         let why = "requests from other sites are refused. A proxy must pass the Host header on\n";
         (StatusCode::FORBIDDEN, why).into_response()
     } else {
-        if is_grpc_web {
-            login::present_cookie(request.headers_mut());
-        }
         next.run(request).await
     };
+    response.headers_mut().extend(cookie_deletions.into_iter().map(|it| (header::SET_COOKIE, it)));
     for (name, value) in HEADERS.into_iter().filter(|_| is_grpc_web || !is_grpc) {
         let entry = response.headers_mut().entry(HeaderName::from_static(name));
         entry.or_insert(HeaderValue::from_static(value));

@@ -1,7 +1,7 @@
 //! Tells the dashboard's own requests from those that another site makes a browser send.
 //!
-//! `SameSite` is not enough, since every port of a host is one site. DNS rebinding needs no check
-//! of its own: a browser sends the cookie only to the name that it was set under.
+//! Every port of a host is one site, so the origin is what counts. DNS rebinding needs no check of
+//! its own: only the origin that a session was stored under can read it.
 
 use axum::http::{Method, Request};
 

@@ -1,11 +1,19 @@
-import { Code, ConnectError, createClient } from "@connectrpc/connect";
+import { Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createGrpcWebTransport } from "@connectrpc/connect-web";
 
 import { t } from "../text";
+import { addSession } from "./session";
 import { FleetService } from "./types";
 
-/** The browser adds the login cookie. No script ever sees the token. */
-export const api = createClient(FleetService, createGrpcWebTransport({ baseUrl: "/" }));
+const withSession: Interceptor = (next) => (request) => {
+  addSession(request.header);
+  return next(request);
+};
+
+export const api = createClient(
+  FleetService,
+  createGrpcWebTransport({ baseUrl: "/", interceptors: [withSession] }),
+);
 
 /** For a call that is not a stream. The server itself waits up to 20 s for a host. */
 export function bounded(signal?: AbortSignal): { signal?: AbortSignal; timeoutMs: number } {

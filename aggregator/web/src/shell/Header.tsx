@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 
 import { ActiveCount } from "../alerts/ActiveCount";
+import { logOut } from "../api/session";
 import { caller } from "../state/connection";
 import { theme } from "../state/preferences";
 import { route } from "../state/router";
@@ -47,11 +48,9 @@ export function Header(): VNode {
       >
         <Icon name={theme.value} />
       </button>
-      <form method="post" action="/logout">
-        <button class="bare" title={t.logOut}>
-          <Icon name="leave" />
-        </button>
-      </form>
+      <button type="button" class="bare" title={t.logOut} onClick={() => void logOut()}>
+        <Icon name="leave" />
+      </button>
     </header>
   );
 }

@@ -6,7 +6,7 @@ import { Notice } from "../ui/blocks";
 import { Icon } from "../ui/Icon";
 import { Prose } from "../ui/words";
 
-/** A plain form, so that the token goes to the server and comes back only as a cookie. */
+/** A plain form, so that the token goes to the server and no script keeps it. */
 export function Login(): VNode {
   return (
     <main class="login">

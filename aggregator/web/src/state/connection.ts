@@ -106,5 +106,7 @@ function hear(time: number): void {
 }
 
 function lose(error: unknown): void {
-  contact.value = hasCode(error, Code.Unauthenticated) ? "refused" : "lost";
+  // Once a login has ended, a server that goes away must not bring its data back on screen.
+  const isRefused = hasCode(error, Code.Unauthenticated) || contact.peek() === "refused";
+  contact.value = isRefused ? "refused" : "lost";
 }

@@ -1,0 +1,77 @@
+//! Serves a push agent's connection: its handshake, and then its one call.
+
+use std::{sync::Arc, time::Duration};
+
+use data_encoding::HEXLOWER;
+use gpuwatch_core::packing::MAX_BUNDLE_BYTES;
+use gpuwatch_proto::{Certificate, JoinRequest, Packed, agent_service_server::AgentService};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
+use tokio_rustls::StartHandshake;
+use tonic::{Request, Response, Status, Streaming, transport::server::Connected};
+
+use super::{Reception, Visit, unavailable};
+use crate::{
+    agent_call::{Call, Directives, serve_calls},
+    connections::Connection,
+    tls::{self, Key},
+};
+
+/// For the handshake, and then for the call to begin.
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_JOIN_BYTES: usize = 1024;
+
+impl Reception {
+    pub async fn serve(self, handshake: StartHandshake<Connection>) -> Option<()> {
+        let config = self.tls().map_err(unavailable).ok()?.config.clone();
+        let stream = timeout(PATIENCE, handshake.into_stream(config)).await.ok()?;
+        let stream = stream.inspect_err(|error| tracing::debug!("an agent: {error}")).ok()?;
+        let (connection, session) = stream.get_ref();
+        let key = session.peer_certificates().and_then(|chain| tls::key_in(chain.first()?));
+        if let Some(key) = key {
+            connection.connect_info().recognise(&HEXLOWER.encode(&key));
+        }
+
+        let line = Arc::new(Mutex::new(()));
+        let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
+        let caller = Caller { reception: self, key, line: line.clone() };
+        tokio::select! {
+            () = serve_calls(stream, caller, max_bytes) => {}
+            _ = async { (sleep(PATIENCE).await, line.lock().await) } => {}
+        }
+        Some(())
+    }
+}
+
+struct Caller {
+    reception: Reception,
+    /// From its certificate.
+    key: Option<Key>,
+    line: Arc<Mutex<()>>,
+}
+
+#[tonic::async_trait]
+impl AgentService for Caller {
+    type AttachStream = Directives;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<Packed>>,
+    ) -> Result<Response<Directives>, Status> {
+        let key = self.key.ok_or_else(|| Status::unauthenticated("this needs a certificate"))?;
+        let line = self.line.clone().try_lock_owned();
+        let _line = line.map_err(|_| Status::already_exists("this connection has its call"))?;
+        let (call, directives) = Call::new(request);
+        self.reception.show_in(Visit { call, key, _line })?;
+        Ok(Response::new(directives))
+    }
+
+    async fn join(&self, request: Request<JoinRequest>) -> Result<Response<Certificate>, Status> {
+        let JoinRequest { secret, public_key } = request.into_inner();
+        let key = Key::try_from(public_key)
+            .map_err(|_| Status::invalid_argument("the key is not Ed25519"))?;
+        self.reception.join(&secret, &key).map(Response::new)
+    }
+}
