@@ -33,6 +33,8 @@ const JSON_FIELDS: &[(&str, &str)] = &[
     ("Gpu.reading", "flatten"),
     ("Gpu.sparkline", "skip"),
     ("Gpu.state", r#"serialize_with = "crate::json::word::<GpuState, _>""#),
+    ("GpuProcess.kind", r#"serialize_with = "crate::json::word::<ProcessKind, _>""#),
+    ("GpuReading.compute_mode", r#"serialize_with = "crate::json::word::<ComputeMode, _>""#),
     ("Host.load", "flatten"),
     ("Host.mode", r#"serialize_with = "crate::json::word::<Mode, _>""#),
     ("LatestValue.value", r#"serialize_with = "crate::json::number""#),

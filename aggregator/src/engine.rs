@@ -5,11 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use gpuwatch_deploy::Pool;
 use gpuwatch_proto::HostSpec;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 
 use crate::{
     access::Caller,
     alerts::Alerts,
+    fault_file,
     fleet::{Fleet, Patience},
     link::{Audience, Links, Surroundings},
     metrics::Metrics,
@@ -51,8 +52,12 @@ impl Engine {
         hosts: Vec<HostSpec>,
     ) -> Self {
         let least_seconds = settings.stall_after.0.as_secs_f64();
-        let fleet =
-            Fleet::spawn(settings.free, Patience { least_seconds, confirms: !store.is_scratch });
+        let (faults, changed_faults) = watch::channel(fault_file::read());
+        let patience = Patience { least_seconds, confirms: !store.is_scratch };
+        let fleet = Fleet::spawn(settings.free, patience, faults);
+        if !store.is_scratch {
+            tokio::spawn(fault_file::keep(changed_faults));
+        }
         let audience = Audience::new(settings.idle_stop.0);
         let (owner, desk) = (Caller::owner(&settings.user), Arc::new(Desk::default()));
         let pool = Pool::new(settings.ssh.limits(), desk.clone());

@@ -1,6 +1,6 @@
 //! Conventions that every source of a `GpuReading` follows.
 
-use crate::{Figure, Gap, GpuReading};
+use crate::{Figure, Gap, GpuProcess, GpuReading, ProcessKind};
 
 /// NVML's bits, in order from bit 1. Bit 0 only says that the GPU is idle.
 const THROTTLE_REASONS: [&str; 8] = [
@@ -18,12 +18,57 @@ impl GpuReading {
     /// The faults that NVML reports, in `nvidia-smi`'s words.
     pub const LOST: &str = "GPU is lost";
     pub const NEEDS_RESET: &str = "GPU requires reset";
-    /// Why the NVML helper leaves the processes to `nvidia-smi`.
-    pub const UNSAFE_PROCESS_LIST: &str = "NVML's process list is unsafe with this driver";
 
     /// What tells it from its host's other GPUs: its UUID, else its PCI address, else its index.
     pub fn id(&self) -> Option<String> {
         self.uuid.clone().or_else(|| self.bus_id.clone()).or_else(|| Some(self.index?.to_string()))
+    }
+
+    /// Whether two readings are of one GPU, by the best name that both have. AMD's sources do not
+    /// agree on UUIDs.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match ((&self.bus_id, &other.bus_id), (&self.uuid, &other.uuid)) {
+            ((Some(a), Some(b)), _) | (_, (Some(a), Some(b))) => a == b,
+            _ => self.index == other.index,
+        }
+    }
+
+    /// The first two numbers of the driver's version.
+    pub fn driver_version(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.driver.as_ref()?.split('.').map(|number| number.parse().ok());
+        numbers.next()?.zip(numbers.next()?)
+    }
+
+    /// The processes that are somebody's use of it: all but display servers and MPS servers.
+    pub fn job_processes(&self) -> impl Iterator<Item = &GpuProcess> {
+        self.processes.iter().filter(|process| !process.is_service())
+    }
+
+    /// Adds a process from the graphics list or MPS's. One that also computes is listed once.
+    pub fn add_other_process(&mut self, other: GpuProcess) {
+        match self.processes.iter_mut().find(|listed| listed.pid == other.pid) {
+            Some(listed) if other.kind() == ProcessKind::MpsClient => listed.kind = other.kind,
+            Some(_) => {}
+            None => self.processes.push(other),
+        }
+    }
+
+    /// The memory in use that no listed process accounts for.
+    pub fn unlisted_bytes(&self) -> u64 {
+        let listed = self.processes.iter().map(GpuProcess::memory_bytes);
+        listed.fold(self.memory_used_bytes(), u64::saturating_sub)
+    }
+
+    /// Records how the replacing of bad rows of memory stands.
+    pub fn set_row_remapping(&mut self, is_pending: bool, has_failed: bool) {
+        let state = if has_failed {
+            "failed"
+        } else if is_pending {
+            "pending"
+        } else {
+            "none"
+        };
+        self.row_remapping = Some(state.into());
     }
 
     /// Records that the hardware, or the source, has no such figure.
@@ -62,6 +107,7 @@ impl GpuReading {
             vendor: self.vendor.clone(),
             unified_memory: self.unified_memory,
             mig_enabled: self.mig_enabled,
+            minor_number: self.minor_number,
             memory_total_bytes: self.memory_total_bytes,
             gaps: vec![Gap {
                 figure: Figure::Processes.into(),
@@ -80,5 +126,17 @@ impl GpuReading {
         if self.gap(figure).is_none() {
             self.gaps.push(Gap { figure: figure.into(), error });
         }
+    }
+}
+
+impl GpuProcess {
+    /// Whether it is there for the desktop or for other processes, and is no job.
+    pub fn is_service(&self) -> bool {
+        matches!(self.kind(), ProcessKind::Display | ProcessKind::MpsServer)
+    }
+
+    /// Whether it has a compute context, or may have.
+    pub fn computes(&self) -> bool {
+        !matches!(self.kind(), ProcessKind::Graphics | ProcessKind::Display)
     }
 }

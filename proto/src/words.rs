@@ -1,9 +1,9 @@
 //! How enum values are spelt for people and in JSON.
 
 use crate::{
-    AlertKind, AlertStatus, Availability, DeliveryState, EventKind, Figure, FindingKind, GpuState,
-    Grouping, Mode, Outcome, ProblemKind, Role, RunState, Severity, SlurmRole, StallKind,
-    Transport, XidCause,
+    AlertKind, AlertStatus, Availability, ComputeMode, DeliveryState, EventKind, Figure,
+    FindingKind, GpuState, Grouping, Mode, Outcome, ProblemKind, ProcessKind, Role, RunState,
+    Severity, SlurmRole, StallKind, Transport, XidCause,
 };
 
 /// An enum whose values have a short name: `GPU_STATE_FREE` is "free".
@@ -27,6 +27,7 @@ impl_word!(
     AlertKind => "ALERT_KIND_",
     AlertStatus => "ALERT_STATUS_",
     Availability => "AVAILABILITY_",
+    ComputeMode => "COMPUTE_MODE_",
     DeliveryState => "DELIVERY_STATE_",
     EventKind => "EVENT_KIND_",
     Figure => "FIGURE_",
@@ -36,6 +37,7 @@ impl_word!(
     Mode => "MODE_",
     Outcome => "OUTCOME_",
     ProblemKind => "PROBLEM_KIND_",
+    ProcessKind => "PROCESS_KIND_",
     Role => "ROLE_",
     RunState => "RUN_STATE_",
     Severity => "SEVERITY_",

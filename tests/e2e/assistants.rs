@@ -54,7 +54,8 @@ fn an_assistant_follows_a_run_to_its_failure_and_is_told_when_the_host_is_gone()
     let waiting = assistant.start_waiting(id);
     let held = ["1 of 2 GPUs free", "free 1; used by tester on 0", "\"python3 -u train.py"];
     until_it_says(assistant, "remote_gpu", json!({ "host": "gpu1" }), &held);
-    let offer = ["Free on gpu1: GPU 1", "\nCUDA_VISIBLE_DEVICES=GPU-", "Nothing is reserved"];
+    let offer =
+        ["Free on gpu1: GPU 1", "=PCI_BUS_ID\nCUDA_VISIBLE_DEVICES=1\n", "Nothing is reserved"];
     assert_says(&assistant.ask("find_free_gpus", json!({ "memory_gb": 80 })), &offer);
     assert_says(
         &assistant.ask("find_free_gpus", json!({ "count": 2 })),

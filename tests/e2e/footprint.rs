@@ -3,9 +3,17 @@
 use std::{fs, process::Command};
 
 use gpuwatch_tests::{Account, Lab, Mode, Process, Workload, eventually, repository, run};
+use serde_json::Value;
+
+use crate::{
+    big_logs::huge_log,
+    checks::{losses, says},
+};
 
 const MAX_FILE_BYTES: u64 = 3_000_000;
 const MAX_PSS_BYTES: u64 = 6_000_000;
+/// While it catches up with logs.
+const MAX_PEAK_BYTES: u64 = 10_000_000;
 /// What a build without the musl target adds.
 const GLIBC_BYTES: u64 = 750_000;
 
@@ -28,7 +36,18 @@ fn the_agent_is_small_on_disk_and_in_memory() {
 }
 
 #[test]
-fn so_is_the_push_agent() {
+fn logs_of_2_gb_leave_it_as_small() {
+    let load = Workload::default();
+    load.host.sh(&[huge_log("job0/metrics.log"), huge_log("a.log"), huge_log("b.log")].join("\n"));
+    let _server = load.lab.watch(&load.host, Mode::Agent, &["--log", "*.log", "--log", "*/m*.log"]);
+    let has_end = |run: &&Value| says(&run["notes"][0], "were not read") && losses(run) > 0;
+    load.lab.runs_when(|runs| runs.iter().filter(has_end).count() == 3);
+    let peak_bytes = load.agent("/agent-").peak_resident_bytes();
+    assert!((1..=MAX_PEAK_BYTES).contains(&peak_bytes), "{peak_bytes}");
+}
+
+#[test]
+fn the_push_agent_is_small_too() {
     // Only with musl, as it is shipped, is there room for TLS in the file.
     let is_musl = std::env::var_os("GPUWATCH_AGENT_DIR").is_some();
     let max_file_bytes = if is_musl { MAX_FILE_BYTES } else { MAX_FILE_BYTES + GLIBC_BYTES };

@@ -35,7 +35,9 @@ fn a_lost_gpu_is_broken_and_its_neighbours_keep_reporting(mode: Mode) {
     // The older nvidia-smi lists nothing while a GPU is lost.
     for (driver, load) in [("590.48.01", 41), ("470.82.01", 42)] {
         host.set_gpus(&format!("driver {driver}\ngpu\ngpu\ngpu"));
-        let before = lab.host_when(|host| states(host) == ["free"; 3]);
+        host.replace_library();
+        let is_new = |host: &Value| host["gpus"][0]["driver"] == driver;
+        let before = lab.host_when(|host| is_new(host) && states(host) == ["free"; 3]);
         host.set_gpus(&format!("driver {driver}\ngpu\ngpu lost=1\ngpu util={load}"));
         let after = lab.host_when(|host| host["gpus"][2]["utilization_percent"] == load);
         assert_eq!(states(&after), ["free", "broken", "busy"]);

@@ -13,7 +13,7 @@ use crate::{
 const JOB: &str = "python3 train.py --pause-after 1";
 
 in_both_modes!(
-    old_drivers_give_their_processes_too,
+    old_and_future_drivers_give_their_figures_and_processes,
     mig_instances_are_listed,
     wsl_has_its_driver_off_the_path,
     amd_gpus_come_from_sysfs_and_follow_nvidias,
@@ -89,11 +89,13 @@ fn what_the_real_gpustat_prints_is_read_as_nvml_reads_it() {
     }
 }
 
-fn old_drivers_give_their_processes_too(mode: Mode) {
+fn old_and_future_drivers_give_their_figures_and_processes(mode: Mode) {
     let (lab, host) = lab_and_host(Gpus::Both);
     let pids = [host.start("a", JOB), host.start("b", JOB)];
     pids.iter().for_each(|pid| host.hold_gpu(0, *pid));
-    for (driver, reserved) in [("418.67", 479), ("470.82.01", 479), ("535.54.03", 0)] {
+    for (driver, reserved) in
+        [("418.67", 479), ("470.82.01", 479), ("535.54.03", 0), ("535.86.10", 0), ("700.10", 0)]
+    {
         host.set_gpus(&format!("driver {driver}\n{BUSY_GPU}"));
         let status = lab.enrol(&host, mode, &[]);
         let (gpu, is_nvml) = (&status["gpus"][0], mode == Mode::Agent);
@@ -102,8 +104,8 @@ fn old_drivers_give_their_processes_too(mode: Mode) {
         assert_eq!(each(&gpu["processes"], "/memory_bytes"), json!([1000 * MIB, 1000 * MIB]));
         assert_eq!(gpu["memory_used_bytes"], (30112 + if is_nvml { reserved } else { 0 }) * MIB);
         assert_eq!(gpu["power_watts"], 231.4);
-        let borrows = says(&status["gpu_source_reason"], "processes by nvidia-smi");
-        assert_eq!(borrows, is_nvml && driver.starts_with("535"), "{status}");
+        assert_eq!(gpu["temperature_celsius"], 63, "{driver}");
+        assert_eq!(gpu["throttle_reasons"][0], "sw_power_cap", "{driver}");
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::time::SystemTime;
 
-use gpuwatch_tests::{Account, Gpus, Host, Lab, Mode, run, tool};
+use gpuwatch_tests::{Account, Gpus, Host, Lab, Mode, eventually, run, tool};
 use serde_json::{Value, json};
 
-use crate::checks::{drop_xid_gap, list, says, text};
+use crate::{
+    checks::{drop_xid_gap, list, says, text},
+    gpu_sources::each,
+};
 
 pub const BUSY_GPU: &str =
     "gpu util=97 used=30112 temp=63 power=231400 limit=250000 fan=55 sm=1410 mem=1215 throttle=36";
@@ -18,6 +21,7 @@ in_both_modes!(
     a_driver_that_breaks_or_hangs_makes_gpus_unknown_and_stops_nothing_else,
     an_owner_is_named_through_nss_or_else_left_unknown,
     the_hosts_own_load_is_in_the_first_report,
+    traffic_is_counted_only_at_the_foot_of_a_stack,
 );
 
 pub fn lab_and_host(gpus: Gpus) -> (Lab, Host) {
@@ -108,34 +112,44 @@ fn every_figure_is_reported(mode: Mode) {
         "throttle_reasons": ["sw_power_cap", "sw_thermal_slowdown"], "gaps": [], "fault": null,
         "vendor": "nvidia", "unified_memory": false, "mig_enabled": false, "mig_instances": [],
         "ecc_corrected_errors": 0, "ecc_uncorrected_errors": 0, "xids": [],
+        "compute_mode": "default", "recovery_action": "none", "row_remapping": "none",
+        "may_hide_processes": true, "minor_number": 0, "denied": false, "rocm_device": null,
         "working": true, "idle_since": null, "claim": null, "allocation": null,
         "users": [{ "name": "tester", "gpus": 1, "processes": 1, "memory_bytes": 1000 * MIB }],
         "processes": [
-            { "pid": pid, "start_time": null, "user": "tester", "no_user_reason": null, "command": command, "memory_bytes": 1000 * MIB },
+            { "pid": pid, "start_time": null, "user": "tester", "no_user_reason": null, "command": command, "memory_bytes": 1000 * MIB, "kind": "compute" },
         ],
     });
     assert_eq!(gpu, expected);
 }
 
+/// A test host has a pid namespace of its own, in which only an older driver lists every process.
 fn each_gpu_gets_its_own_verdict(mode: Mode) {
+    verdicts_under(mode, "535.104.05", false);
+    verdicts_under(mode, "590.48.01", true);
+}
+
+fn verdicts_under(mode: Mode, driver: &str, hides_processes: bool) {
     let (lab, host) = lab_and_host(Gpus::Both);
+    let if_contained = |state| if hides_processes { state } else { "free" };
     let cases = [
         ("util=9 used=4000", "free"),
         ("util=10", "busy"),
         ("used=4100", "busy"),
         ("util=n/a", "free"),
-        ("used=n/a", "free"),
+        ("used=n/a", if_contained("unknown")),
         ("util=n/a", "busy"),
         ("util=error", "unknown"),
         ("util=n/a used=denied", "unknown"),
         ("util=reset", "broken"),
-        ("lost=1", "broken"),
         ("fan=error", "free"),
         ("corrected=3", "free"),
         ("uncorrected=1", "broken"),
-        ("used=60000 name=NVIDIA_GH200_480GB", "free"),
+        ("used=60000 name=NVIDIA_GH200_480GB", if_contained("busy")),
+        ("lost=1", "broken"),
     ];
-    host.set_gpus(&cases.map(|(figures, _)| format!("gpu {figures}\n")).concat());
+    let gpus = cases.map(|(figures, _)| format!("gpu {figures}\n")).concat();
+    host.set_gpus(&format!("driver {driver}\n{gpus}"));
     host.hold_gpu(5, 1);
     let status = lab.enrol(&host, mode, &[]);
     assert_eq!(states(&status), cases.map(|(_, state)| state));
@@ -165,6 +179,9 @@ fn a_driver_that_breaks_or_hangs_makes_gpus_unknown_and_stops_nothing_else(mode:
     let (lab, host, _server) = Lab::watching(mode, &[]);
     for (driver, why) in [("hung", "has not answered"), ("mismatch", "version mismatch")] {
         host.set_gpus(&format!("driver {driver}\ngpu\ngpu"));
+        if driver == "mismatch" {
+            host.replace_library();
+        }
         let broken = lab.host_when(|host| says(&host["error"], why));
         assert_eq!(states(&broken), ["unknown", "unknown"]);
         lab.host_when(|host| host["online"] == true && host["read_time"] != broken["read_time"]);
@@ -227,4 +244,29 @@ fn the_hosts_own_load_is_in_the_first_report(mode: Mode) {
     );
     let disk = json!({ "mount": "/mnt/my runs", "total_bytes": 8 * MIB, "used_bytes": MIB, "available_bytes": 7 * MIB, "error": null, "full_time": null });
     assert!(list(&status["disks"]).contains(&disk), "{}", status["disks"]);
+}
+
+fn traffic_is_counted_only_at_the_foot_of_a_stack(mode: Mode) {
+    let host = Lab::default().add_distant_host("gpu1", "192.0.2.1");
+    host.install_aggregator();
+    // A veth stands for the NIC and a macvlan for the VLAN, which not every kernel has.
+    host.as_root(
+        "mount -t sysfs none /sys; ip link add eno1 type veth peer name veth0
+         ip link add lan type bridge; ip link set eno1 master lan
+         ip link add link lan name storage type macvlan; ip addr add 192.0.2.1/24 dev storage
+         for link in veth0 eno1 lan storage; do ip link set $link up; done",
+    );
+    host.start("job", "bash -c 'while sleep 0.05; do echo >/dev/udp/192.0.2.2/9 || true; done'");
+    let ssh_only = mode == Mode::Ssh;
+    host.sh(&format!(
+        r"mkdir -p .config/gpuwatch
+          printf '[hosts.here]\nlocal = true\nssh_only = {ssh_only}\n' >{}",
+        Lab::SETTINGS
+    ));
+    let look = || run(&mut host.command(Account::Tester, "aggregator status --json")).json();
+    let status = eventually(|| look()["hosts"][0].take(), |it| it["networks"] != json!([]));
+    assert_eq!(
+        json!([status["mode"], each(&status["networks"], "/interface")]),
+        json!([mode.name(), ["eno1"]])
+    );
 }

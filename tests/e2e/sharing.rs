@@ -34,7 +34,8 @@ fn top(lab: &Lab, tabs: usize) -> Window {
 fn free_picks_the_best_gpus_or_names_the_nearest_miss() {
     let (lab, big) = Lab::with_host();
     big.set_gpus("gpu name=H100 used=300\ngpu name=H100\ngpu name=H100 util=90\ngpu name=H100 lost=1\ngpu name=H100 util=error");
-    big.hold_gpu(0, big.start("job", "sleep 600"));
+    let drawing = big.start("job", "sleep 600");
+    big.hold_gpu_as("graphics", 0, drawing);
     lab.enrol(&big, Mode::Agent, &["--label", "big"]);
     let uuid =
         |index: usize| lab.json(&["status", "gpu1"])["hosts"][0]["gpus"][index]["uuid"].take();

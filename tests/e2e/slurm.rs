@@ -5,12 +5,16 @@ use std::{sync::LazyLock, time::Instant};
 use gpuwatch_tests::{Account, Gpus, Host, Lab, Mode, Receiver, Window, eventually, run};
 use serde_json::{Value, json};
 
-use crate::checks::{assert_equals_log, list, losses, says, text};
+use crate::{
+    checks::{assert_equals_log, list, losses, says, text},
+    readings::states,
+};
 
 in_both_modes!(
     a_node_shows_its_jobs_keeps_their_gpus_and_takes_their_end_from_slurm,
     a_login_node_gives_runs_from_output_files_and_the_clusters_gpus,
     while_slurm_hangs_readings_go_on_and_no_gpu_is_offered,
+    an_idle_gpu_is_not_offered_while_slurms_index_could_mean_it,
 );
 
 /// Returns the job's id, once it is running.
@@ -18,7 +22,7 @@ fn sbatch(host: &Host, account: Account, options: &str, script: &str) -> u64 {
     let submit =
         format!("cp -n /mnt/train.py . || true; sbatch --parsable {options} --wrap '{script}'");
     let id = run(&mut host.command(account, &submit)).ok().trim().parse().unwrap();
-    await_state(host, id, |state| !["PENDING", "CONFIGURING"].contains(&state));
+    await_state(host, id, |state| !["PENDING", "CONFIGURING"].iter().any(|it| state.contains(it)));
     id
 }
 
@@ -72,11 +76,11 @@ fn a_node_shows_its_jobs_keeps_their_gpus_and_takes_their_end_from_slurm(mode: M
     let expected = json!([
         ["busy", sweep, sweep, "sweep"],
         ["allocated", sweep, null, null],
-        ["allocated", theirs, theirs, "a|b c"],
+        ["busy", theirs, theirs, "a|b c"],
         ["free", null, null, null],
     ]);
     assert_eq!(Value::from_iter(gpus), expected);
-    lab.run(&["free", "-n", "2"]).fails_saying(&["with 1 (GPU 3)", "GPUs 1,2: allocated"]);
+    lab.run(&["free", "-n", "2"]).fails_saying(&["with 1 (GPU 3)", "GPU 1: allocated"]);
 
     let (asked, began, _server) = (queries(&host), Instant::now(), lab.serve());
     let runs = lab.runs_when(|runs| {
@@ -218,4 +222,34 @@ fn a_job_is_not_left_to_a_node_that_never_answers() {
     node.as_root("pkill -STOP sshd");
     let _server = lab.serve();
     lab.runs_when(|runs| losses(run_of(runs, job)) == 1);
+}
+
+fn an_idle_gpu_is_not_offered_while_slurms_index_could_mean_it(mode: Mode) {
+    let (lab, host) = Lab::with_host();
+    host.set_gpus("gpu minor=2\ngpu minor=1\ngpu minor=0\ngpu minor=3");
+    host.start_slurm(None);
+    let job = sbatch(&host, Account::Tester, "--gres gpu:1", "sleep 601");
+    assert_eq!(states(&lab.enrol(&host, mode, &[])), ["unknown", "free", "unknown", "free"]);
+
+    // Where the job runs shows that Slurm goes by device file.
+    host.hold_gpu(2, pid_of(&host, "^sleep 601"));
+    let status = lab.enrol(&host, mode, &[]);
+    assert_eq!(states(&status), ["free", "free", "busy", "free"]);
+    assert_eq!(status["gpus"][2]["allocation"]["id"], job);
+}
+
+#[test]
+fn each_task_of_an_array_has_its_own_output_file() {
+    let lab = Lab::default();
+    let host = lab.add_host("login", Gpus::None);
+    host.start_slurm(Some("node1"));
+    let script = "seq -f step=%.0f,loss=2 $SLURM_ARRAY_TASK_ID; sleep 600";
+    let array = sbatch(&host, Account::Tester, "--array 3-4", script);
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    let mut runs = lab.runs_when(|runs| runs.iter().filter(|run| losses(run) > 0).count() == 2);
+    runs.sort_by_key(losses);
+    for (run, task) in runs.iter().zip([3, 4]) {
+        let log = format!("/home/tester/slurm-{array}_{task}.out");
+        assert_eq!((losses(run), text(&run["log"])), (task, &*log));
+    }
 }

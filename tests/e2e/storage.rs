@@ -173,7 +173,7 @@ fn the_database_of_format_1_is_read() {
 }
 
 /// A lab that has this database, lets nothing in it expire, and watches no real host.
-fn restored(database: &[u8]) -> Lab {
+pub fn restored(database: &[u8]) -> Lab {
     let lab = Lab::default();
     let kept = ["every_reading", "ten_seconds", "one_minute", "hourly", "events", "runs"];
     let kept = kept.map(|what| format!("{what} = '1000y'\n")).concat();

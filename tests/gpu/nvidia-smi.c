@@ -1,6 +1,6 @@
 /*
  * A stand-in for `nvidia-smi --query-…=FIELDS [-i INDEX] --format=csv,noheader,nounits`,
- * `nvidia-smi -L` and the MIG rows of plain `nvidia-smi`, for tests only. Like the real
+ * `nvidia-smi -L`, `nvidia-smi -q -d PIDS` and the MIG rows of plain `nvidia-smi`, for tests only. Like the real
  * one, it formats what NVML says.
  */
 #include <stdio.h>
@@ -48,9 +48,18 @@ static int read_cell(const char *field, unsigned index, device gpu, const struct
     } else if (IS("memory.used") || IS("memory.total")) {
         status = stand_in_memory(gpu, &memory);
         sprintf(cell, "%llu", (IS("memory.used") ? memory.used : memory.total) >> 20);
-    } else if (IS("clocks_throttle_reasons.active")) {
-        status = nvmlDeviceGetCurrentClocksThrottleReasons(gpu, &mask);
-        sprintf(cell, "0x%016llX", mask);
+    } else if (IS("clocks_throttle_reasons.active") || IS("clocks_event_reasons.active")) {
+        status = stand_in_figure(gpu, "throttle", &number);
+        sprintf(cell, "0x%016X", number);
+    } else if (IS("compute_mode")) {
+        status = stand_in_figure(gpu, "mode", &number);
+        strcpy(cell, (const char *[]){"Default", "Exclusive_Thread", "Prohibited", "Exclusive_Process"}[number]);
+    } else if (IS("remapped_rows.pending") || IS("remapped_rows.failure")) {
+        status = stand_in_driver_is_before(450) ? NVML_NOT_SUPPORTED : stand_in_figure(gpu, "remap", &number);
+        strcpy(cell, number == (IS("remapped_rows.pending") ? 1u : 2u) ? "Yes" : "No");
+    } else if (IS("gpu_recovery_action")) {
+        status = stand_in_figure(gpu, "recovery", &number);
+        strcpy(cell, (const char *[]){"None", "Reset", "Reboot", "Drain P2P", "Drain and Reset"}[number]);
     } else if (IS("ecc.errors.corrected.volatile.total") || IS("ecc.errors.uncorrected.volatile.total")) {
         status = nvmlDeviceGetTotalEccErrors(gpu, !!strstr(field, "uncorrected"), 0, &mask);
         sprintf(cell, "%llu", mask);
@@ -62,7 +71,7 @@ static int read_cell(const char *field, unsigned index, device gpu, const struct
         else if (IS("pid") && process) number = process->pid;
         else if (IS("used_gpu_memory") && process) number = process->memory >> 20;
         else if (IS("utilization.gpu")) status = nvmlDeviceGetUtilizationRates(gpu, &rates), number = rates.gpu;
-        else if (IS("temperature.gpu")) status = nvmlDeviceGetTemperature(gpu, 0, &number);
+        else if (IS("temperature.gpu")) status = stand_in_figure(gpu, "temp", &number);
         else if (IS("fan.speed")) status = nvmlDeviceGetFanSpeed(gpu, &number);
         else if (IS("clocks.sm")) status = nvmlDeviceGetClockInfo(gpu, NVML_CLOCK_SM, &number);
         else if (IS("clocks.mem")) status = nvmlDeviceGetClockInfo(gpu, NVML_CLOCK_MEMORY, &number);
@@ -101,11 +110,38 @@ static void print_instances(unsigned index, device gpu) {
         unsigned count = 64, id = slot + 3;
         device instance;
         if (nvmlDeviceGetMigDeviceHandleByIndex(gpu, slot, &instance)) continue;
-        stand_in_memory(instance, &memory), stand_in_processes(instance, &count, list);
+        stand_in_memory(instance, &memory), stand_in_processes(instance, "process", &count, list);
         printf("|  %u  %2u   0   %u  | %6lluMiB / %5lluMiB | 14  0 |\n", index, id, slot, memory.used >> 20, memory.total >> 20);
         for (unsigned at = 0; at < count; at++)
             printf("|    %u   %2u    0  %8u   C   python3   %lluMiB |\n", index, id, list[at].pid, list[at].memory >> 20);
     }
+}
+
+static void print_all_processes(unsigned index, device gpu) {
+    const char *lists[][2] = {{"process", "C"}, {"graphics", "G"}, {"mps", "M+C"}};
+    printf("\nGPU 00000000:%02X:00.0\n    Processes\n", 0x10 + index);
+    for (unsigned kind = 0; kind < 3; kind++) {
+        struct process list[64];
+        unsigned count = 64;
+        if (stand_in_processes(gpu, lists[kind][0], &count, list)) continue;
+        for (unsigned at = 0; at < count; at++)
+            printf("        GPU instance ID  : N/A\n        Process ID       : %u\n            Type         : %s\n"
+                   "            Name         : a : b\n            Used GPU Memory : %llu MiB\n",
+                   list[at].pid, lists[kind][1], list[at].memory >> 20);
+    }
+}
+
+/* A driver refuses the first field of `--query-gpu` that it does not know. */
+static void check_fields(const char *query) {
+    const struct { const char *name; unsigned since, until; } fields[] = {
+        {"clocks_throttle_reasons.active", 0, 700}, {"clocks_event_reasons.active", 535, ~0U},
+        {"mig.mode.current", 450, ~0U}, {"remapped_rows.pending", 550, ~0U},
+        {"remapped_rows.failure", 550, ~0U}, {"gpu_recovery_action", 565, ~0U},
+    };
+    for (unsigned at = 0; at < sizeof fields / sizeof *fields; at++)
+        if (strstr(query, fields[at].name) &&
+            (stand_in_driver_is_before(fields[at].since) || !stand_in_driver_is_before(fields[at].until)))
+            refuse(fields[at].name);
 }
 
 static void print_gpu(const char *query, unsigned index, device gpu) {
@@ -113,19 +149,22 @@ static void print_gpu(const char *query, unsigned index, device gpu) {
     unsigned holding = 64;
     if (!query) print_instances(index, gpu);
     else if (!strcmp(query, "-L")) print_names(index, gpu);
-    else if (!strncmp(query, "--query-gpu=", 12)) print_row(query, index, gpu, NULL);
-    else if (!stand_in_processes(gpu, &holding, processes))
+    else if (!strcmp(query, "-q")) print_all_processes(index, gpu);
+    else if (strncmp(query, "--query-compute-apps=", 21)) print_row(query, index, gpu, NULL);
+    else if (!stand_in_processes(gpu, "process", &holding, processes))
         for (unsigned at = 0; at < holding; at++) print_row(query, index, gpu, &processes[at]);
 }
 
 int main(int argc, char **argv) {
     unsigned first = 0, end, visible = 0;
-    int is_list = argc == 1 || (argc == 2 && !strcmp(argv[1], "-L")), is_single = argc == 5 && !strcmp(argv[2], "-i");
+    int is_list = argc == 1 || (argc == 2 && !strcmp(argv[1], "-L")) || (argc == 4 && !strcmp(argv[3], "PIDS"));
+    int is_single = argc == 5 && !strcmp(argv[2], "-i");
     if (!is_list && ((argc != 3 && !is_single) || strcmp(argv[argc - 1], "--format=csv,noheader,nounits"))) return 2;
-    int status = nvmlDeviceGetCount_v2(&end);
+    int status = nvmlInit_v2();
+    if (!status) status = nvmlDeviceGetCount_v2(&end);
     if (status == NVML_VERSION_MISMATCH) return puts("Failed to initialize NVML: Driver/library version mismatch"), status;
     if (status) return puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."), status;
-    if (!is_list && stand_in_driver_is_before(450) && strstr(argv[1], "mig.mode.current")) refuse("mig.mode.current");
+    if (!is_list && !strncmp(argv[1], "--query-gpu=", 12)) check_fields(argv[1]);
     if (is_single) first = atoi(argv[3]), end = first < end ? first + 1 : 0;
 
     device gpu;

@@ -2,15 +2,18 @@
  * A stand-in for libnvidia-ml.so.1, for tests only. It answers from the file that
  * STAND_IN_GPUS names, which it reads again whenever the GPUs are counted:
  *
- *     driver 590.48.01          or "mismatch", "unloaded" or "hung"; an old one lacks the newer calls
+ *     driver 590.48.01          or "unloaded" or "hung"; an old one lacks the newer calls, and from 700 on
+ *                               the deprecated ones are gone. With "mismatch", only initialising fails
  *     open /mnt/fifo            a file to open at every count, which can block in the kernel
  *     gpu util=97 used=30000    a line for each GPU; `defaults` below has the keys
  *     mig slot=2 used=300       an instance of the GPU above, with the same keys
  *     process 0 4021 1500       GPU, pid, MiB and perhaps a MIG slot; listed while that pid lives
+ *     graphics 0 4022 540       the same for one that only draws, and "mps" for an MPS client
  *     xid 0 79                  GPU and code; an event, once it is added to the file
  *
  * A value may also be "n/a", "denied", "error" or "reset". "lost=1" drops a GPU off the bus,
- * and "hidden=1" keeps it from this login. In a name, "_" stands for a space.
+ * and "hidden=1" keeps it from this login. In a name, "_" stands for a space. "mode" and
+ * "recovery" take NVML's numbers, and "remap" is 1 while pending and 2 once failed.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -28,13 +31,15 @@
 #define MAX_PROCESSES 64
 
 struct gpu { unsigned index, slot; int is_instance; char figures[256]; };
-struct holder { unsigned gpu, pid, mib, slot; };
+struct holder { unsigned gpu, pid, mib, slot; char list[16]; };
 struct event { device gpu; u64 type, code; unsigned gpu_instance, compute_instance; };
 
 static const char defaults[] = " util=0 used=0 total=81559 temp=30 power=70000 limit=700000"
                                " fan=n/a sm=345 mem=2619 throttle=1 list=0 lost=0 hidden=0"
-                               " corrected=0 uncorrected=0 events=0 slot=0 name=Stand-in_GPU";
+                               " corrected=0 uncorrected=0 events=0 slot=0 name=Stand-in_GPU"
+                               " mode=0 minor=n/a remap=0 recovery=0";
 static char driver[64];
+static int is_mismatched;
 static struct gpu gpus[MAX_GPUS], instances[MAX_GPUS][NVML_MIG_SLOTS];
 static struct holder holders[MAX_PROCESSES];
 static unsigned gpu_count, holder_count, subscribed_gpus, xids_seen;
@@ -70,7 +75,7 @@ static void read_state(void) {
             instances[gpu_count - 1][slot] = (struct gpu){gpu_count - 1, slot, 1, ""};
             strcpy(instances[gpu_count - 1][slot].figures, line);
         }
-        if (sscanf(line, "process %u %u %u %u", &holder.gpu, &holder.pid, &holder.mib, &holder.slot) >= 3 &&
+        if (sscanf(line, "%15s %u %u %u %u", holder.list, &holder.gpu, &holder.pid, &holder.mib, &holder.slot) >= 4 &&
             holder_count < MAX_PROCESSES && (kill(holder.pid, 0) == 0 || errno == EPERM))
             holders[holder_count++] = holder;
     }
@@ -79,7 +84,7 @@ static void read_state(void) {
 
 static int load(void) {
     for (read_state(); !strcmp(driver, "hung"); read_state()) usleep(100000);
-    if (!strcmp(driver, "mismatch")) return NVML_VERSION_MISMATCH;
+    if ((is_mismatched = !strcmp(driver, "mismatch"))) strcpy(driver, "590.48.01");
     return strcmp(driver, "unloaded") ? NVML_SUCCESS : NVML_DRIVER_NOT_LOADED;
 }
 
@@ -93,8 +98,12 @@ static int figure(device gpu, const char *name, unsigned *value) {
 
 int stand_in_driver_is_before(unsigned major) { return strtoul(driver, NULL, 10) < major; }
 
-int nvmlInit_v2(void) { return load(); }
-int nvmlInitWithFlags(unsigned flags) { return load(); }
+int nvmlInit_v2(void) {
+    int status = load();
+    return is_mismatched ? NVML_VERSION_MISMATCH : status;
+}
+
+int nvmlInitWithFlags(unsigned flags) { return nvmlInit_v2(); }
 int nvmlShutdown(void) { return NVML_SUCCESS; }
 const char *nvmlErrorString(int code) { return "Stand-in Error"; }
 
@@ -173,7 +182,41 @@ int nvmlDeviceGetTotalEccErrors(device gpu, int uncorrected, int counter, u64 *c
     return status;
 }
 
-int nvmlDeviceGetTemperature(device gpu, int sensor, unsigned *celsius) { return figure(gpu, "temp", celsius); }
+int stand_in_figure(device gpu, const char *name, unsigned *value) { return figure(gpu, name, value); }
+
+int nvmlDeviceGetTemperature(device gpu, int sensor, unsigned *celsius) {
+    return stand_in_driver_is_before(700) ? figure(gpu, "temp", celsius) : NVML_FUNCTION_NOT_FOUND;
+}
+
+int nvmlDeviceGetTemperatureV(device gpu, unsigned version_sensor_celsius[3]) {
+    if (stand_in_driver_is_before(565)) return NVML_FUNCTION_NOT_FOUND;
+    if (version_sensor_celsius[0] != (12 | 1 << 24)) return NVML_ARGUMENT_VERSION_MISMATCH;
+    return figure(gpu, "temp", &version_sensor_celsius[2]);
+}
+
+int nvmlDeviceGetMinorNumber(device gpu, unsigned *minor) {
+    if (figure(gpu, "minor", minor)) *minor = gpu->index;
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetRemappedRows(device gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    unsigned state = 0;
+    int status = stand_in_driver_is_before(450) ? NVML_FUNCTION_NOT_FOUND : figure(gpu, "remap", &state);
+    *corrected = 0, *uncorrected = state, *pending = state == 1, *failed = state == 2;
+    return status;
+}
+
+int nvmlDeviceGetFieldValues(device gpu, int count, struct field *fields) {
+    for (struct field *field = fields; field < fields + count; field++) {
+        unsigned action = 0;
+        int is_known = field->id == NVML_FIELD_RECOVERY_ACTION && !stand_in_driver_is_before(565);
+        field->status = is_known ? figure(gpu, "recovery", &action) : NVML_NOT_SUPPORTED;
+        field->type = NVML_VALUE_UNSIGNED, field->value = action;
+    }
+    return NVML_SUCCESS;
+}
+
+int nvmlDeviceGetComputeMode(device gpu, unsigned *mode) { return figure(gpu, "mode", mode); }
 int nvmlDeviceGetPowerUsage(device gpu, unsigned *milliwatts) { return figure(gpu, "power", milliwatts); }
 int nvmlDeviceGetPowerManagementLimit(device gpu, unsigned *milliwatts) { return figure(gpu, "limit", milliwatts); }
 int nvmlDeviceGetEnforcedPowerLimit(device gpu, unsigned *milliwatts) { return figure(gpu, "limit", milliwatts); }
@@ -186,48 +229,63 @@ int nvmlDeviceGetClockInfo(device gpu, int clock, unsigned *mhz) {
     return figure(gpu, clock == NVML_CLOCK_MEMORY ? "mem" : "sm", mhz);
 }
 
-int nvmlDeviceGetCurrentClocksThrottleReasons(device gpu, u64 *mask) {
+static int throttle_reasons(device gpu, u64 *mask) {
     unsigned bits = 0;
     int status = figure(gpu, "throttle", &bits);
     *mask = bits;
     return status;
 }
 
-int stand_in_processes(device gpu, unsigned *count, struct process *list) {
+int nvmlDeviceGetCurrentClocksThrottleReasons(device gpu, u64 *mask) {
+    return stand_in_driver_is_before(700) ? throttle_reasons(gpu, mask) : NVML_FUNCTION_NOT_FOUND;
+}
+
+int nvmlDeviceGetCurrentClocksEventReasons(device gpu, u64 *mask) {
+    return stand_in_driver_is_before(535) ? NVML_FUNCTION_NOT_FOUND : throttle_reasons(gpu, mask);
+}
+
+int stand_in_processes(device gpu, const char *kind, unsigned *count, struct process *list) {
     unsigned room = *count, unused;
     int status = figure(gpu, "list", &unused);
     if (status) return status;
     *count = 0;
     for (struct holder *holder = holders; holder < holders + holder_count; holder++) {
         if (holder->gpu != gpu->index || (gpu->is_instance && holder->slot != gpu->slot)) continue;
+        if (strcmp(holder->list, kind)) continue;
         if (*count < room) list[*count] = (struct process){holder->pid, holder->mib * MIB, ~0U, ~0U};
         ++*count;
     }
     return *count > room ? NVML_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(device gpu, unsigned *count, struct process *list) {
-    /* A real one overruns the caller's buffer. */
-    if (!strncmp(driver, "535.54", 6)) abort();
-    return stand_in_driver_is_before(510) ? NVML_FUNCTION_NOT_FOUND : stand_in_processes(gpu, count, list);
-}
-
-int nvmlDeviceGetComputeRunningProcesses_v2(device gpu, unsigned *count, struct process *list) {
-    return stand_in_driver_is_before(460) ? NVML_FUNCTION_NOT_FOUND : stand_in_processes(gpu, count, list);
-}
-
-int nvmlDeviceGetComputeRunningProcesses(device gpu, unsigned *count, u64 (*pid_and_memory)[2]) {
+/* Writes the list as records of this size, as each version of the call has its own. */
+static int records(device gpu, const char *kind, unsigned *count, char *to, size_t size) {
     struct process list[MAX_PROCESSES];
-    int status = stand_in_processes(gpu, count, list);
-    for (unsigned at = 0; !status && at < *count; at++)
-        pid_and_memory[at][0] = list[at].pid, pid_and_memory[at][1] = list[at].memory;
+    int status = stand_in_processes(gpu, kind, count, list);
+    for (unsigned at = 0; !status && at < *count; at++) {
+        memset(to + at * size, 0, size);
+        memcpy(to + at * size, &list[at], size < sizeof *list ? size : sizeof *list);
+    }
     return status;
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v3(device gpu, unsigned *count, struct process *list) {
-    *count = 0;
-    return NVML_SUCCESS;
+static size_t v3_record_size(void) {
+    unsigned minor = 0;
+    return sscanf(driver, "535.%u", &minor) == 1 && minor >= 43 && minor < 98 ? 32 : 24;
 }
+
+#define PROCESS_LISTS(name, kind)                                                                                  \
+    int name(device gpu, unsigned *count, char *to) { return records(gpu, kind, count, to, 16); }                  \
+    int name##_v2(device gpu, unsigned *count, char *to) {                                                         \
+        return stand_in_driver_is_before(460) ? NVML_FUNCTION_NOT_FOUND : records(gpu, kind, count, to, 24);       \
+    }                                                                                                              \
+    int name##_v3(device gpu, unsigned *count, char *to) {                                                         \
+        return stand_in_driver_is_before(510) ? NVML_FUNCTION_NOT_FOUND                                            \
+                                              : records(gpu, kind, count, to, v3_record_size());                   \
+    }
+PROCESS_LISTS(nvmlDeviceGetComputeRunningProcesses, "process")
+PROCESS_LISTS(nvmlDeviceGetGraphicsRunningProcesses, "graphics")
+PROCESS_LISTS(nvmlDeviceGetMPSComputeRunningProcesses, "mps")
 
 int nvmlDeviceGetMigDeviceHandleByIndex(device gpu, unsigned slot, device *instance) {
     *instance = &instances[gpu->index][slot];

@@ -46,5 +46,9 @@ done
 # Whatever limits the tests run under are not this host's.
 mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
 
+# The stand-in driver's files.
+mkdir driver
+mount --bind driver /proc/driver
+
 echo booted
 read -r _ || true

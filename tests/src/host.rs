@@ -137,7 +137,17 @@ impl Host {
 
     /// Makes a process hold 1,000 MiB of a GPU for as long as it lives.
     pub fn hold_gpu(&self, index: u32, pid: u32) {
-        self.edit_gpus(|(_, processes)| *processes += &format!("process {index} {pid} 1000\n"));
+        self.hold_gpu_as("process", index, pid);
+    }
+
+    /// The same, on one of the stand-in's other lists.
+    pub fn hold_gpu_as(&self, list: &str, index: u32, pid: u32) {
+        self.edit_gpus(|(_, processes)| *processes += &format!("{list} {index} {pid} 1000\n"));
+    }
+
+    /// Puts a new file in the place of NVIDIA's library, as a package upgrade does.
+    pub fn replace_library(&self) {
+        self.as_root("cd /mnt/lib; cp libnvidia-ml.so.1 new; mv new libnvidia-ml.so.1");
     }
 
     /// Makes everywhere that the tester can write `noexec`, or undoes that.
@@ -272,6 +282,14 @@ impl Host {
         edit(&mut state);
         fs::write(self.path("gpus.new"), format!("{}{}", state.0, state.1)).unwrap();
         fs::rename(self.path("gpus.new"), self.path("gpus")).unwrap();
+        for (index, line) in state.0.lines().filter(|line| line.starts_with("gpu")).enumerate() {
+            let minor = line.split(' ').find_map(|word| word.strip_prefix("minor=")?.parse().ok());
+            let directory = self.path(&format!("driver/nvidia/gpus/0000:{:02x}:00.0", 16 + index));
+            let information = format!("Device Minor: \t {}\n", minor.unwrap_or(index));
+            fs::create_dir_all(&directory).unwrap();
+            fs::write(directory.join("new"), information).unwrap();
+            fs::rename(directory.join("new"), directory.join("information")).unwrap();
+        }
     }
 
     /// Puts the aggregator on the host's PATH, for tests of watching "this machine".

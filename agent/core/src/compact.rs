@@ -8,8 +8,6 @@ use std::collections::HashMap;
 
 use gpuwatch_proto::{Curve, Point};
 
-use crate::redact;
-
 /// A curve keeps every point up to this many.
 pub const MAX_POINTS: usize = 20_000;
 pub const MAX_CURVES: usize = 256;
@@ -69,9 +67,6 @@ pub fn admit<'a>(
     name: &str,
     curves: impl ExactSizeIterator<Item = (&'a str, u64)> + Clone,
 ) -> Admission {
-    if redact::is_password(name) {
-        return Admission::Refuse;
-    }
     if curves.len() < MAX_CURVES {
         return Admission::Admit;
     }

@@ -9,6 +9,7 @@
 
 pub mod compact;
 pub mod discover;
+mod encoding;
 pub mod gpu;
 pub mod host;
 pub mod ingest;

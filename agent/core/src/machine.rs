@@ -188,12 +188,36 @@ pub struct Read {
     /// Once open, the file must be a regular one and, if this is set, this account's.
     pub owner: Option<u32>,
     pub offset: u64,
-    pub limit: usize,
+    pub limit: ReadLimit,
     /// Read nothing if the file still has this stamp.
     pub unless: Option<Stamp>,
     /// The file that has been read so far. A machine that still holds it open
     /// answers from it while it has more, whatever `path` now names.
     pub following: Option<Following>,
+}
+
+/// The most bytes that a [`Read`] may return. No value is over [`Self::MAX_BYTES`], so a wrong
+/// sum cannot use up a host's memory or overflow a shell's answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ReadLimit(u32);
+
+impl ReadLimit {
+    pub const MAX_BYTES: u32 = 1 << 20;
+
+    pub fn new(bytes: u64) -> Self {
+        Self(bytes.min(Self::MAX_BYTES.into()) as u32)
+    }
+
+    pub fn bytes(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Read {
+    /// How many bytes it returns from a file of this size.
+    pub fn length(&self, size: u64) -> usize {
+        size.saturating_sub(self.offset).min(self.limit.0.into()) as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,11 +2,15 @@
 //! driver then hangs only this process.
 //!
 //! For each byte on stdin it writes one `GpuSample` to stdout, after its length
-//! as four little-endian bytes. A sample with an error is the last.
+//! as four little-endian bytes. A sample with an error is the last. If NVIDIA's
+//! library has been replaced it ends with no answer, and the agent starts it again.
 
 mod device;
 mod events;
+mod library;
 mod mig;
+mod processes;
+mod states;
 mod versions;
 
 use std::{
@@ -19,7 +23,7 @@ use gpuwatch_proto::GpuSample;
 use nvml_wrapper::{Nvml, error::NvmlError};
 use prost::Message;
 
-use self::{device::Gpu, events::Events};
+use self::{device::Gpu, events::Events, library::Library};
 
 /// Where WSL2 keeps the library.
 const WSL_LIBRARY: &str = "/usr/lib/wsl/lib/libnvidia-ml.so.1";
@@ -33,6 +37,9 @@ fn main() -> io::Result<()> {
     let mut driver = None;
     while stdin.read(&mut [0])? == 1 {
         let driver = driver.get_or_insert_with(Driver::open);
+        if driver.as_ref().is_ok_and(|driver| driver.library.is_replaced()) {
+            break;
+        }
         let sample = driver.as_mut().map_err(|error| error.clone()).and_then(Driver::sample);
         let sample =
             sample.unwrap_or_else(|error| GpuSample { error: Some(error), ..GpuSample::default() });
@@ -47,6 +54,7 @@ fn main() -> io::Result<()> {
 
 struct Driver {
     nvml: &'static Nvml,
+    library: Library,
     version: String,
     events: Events,
     gpus: Vec<Gpu>,
@@ -64,7 +72,7 @@ impl Driver {
         let nvml = &*Box::leak(Box::new(nvml.map_err(explain)?));
         let version = nvml.sys_driver_version().map_err(explain)?;
         let events = Events::listen(nvml, nvml.device_count().map_err(explain)?);
-        Ok(Self { nvml, version, events, gpus: Vec::new() })
+        Ok(Self { nvml, library: Library::loaded(), version, events, gpus: Vec::new() })
     }
 
     fn sample(&mut self) -> Result<GpuSample, String> {

@@ -1,9 +1,9 @@
 //! The instances of a GPU in MIG mode.
 
-use gpuwatch_proto::{Figure, GpuProcess, GpuReading, MigInstance};
+use gpuwatch_proto::{Figure, GpuProcess, GpuReading, MigInstance, ProcessKind};
 use nvml_wrapper::{Device, error::NvmlError};
 
-use crate::{device::Figures, versions};
+use crate::{device::Figures, processes, versions};
 
 pub fn read(device: &Device<'_>, gpu: &mut GpuReading) {
     gpu.mig_enabled = device.mig_mode().is_ok_and(|mode| mode.current == 1);
@@ -16,7 +16,7 @@ pub fn read(device: &Device<'_>, gpu: &mut GpuReading) {
     for index in 0..slots.unwrap_or(0) {
         match device.mig_device_by_index(index) {
             Ok(slice) => {
-                let own = versions::processes(&slice, gpu.driver()).and_then(Result::ok);
+                let own = processes::list(&slice, ProcessKind::Compute, gpu).ok();
                 gpu.mig_instances.push(instance(&slice, index, own.as_deref().unwrap_or_default()));
                 processes = processes.zip(own).map(|(all, own)| [all, own].concat());
             }

@@ -2,7 +2,7 @@
 
 mod helper;
 mod stuck;
-mod sysfs;
+pub mod sysfs;
 mod tool;
 
 use std::{

@@ -8,7 +8,7 @@ use gpuwatch_core::gpu::Output;
 use crate::local::proc;
 
 /// Each line of each file, after the file's path and a colon.
-pub(super) fn read(globs: &str) -> Output {
+pub fn read(globs: &str) -> Output {
     let mut text = String::new();
     for path in globs.split(' ').flat_map(expand) {
         for line in proc::text(&path).lines().filter(|line| !line.is_empty()) {

@@ -87,10 +87,10 @@ fn answer(mut file: &File, metadata: &Metadata, read: &Read) -> Result<Answer, R
     if read.unless == Some(stamp) {
         return Ok(Answer::Unchanged);
     }
-    let wanted = stamp.size.saturating_sub(read.offset).min(read.limit as u64);
-    let mut bytes = Vec::with_capacity(wanted as usize);
+    let wanted = read.length(stamp.size);
+    let mut bytes = Vec::with_capacity(wanted);
     file.seek(SeekFrom::Start(read.offset)).map_err(refusal)?;
-    file.take(wanted).read_to_end(&mut bytes).map_err(refusal)?;
+    file.take(wanted as u64).read_to_end(&mut bytes).map_err(refusal)?;
     Ok(Answer::Bytes { stamp, bytes })
 }
 

@@ -14,13 +14,13 @@ use gpuwatch_core::{
     host::{CostMeter, LoadMeter, OWN_CGROUPS, PRIMING},
     process::{JobTree, Tracker},
 };
-use gpuwatch_proto::{GpuReading, Reading};
+use gpuwatch_proto::{GpuReading, HostLoad, Reading};
 
 use self::own_processes::OwnProcesses;
 use crate::{
     clock::{steady, wall},
     follower::Follower,
-    gpu::Gpus,
+    gpu::{Gpus, sysfs},
     local::{self, Local, mounts, proc},
     outbox::Closed,
 };
@@ -86,7 +86,7 @@ struct Sampler {
 
 impl Sampler {
     fn run(mut self, deliver: &Deliver) -> Result<(), Closed> {
-        self.load.read(&|path| self.files.text(path), wall());
+        self.read_load();
         self.ask();
         thread::sleep(PRIMING);
         // A command that takes just one reading should name a hung mount too.
@@ -128,9 +128,16 @@ impl Sampler {
         mounts::probe();
     }
 
+    fn read_load(&mut self) -> HostLoad {
+        if let Some(globs) = self.load.interfaces.wanted_files() {
+            self.load.interfaces.read(&sysfs::read(globs).text, wall());
+        }
+        self.load.read(&|path| self.files.text(path), wall())
+    }
+
     fn read(&mut self) -> (Reading, Vec<JobTree>) {
         let mut gpus = self.gpus.sample(self.interval);
-        let load = self.load.read(&|path| self.files.text(path), wall());
+        let load = self.read_load();
         let stats = self.processes.stats(self.tracker.watched(), &self.members);
         let own = std::process::id();
         let children = stats.iter().filter(|it| it.parent == own).map(|it| it.id.pid);

@@ -215,13 +215,22 @@ impl Log {
     async fn read(&self, offset: u64, limit: u32, wait: bool) -> Result<LogText, Status> {
         let (Self { engine, path, .. }, Whereabouts { host, login, cursor }) =
             (self, self.find().await?);
+        // A host would send a padded file's NULs at once, so the wait for more text is made here.
+        let text_end = cursor.padded_size.map_or(u64::MAX, |_| cursor.anchor_end);
+        if wait && offset >= text_end {
+            sleep(RETRY).await;
+        }
         let file = cursor.rotated_path.unwrap_or(cursor.path);
         let request = ReadText { id: 0, path: file, owner: cursor.owner, offset, limit, wait };
         match engine.links.read_text(&host, login.as_deref(), request, Urgency::Now).await {
             Some(LogText { error: Some(why), .. }) => {
                 Err(Status::not_found(format!("{path} cannot be read: {why}")))
             }
-            Some(text) => Ok(text),
+            Some(mut text) => {
+                text.size = text.size.min(text_end.max(offset));
+                text.bytes.truncate(text_end.saturating_sub(offset).min(limit.into()) as usize);
+                Ok(text)
+            }
             None => Err(Status::unavailable(format!(
                 "the log is on {host}, which is out of contact. `aggregator status` says why"
             ))),

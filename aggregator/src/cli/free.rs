@@ -25,11 +25,11 @@ use crate::{
 
 const ASK_EVERY: Duration = Duration::from_secs(1);
 
-/// Find free GPUs on one host, and print the variable that selects them
+/// Find free GPUs on one host, and print the variables that select them
 ///
 /// It prefers GPUs with no process at all, and then the host with fewest to spare. It never offers
-/// one that is unknown, broken, claimed or allocated. If nothing fits, it names the nearest miss
-/// and exits with 1.
+/// one that is unknown, broken, prohibited, claimed or allocated, or whose job has just started.
+/// If nothing fits, it names the nearest miss and exits with 1.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -58,6 +58,9 @@ pub struct Free {
     /// Keep them from other callers until a job appears, or for this long: 1s to 1d
     #[arg(long, value_name = "TIME", value_parser = claim_seconds)]
     claim: Option<f64>,
+    /// Select NVIDIA's GPUs by UUID, and not by index
+    #[arg(long)]
+    uuids: bool,
     /// Block until something fits
     #[arg(long)]
     wait: bool,
@@ -79,6 +82,7 @@ impl Free {
             idle_seconds: self.idle_for.map_or(0.0, Span::seconds),
             labels: self.labels.into_iter().map(|label| label.0).collect(),
             claim_seconds: self.claim,
+            uuids: self.uuids,
         };
         let client = Client::connect(reach.clone(), Need::Readings(&self.hosts)).await?;
         let mut reply = client.fleet().find_free_gpus(wanted.clone()).await?.into_inner();

@@ -85,6 +85,6 @@ fn as_json(IdleGpu { host, gpu, reading, seconds }: &IdleGpu<'_>) -> serde_json:
         "idle_since": gpu.idle_since,
         "idle_seconds": seconds.round(),
         "memory_used_bytes": reading.memory_used_bytes,
-        "processes": reading.processes,
+        "processes": Vec::from_iter(reading.job_processes()),
     })
 }

@@ -9,6 +9,7 @@ use gpuwatch_proto::{HostSpec, PauseRequest};
 use super::{exit_code, names};
 use crate::{
     client::{Book, Client, Need, Reach},
+    fault_file,
     names::{Selector, Source},
     render,
     settings::{self, Settings},
@@ -44,6 +45,9 @@ impl Hosts {
         if !changed.is_empty() {
             settings::save_hosts(&changed)?;
             client.announce_settings().await?;
+        }
+        if paused && client.is_standalone {
+            hosts.iter().try_for_each(|(name, _)| fault_file::forget(name))?;
         }
         let state = if paused { "paused" } else { "resumed" };
         for (name, problem) in &hosts {

@@ -57,7 +57,7 @@ impl Status {
         if me.is_some() {
             let is_mine = |gpu: &Gpu| {
                 let users =
-                    gpu.reading.iter().flat_map(|it| &it.processes).map(|it| it.user.as_ref());
+                    gpu.reading.iter().flat_map(|it| it.job_processes()).map(|it| it.user.as_ref());
                 let takers = [
                     gpu.claim.as_ref().map(|it| &it.user),
                     gpu.allocation.as_ref().and_then(|it| it.user.as_ref()),

@@ -97,7 +97,7 @@ impl ClaimedGpu {
 
     /// Not every host lists its processes.
     fn has_job(&self, gpu: &Gpu) -> bool {
-        let mut processes = gpu.reading.iter().flat_map(|reading| &reading.processes);
+        let mut processes = gpu.reading.iter().flat_map(GpuReading::job_processes);
         matches!(gpu.state(), GpuState::Busy | GpuState::Held)
             || processes.any(|it| !self.pids.contains(&it.pid))
     }

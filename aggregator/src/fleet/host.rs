@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use gpuwatch_proto::{
-    Gpu, GpuReading, Host, HostLoad, Login, Mode, Reading, Search, Transport, Word,
+    Gpu, GpuReading, GpuState, Host, HostLoad, Login, Mode, Reading, Search, Transport, Word,
 };
 
 use super::{
-    Claim, Hold, effort::CpuMeter, filling::Filling, heat::Heat, idleness::Idleness, problems,
-    slurm::SlurmView, sparkline, users, verdict,
+    Claim, Hold, arrivals::Arrivals, effort::CpuMeter, filling::Filling, heat::Heat,
+    idleness::Idleness, problems, slurm::SlurmView, sparkline, users, verdict,
 };
 use crate::settings::Thresholds;
 
@@ -51,6 +51,7 @@ pub(super) struct Machine {
     heat: Heat,
     filling: Filling,
     pub idleness: Idleness,
+    arrivals: Arrivals,
 }
 
 #[derive(Default)]
@@ -111,6 +112,11 @@ impl Link {
         self.login.cost = None;
     }
 
+    /// `None` unless its readings are the ones that the host's GPUs go by.
+    pub fn boot_id_if_reader(&self) -> Option<&str> {
+        (self.reads_gpus && !self.paused).then_some(&self.boot_id)
+    }
+
     pub fn is_in_contact(&self) -> bool {
         self.login.online && self.searches.is_some()
     }
@@ -139,7 +145,9 @@ impl Machine {
             host.gpus = before.clone();
             host.gpus.iter_mut().for_each(blank_gpu);
         } else {
+            self.arrivals.read(&sample.gpus, now);
             host.gpus = sample.gpus.into_iter().map(with_users).collect();
+            link.slurm.learn_order(&host.gpus);
         }
         // The last reading may have been taken at another interval.
         let interval = std::mem::replace(&mut self.read_interval, link.interval).max(link.interval);
@@ -223,8 +231,8 @@ impl Machine {
         host.labels.dedup();
         host.users = users::of_gpus(&host.gpus);
         host.slurm = lead.slurm.summary();
-        let slurm_trouble = lead.slurm.trouble(host.gpus.len());
-        judge_gpus(host, (&mut self.idleness, &lead.slurm), terms, now);
+        let slurm_trouble = lead.slurm.trouble(&host.gpus);
+        judge_gpus(host, (&mut self.idleness, &self.arrivals, &lead.slurm), terms, now);
         self.host.warnings = self.warnings();
         self.host.problems = problems::of_host(&self.host, &self.heat, slurm_trouble);
     }
@@ -285,7 +293,7 @@ impl Machine {
 
 fn judge_gpus(
     host: &mut Host,
-    (idleness, slurm): (&mut Idleness, &SlurmView),
+    (idleness, arrivals, slurm): (&mut Idleness, &Arrivals, &SlurmView),
     terms: &Terms,
     now: f64,
 ) {
@@ -298,7 +306,11 @@ fn judge_gpus(
         let is_taken = with(Hold::Taken).is_some();
         gpu.claim = with(Hold::Waiting).map(|claim| claim.summary());
         let may_be_allocated = slurm.annotate(gpu, count, now);
-        let context = verdict::Context { is_taken, may_be_allocated, read_time };
+        let has_newcomer = gpu.reading.as_ref().is_some_and(|it| arrivals.has_newcomer(it, now));
+        if has_newcomer && gpu.state() == GpuState::Free {
+            idleness.restart(gpu);
+        }
+        let context = verdict::Context { is_taken, has_newcomer, may_be_allocated, read_time };
         gpu.set_state(verdict::in_context(gpu, context, terms.thresholds));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwatch_proto::{Gpu, GpuState};
+use gpuwatch_proto::{Gpu, GpuReading, GpuState};
 
 use crate::history::{Spell, is_occupied};
 
@@ -30,14 +30,20 @@ impl Idleness {
         }
     }
 
+    /// For a GPU that is in use, though its figures do not show it.
+    pub fn restart(&mut self, gpu: &mut Gpu) {
+        gpu.idle_since = None;
+        gpu.reading.as_ref().and_then(GpuReading::id).and_then(|id| self.0.remove(&id));
+    }
+
     fn spell(&mut self, gpu: &Gpu, time: f64) -> Option<f64> {
         let reading = gpu.reading.as_ref().filter(|_| gpu.state() != GpuState::Unknown)?;
         let (id, is_occupied) = (reading.id()?, is_occupied(gpu));
         let before = self.0.remove(&id);
         let is_idle = gpu.state() == GpuState::Free || is_occupied && gpu.working == Some(false);
         is_idle.then_some(())?;
-        // A display server outlasts every owner, so the largest process stands for the owner.
-        let largest = reading.processes.iter().max_by_key(|process| process.memory_bytes);
+        // A small process may outlast every owner, so the largest stands for the owner.
+        let largest = reading.job_processes().max_by_key(|process| process.memory_bytes);
         let goes_on = |(spell, earlier): &(Spell, Vec<u32>)| {
             let has_changed_hands =
                 !earlier.is_empty() && largest.is_some_and(|it| !earlier.contains(&it.pid));
@@ -55,7 +61,7 @@ impl Idleness {
 #[cfg(test)]
 mod tests {
     use GpuState::*;
-    use gpuwatch_proto::{GpuProcess, GpuReading};
+    use gpuwatch_proto::GpuProcess;
 
     use super::*;
 

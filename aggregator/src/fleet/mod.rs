@@ -1,8 +1,10 @@
 //! The fleet's present state. One task owns it and makes every verdict once.
 
+mod arrivals;
 pub mod charts;
 mod claim;
 mod effort;
+mod faults;
 mod filling;
 mod heat;
 mod host;
@@ -23,12 +25,13 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use gpuwatch_proto::{Host, Snapshot, watch_fleet_response::Change};
 use tokio::{
-    sync::{broadcast, mpsc, oneshot},
+    sync::{broadcast, mpsc, oneshot, watch},
     time::{Instant, sleep, timeout},
 };
 
 pub use self::{
     claim::{Claim, ClaimedGpu, Hold, machine},
+    faults::Faults,
     host::{Enrolment, Session},
     notice::{Form, Notice},
     stall::Patience,
@@ -64,9 +67,15 @@ pub struct Fleet(mpsc::Sender<Message>);
 pub struct Stopped;
 
 impl Fleet {
-    pub fn spawn(thresholds: Thresholds, patience: Patience) -> Self {
+    /// It starts with the `faults`, and puts each change to them there.
+    pub fn spawn(
+        thresholds: Thresholds,
+        patience: Patience,
+        faults: watch::Sender<Faults>,
+    ) -> Self {
         let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-        tokio::spawn(run(State::new(thresholds, patience), messages));
+        let state = State::new(thresholds, patience).with_faults(faults.borrow().clone());
+        tokio::spawn(run(state, messages, faults));
         Self(sender)
     }
 
@@ -149,7 +158,11 @@ impl Fleet {
     }
 }
 
-async fn run(mut state: State, mut messages: mpsc::Receiver<Message>) {
+async fn run(
+    mut state: State,
+    mut messages: mpsc::Receiver<Message>,
+    faults: watch::Sender<Faults>,
+) {
     let notices = broadcast::Sender::new(QUEUED_CHANGES);
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -161,7 +174,12 @@ async fn run(mut state: State, mut messages: mpsc::Receiver<Message>) {
     loop {
         tokio::select! {
             message = messages.recv() => match message {
-                Some(Message::Event(source, event)) => state.apply(&source, event, wall()),
+                Some(Message::Event(source, event)) => {
+                    state.apply(&source, event, wall());
+                    if let Some(changed) = state.take_changed_faults() {
+                        faults.send_replace(changed);
+                    }
+                }
                 Some(Message::Question(question)) => {
                     // One who starts to watch must not be told of what the state already shows.
                     announce(&mut state);

@@ -3,7 +3,9 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use gpuwatch_core::slurm::{PATIENCE, PERIOD};
-use gpuwatch_proto::{Gpu, GpuProcess, Run, Slurm, SlurmGpus, SlurmJob, SlurmReport};
+use gpuwatch_proto::{
+    Gpu, GpuProcess, GpuReading, Run, Slurm, SlurmGpus, SlurmJob, SlurmReport, SlurmSlot,
+};
 
 use crate::store::JOB_END_SLACK_SECONDS;
 
@@ -19,6 +21,25 @@ pub(super) struct SlurmView {
     error: Option<String>,
     /// The link's. A query and its answer each wait for a reading.
     pub interval: f64,
+    /// Known once a job has been seen on a GPU that the two orders number differently.
+    order: Option<Order>,
+}
+
+/// How Slurm numbers a node's GPUs. It depends on `gres.conf`, and no command tells.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    /// As the driver does, with `AutoDetect=nvml` or `Links`.
+    Pci,
+    DeviceFile,
+}
+
+impl Order {
+    const BOTH: [Self; 2] = [Self::Pci, Self::DeviceFile];
+
+    fn index(self, gpu: &GpuReading) -> Option<usize> {
+        let minor_number = gpu.minor_number.filter(|_| self == Self::DeviceFile);
+        minor_number.or(gpu.index).map(|index| index as usize)
+    }
 }
 
 impl SlurmView {
@@ -60,14 +81,44 @@ impl SlurmView {
         })
     }
 
+    /// Takes the host's GPUs, whenever they or Slurm's answer have changed.
+    pub fn learn_order(&mut self, gpus: &[Gpu]) {
+        let gpus = Vec::from_iter(gpus.iter().filter_map(|gpu| gpu.reading.as_ref()));
+        let Some(report) = self.report().filter(|it| it.slots.len() == gpus.len()) else { return };
+        let is_placed = |job: &u32| report.slots.iter().any(|slot| slot.job == Some(*job));
+        let fits = |order: Order| {
+            gpus.iter().all(|gpu| {
+                let given = order.index(gpu).and_then(|at| report.slots.get(at)?.job);
+                let jobs = gpu.job_processes().filter_map(|process| process.slurm_job_id);
+                let mut jobs = jobs.filter(is_placed).peekable();
+                jobs.peek().is_none() || jobs.any(|job| Some(job) == given)
+            })
+        };
+        match Order::BOTH.map(fits) {
+            [true, false] => self.order = Some(Order::Pci),
+            [false, true] => self.order = Some(Order::DeviceFile),
+            _ => {}
+        }
+    }
+
+    /// A GPU's slot by each order that may hold. They are the same once the order is known.
+    fn slots_of(&self, gpu: &GpuReading) -> Option<[&SlurmSlot; 2]> {
+        let slot = |order: Order| self.report()?.slots.get(self.order.unwrap_or(order).index(gpu)?);
+        let [by_pci, by_file] = Order::BOTH.map(slot);
+        by_pci.zip(by_file).map(Into::into)
+    }
+
     /// Sets a GPU's allocation, and its processes' jobs. The login sees `gpu_count` GPUs.
     /// Returns whether Slurm may have allocated it all the same.
     pub fn annotate(&self, gpu: &mut Gpu, gpu_count: usize, now: f64) -> bool {
         let Some(reading) = &mut gpu.reading else { return false };
         let slots = self.report().map_or(&[][..], |report| &report.slots);
         let all_are = |allocated| slots.iter().all(|slot| slot.allocated == Some(allocated));
-        let (allocated, job) = match reading.index.and_then(|index| slots.get(index as usize)) {
-            Some(slot) if slots.len() == gpu_count => (slot.allocated, slot.job),
+        let (allocated, job) = match self.slots_of(reading) {
+            Some([one, other]) if slots.len() == gpu_count => (
+                one.allocated.filter(|_| one.allocated == other.allocated),
+                one.job.filter(|_| one.job == other.job),
+            ),
             _ if all_are(false) => (Some(false), None),
             _ => ((all_are(true) && gpu_count < slots.len()).then_some(true), None),
         };
@@ -86,14 +137,21 @@ impl SlurmView {
     }
 
     /// What keeps the truth from being told.
-    pub fn trouble(&self, gpu_count: usize) -> Option<String> {
+    pub fn trouble(&self, gpus: &[Gpu]) -> Option<String> {
         if let Some(error) = self.error.as_ref().filter(|_| self.is_present()) {
             return Some(format!("Slurm does not answer: {error}"));
         }
-        let slots = &self.report()?.slots;
+        let (slots, gpu_count) = (&self.report()?.slots, gpus.len());
+        let mut places = gpus.iter().filter_map(|gpu| self.slots_of(gpu.reading.as_ref()?));
         let is_mixed = slots.iter().any(|slot| slot.allocated != slots[0].allocated);
         if slots.iter().any(|slot| slot.allocated.is_none()) {
             Some("Slurm says how many GPUs are allocated, but not which".into())
+        } else if gpu_count == slots.len() && places.any(|[a, b]| a.allocated != b.allocated) {
+            Some(
+                "its device files are not in the driver's order, so which GPUs Slurm has allocated \
+                 is unknown until a job is seen on one"
+                    .into(),
+            )
         } else {
             (is_mixed && gpu_count > 0 && gpu_count != slots.len()).then(|| {
                 let count = slots.len();
@@ -142,8 +200,6 @@ impl SlurmView {
 
 #[cfg(test)]
 mod tests {
-    use gpuwatch_proto::{GpuReading, SlurmSlot};
-
     use super::*;
 
     /// A slot is `-` if unallocated, `A` if job 7 has it, and `?` if that is not known.
@@ -171,19 +227,16 @@ mod tests {
         }
     }
 
+    fn verdict(view: &SlurmView, gpu: &mut Gpu, count: u32, now: f64) -> char {
+        match (view.annotate(gpu, count as usize, now), &gpu.allocation) {
+            (_, Some(_)) => 'A',
+            (true, None) => '?',
+            (false, None) => '-',
+        }
+    }
+
     fn verdicts(view: &SlurmView, count: u32, now: f64) -> String {
-        let verdict = |index| {
-            let mut gpu = gpu(index, Vec::new());
-            let is_in_doubt = view.annotate(&mut gpu, count as usize, now);
-            if gpu.allocation.is_some() {
-                'A'
-            } else if is_in_doubt {
-                '?'
-            } else {
-                '-'
-            }
-        };
-        (0..count).map(verdict).collect()
+        (0..count).map(|index| verdict(view, &mut gpu(index, Vec::new()), count, now)).collect()
     }
 
     #[test]
@@ -199,7 +252,11 @@ mod tests {
         ] {
             let view = view(slots);
             assert_eq!(verdicts(&view, seen, now), expected, "{slots}");
-            assert_eq!(view.trouble(seen as usize).is_some(), has_trouble, "{slots}");
+            assert_eq!(
+                view.trouble(&vec![Gpu::default(); seen as usize]).is_some(),
+                has_trouble,
+                "{slots}"
+            );
         }
         assert_eq!(verdicts(&SlurmView::default(), 1, 0.0), "-");
         assert_eq!(
@@ -212,6 +269,28 @@ mod tests {
         assert_eq!(verdicts(&view, 2, 1.0), "A?");
         view.take(SlurmReport { unconfigured: true, ..SlurmReport::default() }, 2.0);
         assert_eq!((verdicts(&view, 2, 99.0).as_str(), view.summary()), ("--", None));
+    }
+
+    #[test]
+    fn where_device_files_are_in_another_order_a_job_shows_which_order_slurm_has() {
+        let gpus = |job_on: Option<u32>| {
+            [(0, 2), (1, 1), (2, 0)].map(|(index, minor_number)| {
+                let process = GpuProcess { slurm_job_id: Some(7), ..GpuProcess::default() };
+                let processes = Vec::from_iter((job_on == Some(index)).then_some(process));
+                let (index, minor_number) = (Some(index), Some(minor_number));
+                GpuReading { index, minor_number, processes, ..GpuReading::default() }
+            })
+        };
+        for (job_on, expected) in [(None, "?-?"), (Some(0), "A--"), (Some(2), "--A")] {
+            let mut view = view("A--");
+            view.learn_order(&gpus(job_on).map(|it| Gpu { reading: Some(it), ..Gpu::default() }));
+            let mut idle = gpus(None).map(|it| Gpu { reading: Some(it), ..Gpu::default() });
+            assert_eq!(view.trouble(&idle).is_some(), job_on.is_none());
+            assert_eq!(
+                String::from_iter(idle.iter_mut().map(|it| verdict(&view, it, 3, 0.0))),
+                expected
+            );
+        }
     }
 
     #[test]

@@ -17,7 +17,7 @@ use gpuwatch_proto::{
 
 use self::runs::Runs;
 use super::{
-    Claim, Notice, TICK, charts,
+    Claim, Faults, Notice, TICK, charts,
     host::{Enrolment, Machine, Session, Terms},
     stall::Patience,
     summary, verdict,
@@ -62,6 +62,8 @@ pub struct State {
     hosts: BTreeMap<String, Entry>,
     runs: Runs,
     changes: Changes,
+    faults: Faults,
+    have_faults_changed: bool,
     /// The whole fleet's last, and when it was made.
     summary: RefCell<Option<(Summary, f64)>>,
 }
@@ -81,8 +83,18 @@ impl State {
             hosts: BTreeMap::new(),
             runs: Runs::default(),
             changes: Vec::new(),
+            faults: Faults::default(),
+            have_faults_changed: false,
             summary: RefCell::default(),
         }
+    }
+
+    pub fn with_faults(self, faults: Faults) -> Self {
+        Self { faults, ..self }
+    }
+
+    pub fn take_changed_faults(&mut self) -> Option<Faults> {
+        std::mem::take(&mut self.have_faults_changed).then(|| self.faults.clone())
     }
 
     /// These hosts, or all if none is named.
@@ -161,13 +173,25 @@ impl State {
         let concerns_host = !matches!(event, Event::Jobs(_));
         let gpus_before = entry.machine.host.gpus.len();
         match event {
-            Event::Added(enrolment) => link.enrol(login, enrolment),
+            Event::Added(enrolment) => {
+                self.have_faults_changed |= enrolment.paused && self.faults.forget(name);
+                link.enrol(login, enrolment);
+            }
             Event::Removed => drop(entry.machine.links.remove(login)),
             Event::Down(error) => link.lose_contact(error),
             Event::Idle => link.rest(),
             Event::Session(session) => link.begin(session),
-            Event::Reading(reading) => entry.machine.take_reading(login, *reading, now),
-            Event::Slurm(report) => link.slurm.take(*report, now),
+            Event::Reading(mut reading) => {
+                let sample = reading.gpus.as_mut().filter(|sample| !sample.gpus.is_empty());
+                if let Some((sample, boot_id)) = sample.zip(link.boot_id_if_reader()) {
+                    self.have_faults_changed |= self.faults.apply(name, boot_id, &mut sample.gpus);
+                }
+                entry.machine.take_reading(login, *reading, now);
+            }
+            Event::Slurm(report) => {
+                link.slurm.take(*report, now);
+                link.slurm.learn_order(&entry.machine.host.gpus);
+            }
             Event::Spells(spells) => entry.machine.idleness.restore(spells),
             Event::Jobs(searches) => link.searches = Some(searches),
             Event::Runs(runs) => return self.take_runs(runs, name, now),

@@ -27,6 +27,7 @@ pub fn of(hosts: &[&Host], runs: &[&Run], now: f64) -> Summary {
             GpuState::Held => &mut summary.held_gpus,
             GpuState::Claimed => &mut summary.claimed_gpus,
             GpuState::Allocated => &mut summary.allocated_gpus,
+            GpuState::Prohibited => &mut summary.prohibited_gpus,
             GpuState::Broken => &mut summary.broken_gpus,
             GpuState::Unknown | GpuState::Unspecified => &mut summary.unknown_gpus,
         } += 1;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwatch_proto::{Gpu, User};
+use gpuwatch_proto::{Gpu, GpuReading, User};
 
-/// Those with processes on these GPUs of one host.
+/// Those with jobs on these GPUs of one host.
 pub fn of_gpus(gpus: &[Gpu]) -> Vec<User> {
     let mut tallies = BTreeMap::new();
     for (at, gpu) in gpus.iter().enumerate() {
-        for process in gpu.reading.iter().flat_map(|reading| &reading.processes) {
+        for process in gpu.reading.iter().flat_map(GpuReading::job_processes) {
             let (gpus, pids, memory) = tallies.entry(&process.user).or_insert((
                 BTreeSet::new(),
                 BTreeSet::new(),
@@ -47,7 +47,7 @@ fn ranked(by_name: impl Iterator<Item = User>) -> Vec<User> {
 
 #[cfg(test)]
 mod tests {
-    use gpuwatch_proto::{GpuProcess, GpuReading};
+    use gpuwatch_proto::GpuProcess;
 
     use super::*;
 

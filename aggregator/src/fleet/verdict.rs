@@ -1,7 +1,11 @@
 //! The verdicts: is a GPU free, and how is a run doing?
 
-use gpuwatch_proto::{Figure, Gpu, GpuReading, GpuState, Outcome, Run, RunState, Stall};
+use gpuwatch_proto::{
+    ComputeMode, Figure, Gpu, GpuProcess, GpuReading, GpuState, Outcome, ProcessKind, Run,
+    RunState, Stall,
+};
 
+use super::arrivals::has_hidden_process;
 use crate::{settings::Thresholds, store::RunFacts};
 
 /// A log with no known process counts as running for this long after it was written.
@@ -22,6 +26,8 @@ enum Sign {
 pub struct Context {
     /// The job that a claim waited for has appeared on it.
     pub is_taken: bool,
+    /// A job has just started on it, and may still be loading its data.
+    pub has_newcomer: bool,
     pub may_be_allocated: bool,
     pub read_time: f64,
 }
@@ -36,11 +42,14 @@ pub fn by_reading(gpu: &mut Gpu, thresholds: Thresholds) {
 
 /// What its past, its claim and its allocation then make of that.
 pub fn in_context(gpu: &Gpu, context: Context, thresholds: Thresholds) -> GpuState {
-    let Context { is_taken, may_be_allocated, read_time } = context;
+    let Context { is_taken, has_newcomer, may_be_allocated, read_time } = context;
     let has_idled = |since| read_time - since >= thresholds.held_after.0.as_secs_f64();
+    let is_prohibited = |it: &GpuReading| it.denied || it.compute_mode() == ComputeMode::Prohibited;
     match gpu.state() {
         GpuState::Busy if gpu.idle_since.is_some_and(has_idled) => GpuState::Held,
+        GpuState::Free if has_newcomer => GpuState::Busy,
         GpuState::Free if gpu.allocation.is_some() => GpuState::Allocated,
+        GpuState::Free if gpu.reading.as_ref().is_some_and(is_prohibited) => GpuState::Prohibited,
         GpuState::Free if is_taken => GpuState::Busy,
         GpuState::Free if may_be_allocated => GpuState::Unknown,
         GpuState::Free if gpu.claim.is_some() => GpuState::Claimed,
@@ -59,10 +68,13 @@ fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
         (None, _) => Sign::Unreadable,
     };
     let total = gpu.memory_total_bytes.filter(|total| *total > 0);
-    let memory =
-        gpu.memory_used_bytes.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
-    // Unified memory stays "used" after its process has gone.
-    let memory = if gpu.unified_memory {
+    let displays = gpu.processes.iter().filter(|process| process.kind() == ProcessKind::Display);
+    let used = gpu.memory_used_bytes;
+    let used =
+        used.map(|used| displays.map(GpuProcess::memory_bytes).fold(used, u64::saturating_sub));
+    let memory = used.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
+    // Unified memory stays "used" after its process has gone, so it counts only for want of a list.
+    let memory = if gpu.unified_memory && !gpu.may_hide_processes {
         Sign::Absent
     } else {
         sign(Figure::Memory, memory, thresholds.memory_percent.0)
@@ -75,15 +87,19 @@ fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
         ),
         memory,
     ];
+    let is_exclusive = gpu.compute_mode() == ComputeMode::Exclusive;
+    let is_computed_on = gpu.processes.iter().any(GpuProcess::computes) || has_hidden_process(gpu);
+    let needs_list = signs.contains(&Sign::Absent);
     if signs.contains(&Sign::Unreadable) {
         GpuState::Unknown
-    } else if signs.contains(&Sign::High) {
+    } else if signs.contains(&Sign::High)
+        || is_exclusive && is_computed_on
+        || needs_list && gpu.job_processes().next().is_some()
+    {
         GpuState::Busy
-    } else if !signs.contains(&Sign::Absent) {
-        GpuState::Free
-    } else if !gpu.processes.is_empty() {
-        GpuState::Busy
-    } else if gpu.gap(Figure::Processes).is_some() {
+    } else if (needs_list || is_exclusive) && gpu.gap(Figure::Processes).is_some()
+        || gpu.may_hide_processes && memory == Sign::Absent
+    {
         GpuState::Unknown
     } else {
         GpuState::Free
@@ -125,7 +141,7 @@ pub fn overrun(run: &Run) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use gpuwatch_proto::{GpuProcess, Progress};
+    use gpuwatch_proto::Progress;
 
     use super::*;
 
@@ -158,7 +174,26 @@ mod tests {
     fn a_gpu_is_free_only_on_evidence() {
         use GpuState::*;
         let unified = |reading| GpuReading { unified_memory: true, ..reading };
+        let contained = |reading| GpuReading { may_hide_processes: true, ..reading };
+        let exclusive =
+            |reading| GpuReading { compute_mode: ComputeMode::Exclusive.into(), ..reading };
+        let with = |kind: ProcessKind, bytes, reading| {
+            let process =
+                GpuProcess { kind: kind.into(), memory_bytes: Some(bytes), ..Default::default() };
+            GpuReading { processes: vec![process], ..reading }
+        };
         for (reading, expected) in [
+            (exclusive(reading(Ok(0), Ok(0), Ok(0))), Free),
+            (exclusive(reading(Ok(0), Ok(1), Ok(1))), Busy),
+            (exclusive(reading(Ok(0), Ok(1), FAILED)), Unknown),
+            (exclusive(with(ProcessKind::Display, 1, reading(Ok(0), Ok(1), Ok(0)))), Free),
+            (with(ProcessKind::Display, 70, reading(Ok(0), Ok(100), Ok(0))), Free),
+            (with(ProcessKind::Display, 70, reading(Ok(0), Ok(120), Ok(0))), Busy),
+            (with(ProcessKind::Graphics, 70, reading(Ok(0), Ok(100), Ok(0))), Busy),
+            (unified(with(ProcessKind::Display, 70, reading(Ok(0), ABSENT, Ok(0)))), Free),
+            (contained(unified(reading(Ok(0), Ok(900), Ok(0)))), Busy),
+            (contained(unified(reading(Ok(0), Ok(10), Ok(0)))), Free),
+            (contained(unified(reading(Ok(0), ABSENT, Ok(0)))), Unknown),
             (reading(Ok(9), Ok(49), Ok(0)), Free),
             (reading(Ok(9), Ok(49), Ok(1)), Free),
             (reading(Ok(9), Ok(49), FAILED), Free),

@@ -195,7 +195,7 @@ fn note_strain(page: &mut Page, before: &Host, host: &Host, now: f64) {
 /// One for each user.
 fn holdings(gpu: usize, reading: &GpuReading, since: Millis, until: Millis) -> Vec<Held> {
     let mut by_user = BTreeMap::<Option<&str>, Vec<&GpuProcess>>::new();
-    for process in &reading.processes {
+    for process in reading.job_processes() {
         by_user.entry(process.user.as_deref()).or_default().push(process);
     }
     let held = |(user, processes): (Option<&str>, Vec<&GpuProcess>)| Held {

@@ -75,7 +75,7 @@ pub(super) fn entries(gpu: &Gpu, since: Millis, until: Millis) -> Vec<(i64, Hold
 fn shares(gpu: &Gpu) -> Vec<(Holder, f64)> {
     let owner = gpu.allocation.as_ref().and_then(|job| job.user.as_deref());
     let mut memory = BTreeMap::new();
-    for process in gpu.reading.iter().flat_map(|reading| &reading.processes) {
+    for process in gpu.reading.iter().flat_map(|reading| reading.job_processes()) {
         let sum = memory.entry(process.user.as_deref().or(owner)).or_insert(Some(0.0));
         *sum = sum.zip(process.memory_bytes).map(|(sum, bytes)| sum + bytes as f64);
     }
@@ -86,7 +86,7 @@ fn shares(gpu: &Gpu) -> Vec<(Holder, f64)> {
     };
     match (gpu.state(), &gpu.allocation) {
         (GpuState::Unknown | GpuState::Unspecified, _) => Vec::new(),
-        // A display server or an MPS daemon is not who keeps it from others.
+        // Another user's stray process is not what keeps it from others.
         (GpuState::Allocated, _) if owner.is_some() && !memory.contains_key(&owner) => {
             vec![(user(owner), 1.0)]
         }

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     clock::{steady, wall},
     fleet::{Event, Fleet, Session},
+    masking,
     names::Source,
     store::{GpuError, RunChanges, Store, StoreError},
 };
@@ -34,8 +35,6 @@ pub enum SessionError {
     Shell(#[from] ShellError),
     #[error("it was cut off for sending {0}. If that goes on, remove the host and look into it")]
     Offence(#[from] Offence),
-    #[error("{0}")]
-    Version(String),
     /// Starting over from the stored cursors is what keeps a failed write from losing points.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -150,6 +149,7 @@ impl Sink {
             }
         }
         self.skew.correct(&mut report, wall(), steady());
+        masking::report(&mut report);
         match report {
             report::Kind::Reading(reading) => self.reading(reading).await?,
             report::Kind::Jobs(jobs) => self.jobs(jobs).await?,
@@ -251,7 +251,9 @@ impl Sink {
     }
 
     async fn record_late(&self, readings: Vec<Reading>) {
-        self.late.record(&self.source.host, readings, (&self.fleet, &self.store)).await;
+        if self.crew.is_some() {
+            self.late.record(&self.source.host, readings, (&self.fleet, &self.store)).await;
+        }
     }
 
     async fn jobs(&mut self, mut report: Jobs) -> Result<(), StoreError> {

@@ -49,6 +49,7 @@ pub fn start_directive(spec: &HostSpec, reads_gpus: bool) -> Start {
             only_own_jobs: !reads_gpus,
             ..AskSlurm::default()
         }),
+        borrows_gpus: !reads_gpus,
         ..Start::default()
     }
 }

@@ -35,7 +35,7 @@ pub fn catalogue() -> Vec<Tool> {
         ),
         tool::<FindFreeGpus>(
             "find_free_gpus",
-            "Picks a host and free GPUs for a job, and gives the CUDA_VISIBLE_DEVICES that selects \
+            "Picks a host and free GPUs for a job, and gives the variables that select \
              them. Use it just before starting a job. If nothing fits, it says what comes nearest. \
              It reserves nothing.",
         ),

@@ -49,7 +49,7 @@ catalogue! {
     GPU_SM_CLOCK: gauge "gpuwatch_gpu_sm_clock_hertz" "The cores' clock.";
     GPU_MEMORY_CLOCK: gauge "gpuwatch_gpu_memory_clock_hertz" "The memory's clock.";
     GPU_THROTTLED: gauge "gpuwatch_gpu_throttled" "A reason why the clocks are held down.";
-    GPU_PROCESSES: gauge "gpuwatch_gpu_processes" "The number of compute processes.";
+    GPU_PROCESSES: gauge "gpuwatch_gpu_processes" "The number of processes, without display servers and MPS servers.";
     GPU_ECC: counter "gpuwatch_gpu_ecc_errors_total" "Memory errors since the GPU was reset.";
     GPU_XIDS: counter "gpuwatch_gpu_xid_errors_total" "Errors of NVIDIA's driver while it was watched.";
     MIG_MEMORY_USED: gauge "gpuwatch_gpu_mig_memory_used_bytes" "Memory in use in a MIG instance.";

@@ -13,12 +13,12 @@ pub fn add(samples: &mut Samples, host: &Host) {
     let of_host =
         Labels::default().and(["instance", "Hostname", "hostname"].map(|it| (it, &*host.name)));
     for (name, _, gpu) in gpus::named(host).filter(|_| host.online) {
-        let index = gpu.index.filter(|_| gpu.vendor() == "nvidia");
+        let minor = gpu.minor_number.or(gpu.index).filter(|_| gpu.vendor() == "nvidia");
         let labels = of_host.and([
             ("gpu", &name),
             ("UUID", gpu.uuid()),
             ("pci_bus_id", gpu.bus_id()),
-            ("device", &index.map(|index| format!("nvidia{index}")).unwrap_or_default()),
+            ("device", &minor.map(|minor| format!("nvidia{minor}")).unwrap_or_default()),
             ("modelName", gpu.name()),
             ("DCGM_FI_DRIVER_VERSION", gpu.driver()),
         ]);

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use gpuwatch_proto::{Figure, GpuProcess, GpuReading, GpuState, Host, Word};
+use gpuwatch_proto::{Figure, GpuReading, GpuState, Host, Word};
 
 use super::{
     catalogue::*,
@@ -38,7 +38,7 @@ pub fn add(samples: &mut Samples, host: &Host) {
         if host.online {
             add_figures(samples, &labels, gpu);
             add_errors(samples, &labels, gpu);
-            add_owners(samples, &labels, &gpu.processes);
+            add_owners(samples, &labels, gpu);
         }
     }
 }
@@ -55,7 +55,7 @@ fn add_figures(samples: &mut Samples, labels: &Labels, gpu: &GpuReading) {
     samples.add(GPU_SM_CLOCK, labels, hertz(gpu.sm_clock_mhz));
     samples.add(GPU_MEMORY_CLOCK, labels, hertz(gpu.memory_clock_mhz));
     let is_listed = gpu.gap(Figure::Processes).is_none();
-    samples.add(GPU_PROCESSES, labels, is_listed.then_some(gpu.processes.len()));
+    samples.add(GPU_PROCESSES, labels, is_listed.then_some(gpu.job_processes().count()));
     for reason in gpu.throttle_reasons.iter().take(MAX_THROTTLE_REASONS) {
         samples.add(GPU_THROTTLED, &labels.with("reason", reason), true);
     }
@@ -76,9 +76,9 @@ fn add_errors(samples: &mut Samples, labels: &Labels, gpu: &GpuReading) {
 }
 
 /// By user and not by process, since every pid would be a new series.
-fn add_owners(samples: &mut Samples, labels: &Labels, processes: &[GpuProcess]) {
+fn add_owners(samples: &mut Samples, labels: &Labels, gpu: &GpuReading) {
     let mut by_user: BTreeMap<&str, (usize, Option<u64>)> = BTreeMap::new();
-    for process in processes {
+    for process in gpu.job_processes() {
         let (count, bytes) = by_user.entry(process.user()).or_insert((0, Some(0)));
         *count += 1;
         *bytes = bytes.zip(process.memory_bytes).map(|(sum, more)| sum.saturating_add(more));

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use console::{Style, style};
 use gpuwatch_proto::{
-    Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance, Mode,
-    ProblemKind, Word, Xid,
+    ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance,
+    Mode, ProblemKind, Word, Xid,
 };
 
 use super::{
@@ -50,10 +50,11 @@ fn row(host: &str, judged: &Gpu, gpu: &GpuReading) -> [Cell; 9] {
         GpuState::Unknown | GpuState::Unspecified => Style::new().yellow(),
         GpuState::Held => Style::new().magenta(),
         GpuState::Claimed | GpuState::Allocated => Style::new().cyan(),
+        GpuState::Prohibited => Style::new().dim(),
         GpuState::Busy => Style::new(),
     };
-    let mut users = users(gpu.processes.iter());
-    let origins = BTreeSet::from_iter(gpu.processes.iter().filter_map(origin));
+    let mut users = users(gpu.job_processes());
+    let origins = BTreeSet::from_iter(gpu.job_processes().filter_map(origin));
     users.extend(origins.into_iter().map(|origin| format!(" [{origin}]")));
     users.extend(taker(judged).map(|taker| format!(" for {taker}")));
     let users = users.trim_start().to_owned();
@@ -275,7 +276,17 @@ fn login_notes(host: &Host) -> impl Iterator<Item = String> {
 
 /// What a row of the table cannot show. Gaps go unsaid where the host's own line `explains_gaps`.
 fn gpu_notes(gpu: &GpuReading, explains_gaps: bool) -> Vec<String> {
-    let fault = gpu.fault.as_ref().map(|fault| format!("{fault}. Reset it, or reboot the host"));
+    let fault = gpu.fault.as_ref().map(|fault| {
+        format!("{fault}. Reset it between `aggregator pause` and `resume`, or reboot the host")
+    });
+    let mode = match gpu.compute_mode() {
+        _ if gpu.denied => Some("this login may not compute on it"),
+        ComputeMode::Prohibited => Some("its compute mode lets no job start"),
+        ComputeMode::Exclusive if gpu.processes.iter().any(GpuProcess::computes) => {
+            Some("its compute mode lets no second process start")
+        }
+        _ => None,
+    };
     let figures = [Figure::Utilization, Figure::Memory, Figure::Processes, Figure::MigInstances];
     let failure = figures.into_iter().filter(|_| !explains_gaps).find_map(|figure| {
         let (why, name) = (gpu.gap(figure)?.error.as_ref()?, figure.word()?.replace('_', " "));
@@ -293,6 +304,12 @@ fn gpu_notes(gpu: &GpuReading, explains_gaps: bool) -> Vec<String> {
     let corrected = corrected.map(|count| format!("corrected ECC errors: {count}"));
 
     let name = gpu.index.map(|index| index.to_string()).or(gpu.bus_id.clone()).unwrap_or_default();
-    let notes = fault.or(failure).or(hidden).into_iter().chain(xids).chain(corrected);
+    let notes = fault
+        .or(mode.map(Into::into))
+        .or(failure)
+        .or(hidden)
+        .into_iter()
+        .chain(xids)
+        .chain(corrected);
     notes.map(|note| format!("GPU {name}: {note}")).collect()
 }

@@ -175,12 +175,12 @@ impl Idle<'_> {
                 command.map(|command| format!("{command}{origin}")),
             ]
         };
-        match &self.reading.processes[..] {
+        match &Vec::from_iter(self.reading.job_processes())[..] {
             [] => vec![row(&GpuProcess {
                 memory_bytes: self.reading.memory_used_bytes,
                 ..GpuProcess::default()
             })],
-            processes => processes.iter().map(row).collect(),
+            processes => processes.iter().copied().map(row).collect(),
         }
     }
 }

@@ -11,6 +11,7 @@ use super::environment;
 pub struct Choice<'a> {
     pub host: &'a Host,
     pub gpus: Vec<&'a GpuReading>,
+    wants_uuids: bool,
 }
 
 /// One host's GPUs, sorted.
@@ -35,7 +36,7 @@ pub fn choose<'a>(
     let (enough, short): (Vec<_>, Vec<_>) =
         hosts.map(|host| sort(host, wanted, now)).partition(|it| it.fitting.len() >= count);
     let best = enough.into_iter().min_by_key(|Sorted { fitting, .. }| {
-        let shared = fitting[..count].iter().filter(|gpu| !gpu.processes.is_empty()).count();
+        let shared = fitting[..count].iter().filter(|gpu| is_shared(gpu)).count();
         (shared, fitting[..count].iter().any(|gpu| gpu.name != fitting[0].name), fitting.len())
     });
     let Some(Sorted { host, fitting: mut gpus, .. }) = best else {
@@ -43,16 +44,16 @@ pub fn choose<'a>(
     };
     gpus.truncate(count);
     gpus.sort_by_key(|gpu| gpu.index);
-    Ok(Choice { host, gpus })
+    Ok(Choice { host, gpus, wants_uuids: wanted.uuids })
 }
 
 impl Choice<'_> {
     pub fn offer(&self) -> Offer {
-        let shared = self.gpus.iter().filter(|gpu| !gpu.processes.is_empty());
+        let shared = self.gpus.iter().filter(|gpu| is_shared(gpu));
         Offer {
             host: self.host.name.clone(),
             gpus: self.gpus.iter().map(|gpu| gpu.index()).collect(),
-            env: environment::selecting(&self.gpus, self.host),
+            env: environment::selecting(&self.gpus, self.host, self.wants_uuids),
             models: self.gpus.iter().map(|gpu| gpu.name().into()).collect(),
             shared_gpus: shared.map(|gpu| gpu.index()).collect(),
             claim: None,
@@ -71,17 +72,20 @@ fn sort<'a>(host: &'a Host, wanted: &FindFreeGpusRequest, now: f64) -> Sorted<'a
     }
     // With enough of one model, the first few are all of it.
     let (all, count) = (sorted.fitting.clone(), wanted.count as usize);
-    let empty = |gpu: &GpuReading| {
-        all.iter().filter(|it| it.name == gpu.name && it.processes.is_empty()).count()
-    };
-    sorted.fitting.sort_by_key(|gpu| {
-        (!gpu.processes.is_empty(), Reverse(empty(gpu).min(count)), &gpu.name, gpu.index)
-    });
+    let empty =
+        |gpu: &GpuReading| all.iter().filter(|it| it.name == gpu.name && !is_shared(it)).count();
+    sorted
+        .fitting
+        .sort_by_key(|gpu| (is_shared(gpu), Reverse(empty(gpu).min(count)), &gpu.name, gpu.index));
     let vendor = sorted.fitting.first().map(|gpu| &gpu.vendor);
     for other in Vec::from_iter(sorted.fitting.extract_if(.., |gpu| Some(&gpu.vendor) != vendor)) {
         sorted.set_aside("vendor".into(), other.index());
     }
     sorted
+}
+
+fn is_shared(gpu: &GpuReading) -> bool {
+    gpu.job_processes().next().is_some()
 }
 
 /// What no wait can mend comes first.
@@ -147,7 +151,7 @@ impl Sorted<'_> {
 
     /// A host that has the right GPUs, though they are taken, is nearer than one that has not.
     fn distance(&self, count: usize) -> impl Ord + use<> {
-        let unfit = ["model", "memory", "mig", "vendor", "broken"]
+        let unfit = ["model", "memory", "mig", "vendor", "broken", "prohibited"]
             .iter()
             .filter_map(|it| self.obstacles.get(*it));
         let suitable = self.host.gpus.len() - unfit.map(Vec::len).sum::<usize>();

@@ -102,15 +102,42 @@ fn a_model_may_be_written_without_its_space() {
     }
 }
 
+fn variables(host: &Host, wanted: FindFreeGpusRequest) -> String {
+    let offer = choose([host].into_iter(), &wanted, NOW).ok().unwrap().offer();
+    Vec::from_iter(crate::render::sharing::variables(&offer)).join(" ")
+}
+
+#[test]
+fn nvidias_gpus_go_by_index_unless_cuda_would_count_otherwise() {
+    let (indexes, uuids) = (
+        "CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1,2",
+        "CUDA_VISIBLE_DEVICES=GPU-a1,GPU-a2",
+    );
+    assert_eq!(variables(&host("a", "bff"), count(2)), indexes);
+    assert_eq!(
+        variables(&host("a", "bff"), FindFreeGpusRequest { uuids: true, ..count(2) }),
+        uuids
+    );
+    let changes: [fn(&mut Host); 5] = [
+        |host| reading(host, 0).fault = Some("GPU is lost".into()),
+        |host| reading(host, 0).mig_enabled = true,
+        |host| reading(host, 0).minor_number = Some(5),
+        |host| drop(host.gpus.remove(0)),
+        |host| (0..3).for_each(|at| reading(host, at).bus_id = Some(format!("{}", 9 - at))),
+    ];
+    for change in changes {
+        let mut host = host("a", "bff");
+        change(&mut host);
+        assert_eq!(variables(&host, count(2)), uuids);
+    }
+}
+
 #[test]
 fn each_vendor_has_its_variable_and_a_hosts_text_never_reaches_the_shell() {
     let variables = |host: &Host, count| {
-        let wanted = FindFreeGpusRequest { count, ..Default::default() };
-        let offer = choose([host].into_iter(), &wanted, NOW).ok().unwrap().offer();
-        Vec::from_iter(crate::render::sharing::variables(&offer)).join(" ")
+        variables(host, FindFreeGpusRequest { count, uuids: true, ..Default::default() })
     };
     let mut host = host("a", "fff");
-    assert_eq!(variables(&host, 2), "CUDA_VISIBLE_DEVICES=GPU-a0,GPU-a1");
     reading(&mut host, 1).uuid = Some("GPU-$(reboot)".into());
     assert_eq!(variables(&host, 2), "CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=0,1");
 
@@ -118,9 +145,10 @@ fn each_vendor_has_its_variable_and_a_hosts_text_never_reaches_the_shell() {
         let gpu = reading(&mut host, index);
         (gpu.vendor, gpu.name) = (Some("amd".into()), Some("Radeon".into()));
     }
-    assert_eq!(variables(&host, 2), "ROCR_VISIBLE_DEVICES=0,1");
+    assert_eq!(variables(&host, 2), "HIP_VISIBLE_DEVICES=0,1 ROCR_VISIBLE_DEVICES=0,1");
     reading(&mut host, 1).uuid = Some("GPU-5e".into());
-    assert_eq!(variables(&host, 2), "ROCR_VISIBLE_DEVICES=GPU-5e,GPU-a2");
+    reading(&mut host, 2).rocm_device = Some("GPU-7f".into());
+    assert_eq!(variables(&host, 2), "HIP_VISIBLE_DEVICES=0,1 ROCR_VISIBLE_DEVICES=GPU-5e,GPU-7f");
     assert_eq!(outcome(std::slice::from_ref(&host), &count(3)), "not a: vendor [0]");
     reading(&mut host, 0).mig_enabled = true;
     assert_eq!(outcome(&[host], &count(3)), "not a: mig [0]");

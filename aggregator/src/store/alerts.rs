@@ -10,6 +10,7 @@ use super::{
     Archive, Store, StoreError,
     db::sql::{Sql, message},
 };
+use crate::masking;
 
 /// What the store holds.
 #[derive(Clone, Default)]
@@ -63,9 +64,12 @@ fn read(db: &Connection) -> Result<Saved> {
     let messages = db.all("SELECT number, message FROM outbox", [], |row| {
         Ok((row.get(0)?, message(row, 1)?.unwrap_or_default()))
     })?;
-    Ok(Saved {
+    let mut saved = Saved {
         alerts: alerts.into_iter().flatten().collect(),
         messages: messages.into_iter().collect(),
         reached: db.all("SELECT name FROM hosts WHERE online NOTNULL", [], |row| row.get(0))?,
-    })
+    };
+    let queued = saved.messages.values_mut().flat_map(|message| &mut message.alerts);
+    saved.alerts.iter_mut().chain(queued).for_each(masking::alert);
+    Ok(saved)
 }

@@ -120,3 +120,27 @@ fn a_server_that_is_killed_gets_what_it_had_not_saved_and_what_it_missed() {
     let _server = serve(&scene.lab);
     assert_eq!(scene.loads_until(5.0).0, json!([0.0, 40.0, 97.0, 5.0]));
 }
+
+#[test]
+fn an_account_that_is_back_first_does_not_cost_the_gpus_readings_that_another_holds() {
+    let (scene, _server) = Scene::start();
+    let Scene { lab, host, relay, is_down } = &scene;
+    let direct = Relay::before(lab.listen.parse().unwrap(), |_| Fate::Passed);
+    let url = format!("127.0.0.1:{}", direct.port);
+    lab.run(&["deploy-agent", "neighbour@gpu1", "--push", &url]).ok();
+    let online = |it: &Value| list(&it["logins"]).iter().filter(|it| it["online"] == true).count();
+    status_when(lab, "gpu1", |it| online(it) == 2);
+
+    host.as_root("pkill -STOP -u neighbour -f agent-push");
+    direct.cut();
+    status_when(lab, "gpu1", |it| online(it) == 1);
+    is_down.store(true, SeqCst);
+    relay.cut();
+    status_when(lab, "gpu1", |it| online(it) == 0);
+    scene.load_unheard(97);
+    host.set_gpus("gpu util=5\ngpu");
+    host.as_root("pkill -CONT -u neighbour -f agent-push");
+    status_when(lab, "gpu1", |it| online(it) == 1);
+    is_down.store(false, SeqCst);
+    assert_eq!(scene.loads_until(5.0).0, json!([0.0, 97.0, 5.0]));
+}

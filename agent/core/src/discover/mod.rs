@@ -106,15 +106,18 @@ impl Findings {
     }
 
     fn add_outputs(&mut self, job: &JobTree) {
-        let files = job.outputs.iter().filter(|path| OpenFiles::is_file(path));
-        for path in files.cloned() {
-            let reason = "Slurm sends its output there".into();
+        let files = || job.outputs.iter().flatten().filter(|path| OpenFiles::is_file(path));
+        // A file that may have several names is looked for under each.
+        let is_sure =
+            |path: &&String| job.outputs.iter().any(|names| names[..] == [(*path).clone()]);
+        for path in files().filter(is_sure).cloned() {
+            let reason = paths::SLURM_OUTPUT.into();
             self.add(Found { path, reason, strength: Strength::Stream, size: None });
         }
-        self.output = match self.candidates.is_empty() {
+        self.output = match files().next() {
             _ if job.outputs.is_empty() => Output::Interactive,
-            true => Output::Discarded,
-            false => Output::File,
+            None => Output::Discarded,
+            Some(_) => Output::File,
         };
     }
 
@@ -140,7 +143,8 @@ impl Findings {
 
     /// Where a look at this time lists files.
     fn places(&self, job: &JobTree, has_curves: bool, now: Duration) -> Vec<paths::Place> {
-        let mut places: Vec<paths::Place> = paths::open_files(self).collect();
+        let mut places: Vec<paths::Place> =
+            paths::open_files(self).chain(paths::slurm_outputs(job)).collect();
         if self.is_due_a_walk(now) {
             places.extend(paths::places(job, self, !has_curves));
         }

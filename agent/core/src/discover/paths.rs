@@ -29,6 +29,7 @@ const DIRECTORY_FLAGS: &str = "o out outdir output outputdir outputpath workdir 
 const GUESS_DEPTH: usize = 4;
 const MAX_NAMED_PLACES: usize = 8;
 const TIME_SLACK_SECONDS: f64 = 3.0;
+pub(super) const SLURM_OUTPUT: &str = "Slurm sends its output there";
 
 /// Somewhere to look, and what a file there would mean.
 pub(super) struct Place {
@@ -79,6 +80,15 @@ pub(super) fn open_files(findings: &Findings) -> impl Iterator<Item = Place> {
     open.map(|found| Place {
         listing: Listing::file(&found.path),
         reason: found.reason.clone(),
+        shared: false,
+    })
+}
+
+/// The names of those of a Slurm job's output files that may have several.
+pub(super) fn slurm_outputs(job: &JobTree) -> impl Iterator<Item = Place> {
+    job.outputs.iter().filter(|names| names.len() > 1).flatten().map(|path| Place {
+        listing: Listing::file(path),
+        reason: SLURM_OUTPUT.into(),
         shared: false,
     })
 }

@@ -25,7 +25,7 @@ impl Roster {
     pub fn update(&mut self, listed: Vec<GpuReading>, is_whole: bool, now: Duration) {
         let mut unlisted = std::mem::take(&mut self.0);
         for mut gpu in listed.into_iter().take(MAX_GPUS) {
-            let at = unlisted.iter().position(|known| is_same(&known.gpu, &gpu));
+            let at = unlisted.iter().position(|known| known.gpu.is_same(&gpu));
             let is_nameless = gpu.uuid.is_none() && gpu.name.is_none() && gpu.fault.is_some();
             let new_xids = std::mem::take(&mut gpu.xids);
             let Known { gpu: before, mut last_xid } =
@@ -38,7 +38,7 @@ impl Roster {
                 gpu.xids.retain(health::is_fatal);
             }
             for xid in new_xids {
-                health::add_xid(&mut gpu.xids, xid);
+                health::add_xid(&mut gpu, xid);
                 last_xid = now;
             }
             health::judge(&mut gpu);
@@ -68,12 +68,4 @@ impl Roster {
 /// A fault does not heal by going unread.
 fn unread(gpu: &GpuReading) -> GpuReading {
     GpuReading { fault: gpu.fault.clone(), xids: gpu.xids.clone(), ..gpu.without_figures() }
-}
-
-/// By the best name that both have. AMD's sources do not agree on UUIDs.
-fn is_same(a: &GpuReading, b: &GpuReading) -> bool {
-    match ((&a.bus_id, &b.bus_id), (&a.uuid, &b.uuid)) {
-        ((Some(a), Some(b)), _) | (_, (Some(a), Some(b))) => a == b,
-        _ => a.index == b.index,
-    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpuwatch_proto::{HostLoad, NetworkRate};
 
-use super::{Files, container::Container, field};
+use super::{Files, container::Container, field, interfaces::Interfaces};
 
 const LOAD_FILES: [&str; 5] =
     ["/proc/stat", "/proc/meminfo", "/proc/loadavg", "/proc/net/dev", "/proc/uptime"];
@@ -13,8 +13,6 @@ const LOAD_FILES: [&str; 5] =
 pub const PRIMING: Duration = Duration::from_millis(100);
 
 const MAX_INTERFACES: usize = 32;
-/// Their traffic also passes through a real interface, or never leaves the host.
-const VIRTUAL_INTERFACES: [&str; 7] = ["br-", "cali", "cni", "docker", "lxc", "veth", "virbr"];
 /// `USER_HZ`, which is 100 on every architecture that has GPUs.
 pub(super) const TICKS_PER_SECOND: f64 = 100.0;
 /// The time of boot wavers a little, and start times should not. More means that the clock was set.
@@ -40,6 +38,7 @@ impl Boot {
 
 /// Rates are differences, so the first reading has none: prime the meter a moment before.
 pub struct LoadMeter {
+    pub interfaces: Interfaces,
     container: Container,
     cpu: Option<CpuTicks>,
     traffic: Vec<Traffic>,
@@ -62,7 +61,13 @@ impl LoadMeter {
     /// `cgroups` is the text of [`OWN_CGROUPS`](super::OWN_CGROUPS).
     pub fn new(cgroups: &str) -> Self {
         let container = Container::new(cgroups);
-        Self { container, cpu: None, traffic: Vec::new(), boot: Boot::default() }
+        Self {
+            interfaces: Interfaces::default(),
+            container,
+            cpu: None,
+            traffic: Vec::new(),
+            boot: Boot::default(),
+        }
     }
 
     /// The files that the next reading takes.
@@ -87,8 +92,11 @@ impl LoadMeter {
 
         let uptime = uptime.split_whitespace().next().and_then(finite);
         let seconds = uptime.zip(self.boot.uptime).map(|(now, before)| now - before);
-        let traffic: Vec<Traffic> =
-            net_dev.lines().filter_map(traffic).take(MAX_INTERFACES).collect();
+        let mut traffic: Vec<Traffic> = net_dev.lines().filter_map(traffic).collect();
+        let counted = self.interfaces.counted(traffic.iter().map(|it| &*it.interface), now);
+        let mut counted = counted.into_iter();
+        traffic.retain(|_| counted.next().unwrap_or_default());
+        traffic.truncate(MAX_INTERFACES);
         load.networks = traffic.iter().map(|now| self.rate(now, seconds)).collect();
         self.container.limit(&mut load, files, seconds);
 
@@ -155,7 +163,7 @@ fn memory(meminfo: &str) -> HostLoad {
 
 fn traffic(line: &str) -> Option<Traffic> {
     let (interface, counters) = line.trim_start().rsplit_once(':')?;
-    if interface == "lo" || VIRTUAL_INTERFACES.iter().any(|kind| interface.starts_with(kind)) {
+    if interface == "lo" {
         return None;
     }
     let mut counters = counters.split_whitespace();

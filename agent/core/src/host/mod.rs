@@ -4,6 +4,7 @@ mod allowance;
 mod container;
 mod cost;
 mod disks;
+mod interfaces;
 mod load;
 mod mounts;
 

@@ -75,12 +75,14 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     pub offset: u64,
+    #[serde(serialize_with = "crate::redact::serialize")]
     pub text: String,
 }
 
 /// The error that a failure began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
+    #[serde(serialize_with = "crate::redact::serialize")]
     pub text: String,
     pub offset: u64,
     pub rank: Option<u32>,

@@ -21,6 +21,7 @@ pub use api::{
     StateError, Summary,
 };
 pub use health::Echo;
+pub(crate) use input::without_terminal_codes;
 use input::{Framing, Lines};
 use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
@@ -57,7 +58,7 @@ impl Ingest {
     }
 
     /// The next byte fed is at `offset`, in the middle of a line, which is dropped.
-    /// Feed the file's first four bytes before, so that its encoding is known.
+    /// Feed the file's first two bytes before, so that its encoding is known.
     pub fn skip_to(&mut self, offset: u64) {
         self.lines.skip_to(offset);
     }
@@ -86,6 +87,11 @@ impl Ingest {
         self.reader.next_file();
     }
 
+    /// The width of a code unit in the file, by what has been fed so far.
+    pub(crate) fn unit_bytes(&self) -> usize {
+        self.lines.encoding().unit_bytes()
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         let saved = (self.lines.framing(), self.reader.memory());
         // Writing plain data to a `Vec` cannot fail.
@@ -95,7 +101,7 @@ impl Ingest {
 
     /// Takes the unfinished line into account, since a bar's latest state has no line end.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.reader.summary(self.lines.unfinished());
+        let mut summary = self.reader.summary(&self.lines.unfinished());
         summary.skipped_lines =
             summary.skipped_lines.saturating_add(self.lines.framing().oversized_lines);
         summary

@@ -11,6 +11,7 @@ use super::shapes::{
     Block, Line, Patterns, Record, Spread, Tables, TooDeep, find_bar, read_message, read_prefix,
 };
 use super::{Clock, Point, Rules, Summary};
+use crate::redact::is_secret_number;
 
 /// Writers that share a file can put several records on one line.
 const MAX_RECORDS_PER_LINE: u64 = 64;
@@ -180,7 +181,7 @@ impl Reader {
 
     fn interpret(&mut self, witness: Witness, sink: &mut dyn FnMut(Point<'_>)) {
         self.memory.run.read(&mut self.record, &witness, &mut self.scratch, &mut |point| {
-            if self.rules.allows(point.name) {
+            if self.rules.allows(point.name) && !is_secret_number(point.name, point.value) {
                 sink(point);
             }
         });

@@ -1,5 +1,7 @@
 //! What a command line says about a process.
 
+use gpuwatch_proto::ProcessKind;
+
 use crate::{machine::file_name, redact};
 
 const INTERPRETERS: [&str; 5] = ["python", "pypy", "ipython", "julia", "Rscript"];
@@ -7,6 +9,13 @@ const INTERPRETERS: [&str; 5] = ["python", "pypy", "ipython", "julia", "Rscript"
 const LAUNCHERS: &str = "accelerate colossalai composer deepspeed deepspeed.launcher.launch fabric \
     horovodrun mpiexec mpiexec.hydra mpirun orterun paddle.distributed.launch prterun srun \
     torch.distributed.launch torch.distributed.run torchrun";
+/// Display servers, window managers, and the programs that an idle desktop has on its GPU.
+const DESKTOP_PROGRAMS: &str = "X Xorg Xorg.bin Xvnc Xwayland Hyprland alacritty budgie-wm cinnamon \
+    compiz cosmic-comp firefox firefox-bin firefox-esr ghostty gjs gnome-control-center \
+    gnome-remote-desktop-daemon gnome-shell gnome-software gnome-text-editor kitty \
+    kscreenlocker_greet ksmserver kwin_wayland kwin_x11 marco mutter mutter-x11-frames nautilus \
+    picom plasmashell ptyxis sddm-greeter snapd-desktop-integration sway thunderbird weston \
+    xdg-desktop-portal-gnome xfwm4";
 const TRAINING_WORDS: [&str; 6] = ["train", "finetun", "fine_tun", "fine-tun", "distill", "sft"];
 const TRAINING_FLAGS: [&str; 5] = ["--lr", "--learning", "--epochs", "--max_steps", "--max-steps"];
 
@@ -69,6 +78,17 @@ impl Command {
     pub(crate) fn is_launcher(&self) -> bool {
         let entry = file_name(self.entry());
         LAUNCHERS.split(' ').any(|launcher| launcher == entry)
+    }
+
+    /// What it is, if it holds a GPU without being a job.
+    pub(super) fn service(&self) -> Option<ProcessKind> {
+        // Chromium and Electron draw through a process with this option.
+        let is_desktop = DESKTOP_PROGRAMS.split(' ').any(|program| program == self.program())
+            || self.masked.contains("--type=gpu-process");
+        match self.program() {
+            "nvidia-cuda-mps-server" => Some(ProcessKind::MpsServer),
+            _ => is_desktop.then_some(ProcessKind::Display),
+        }
     }
 
     pub(super) fn is_srun(&self) -> bool {

@@ -12,11 +12,15 @@ const MAX_KEY_BYTES: usize = 512;
 pub(super) fn of<'a>(
     command: &Command,
     cgroup: &Cgroup,
-    mut members: impl Iterator<Item = &'a Environment>,
+    mut members: impl Iterator<Item = &'a Environment> + Clone,
 ) -> Option<JobGroup> {
-    let own = members.next()?;
-    let by_slurm = slurm(command, cgroup, own);
-    let by_ranks = || [own].into_iter().chain(members).find_map(|it| mpi(it).or(torch(it)));
+    // A launcher that reaches other hosts itself only inherits the step that it was typed in.
+    let mut tasks = members.clone().skip(command.is_srun().into());
+    let step = tasks.find_map(|it| it.number("SLURM_STEP_ID"));
+    let step = step.filter(|_| members.clone().all(|it| mpi(it).is_none()));
+    let by_slurm = slurm(command, cgroup, members.clone().next()?);
+    let by_slurm = by_slurm.map(|group| JobGroup { step, is_srun: command.is_srun(), ..group });
+    let by_ranks = || members.find_map(|it| mpi(it).or(torch(it)));
     let group = by_slurm.or_else(|| launcher(command)).or_else(by_ranks);
     group.filter(|group| group.key.len() <= MAX_KEY_BYTES)
 }
@@ -28,7 +32,7 @@ fn slurm(command: &Command, cgroup: &Cgroup, environment: &Environment) -> Optio
     let is_on_one = nodes.iter().find_map(|name| environment.number(name)) == Some(1);
     let asks_for_one = command.is_srun()
         && ["-N", "-n", "--nodes", "--ntasks"].iter().any(|it| command.option(it) == Some("1"));
-    (!is_on_one && !asks_for_one).then(|| JobGroup { key: format!("slurm {job}"), node: None })
+    (!is_on_one && !asks_for_one).then(|| group(format!("slurm {job}"), None))
 }
 
 /// By the options of torchrun, DeepSpeed or Accelerate.
@@ -44,7 +48,7 @@ fn launcher(command: &Command) -> Option<JobGroup> {
     // Only the first node can find the meeting place at its own loopback address.
     let node = any(&["--node_rank", "--machine_rank"]).and_then(|rank| rank.parse().ok());
     let key = format!("rendezvous {place} {}", any(&["--rdzv_id"]).unwrap_or_default());
-    Some(JobGroup { key, node: node.or(is_loopback(&place).then_some(0)) })
+    Some(group(key, node.or(is_loopback(&place).then_some(0))))
 }
 
 /// By what a launcher tells each rank.
@@ -54,13 +58,17 @@ fn torch(environment: &Environment) -> Option<JobGroup> {
     let port = environment.get("MASTER_PORT").unwrap_or(TORCH_PORT);
     let node = ["GROUP_RANK", "CROSS_RANK", "NODE_RANK"].iter();
     let node = node.filter_map(|name| environment.number(name)).next();
-    Some(JobGroup { key: format!("ranks {address}:{port} {ranks}"), node })
+    Some(group(format!("ranks {address}:{port} {ranks}"), node))
 }
 
 fn mpi(environment: &Environment) -> Option<JobGroup> {
     let here = environment.number("OMPI_COMM_WORLD_LOCAL_SIZE")?;
     environment.number("OMPI_COMM_WORLD_SIZE").filter(|all| *all > here)?;
-    Some(JobGroup { key: format!("mpi {}", environment.get("PMIX_NAMESPACE")?), node: None })
+    Some(group(format!("mpi {}", environment.get("PMIX_NAMESPACE")?), None))
+}
+
+fn group(key: String, node: Option<u32>) -> JobGroup {
+    JobGroup { key, node, ..JobGroup::default() }
 }
 
 fn is_loopback(address: &str) -> bool {

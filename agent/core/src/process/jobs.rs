@@ -38,7 +38,8 @@ pub struct JobTree {
     pub slurm: Option<SlurmJob>,
     pub container: Option<Container>,
     /// Where Slurm sends the output of a job that has no process here.
-    pub outputs: Vec<String>,
+    /// Each comes as the names that it may have.
+    pub outputs: Vec<Vec<String>>,
 }
 
 impl JobTree {
@@ -69,7 +70,7 @@ impl Process {
         self.identity.as_ref().map(|(_, command)| &**command)
     }
 
-    fn uid(&self) -> Option<u32> {
+    pub fn uid(&self) -> Option<u32> {
         self.identity.as_ref().map(|(uid, _)| *uid)
     }
 }

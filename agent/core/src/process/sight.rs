@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpuwatch_proto::ProcessId;
+use gpuwatch_proto::{GpuReading, ProcessId};
 
 use super::jobs::{Process, Table};
 use crate::{
@@ -14,16 +14,21 @@ use crate::{
 pub const PID_NAMESPACE: &str = "/proc/self/ns/pid";
 /// The kernel gives the machine's own namespace this fixed number.
 const OUTERMOST: &str = "pid:[4026531836]";
+/// From this version on, NVIDIA's driver lists only the processes in the caller's pid namespace.
+const FIRST_HIDING_DRIVER: (u32, u32) = (535, 113);
 /// How often to look for whom the driver's pids stand for, while they stay the same.
 const DEDUCE_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Sight {
     hidepid: bool,
+    is_contained: bool,
     /// In a container, a driver may give the machine's pids, which name other processes here.
     /// This holds each pid that it gives, and whether the process here does use a GPU.
     checked: Option<BTreeMap<u32, bool>>,
-    /// The pids that name no GPU process here,
+    /// The listed pids that only draw.
+    drawing: Vec<u32>,
+    /// The other pids that name no GPU process here,
     strangers: Vec<u32>,
     /// and a process here of the one job that they can only be.
     stand_in: Option<ProcessId>,
@@ -38,21 +43,28 @@ impl Sight {
         let is_contained = pid_namespace.starts_with("pid:") && pid_namespace != OUTERMOST;
         Self {
             hidepid: proc.is_some_and(|proc| proc.options.contains("hidepid=")),
+            is_contained,
             checked: (is_contained && has_gpu_device).then(BTreeMap::new),
             ..Self::default()
         }
     }
 
-    /// Takes the pids that the driver lists. Each is checked once for as long as it is listed.
+    /// Marks the GPUs whose lists may lack processes, and checks each listed pid once.
     pub(super) async fn check<M: Machine>(
         &mut self,
         machine: &mut M,
-        listed: impl Iterator<Item = u32>,
+        gpus: &mut [GpuReading],
     ) -> Result<(), M::Error> {
+        for gpu in gpus.iter_mut().filter(|gpu| self.is_contained && gpu.vendor() == "nvidia") {
+            gpu.may_hide_processes =
+                gpu.driver_version().is_none_or(|it| it >= FIRST_HIDING_DRIVER);
+        }
         let Some(checked) = &mut self.checked else { return Ok(()) };
         let before = std::mem::take(checked);
         let mut new = Vec::new();
-        for pid in listed {
+        let listed = || gpus.iter().flat_map(|gpu| &gpu.processes);
+        self.drawing = listed().filter(|it| !it.computes()).map(|it| it.pid).collect();
+        for pid in listed().map(|it| it.pid) {
             let known = before.get(&pid).copied();
             if checked.insert(pid, known.unwrap_or(false)).is_none() && known.is_none() {
                 new.push(pid);
@@ -73,7 +85,8 @@ impl Sight {
         now: Duration,
     ) -> Result<(), M::Error> {
         let Some(checked) = &self.checked else { return Ok(()) };
-        let strangers = Vec::from_iter(checked.iter().filter(|it| !it.1).map(|it| *it.0));
+        let strangers = checked.iter().filter(|it| !it.1 && !self.drawing.contains(it.0));
+        let strangers = Vec::from_iter(strangers.map(|it| *it.0));
         let is_alive = |id: &ProcessId| table.0.get(&id.pid).is_some_and(|it| it.stat.id == *id);
         self.stand_in.take_if(|id| strangers != self.strangers || !is_alive(id));
         let is_due = strangers != self.strangers || now >= self.next_deduction;
@@ -104,7 +117,8 @@ impl Sight {
     /// The process here that a listed pid stands for.
     pub(super) fn local(&self, pid: u32) -> Option<u32> {
         let is_same = self.checked.as_ref().is_none_or(|checked| checked.get(&pid) == Some(&true));
-        if is_same { Some(pid) } else { self.stand_in.map(|id| id.pid) }
+        let stand_in = self.stand_in.filter(|_| self.strangers.contains(&pid));
+        if is_same { Some(pid) } else { stand_in.map(|id| id.pid) }
     }
 
     pub(super) fn why_unseen(&self) -> &'static str {

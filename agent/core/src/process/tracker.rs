@@ -66,21 +66,26 @@ impl Tracker {
             .iter()
             .flat_map(|gpu| gpu.processes.iter().map(|process| (process.pid, gpu.index)))
             .collect();
-        self.sight.check(machine, listed.iter().map(|(pid, _)| *pid)).await?;
+        self.sight.check(machine, gpus).await?;
         let others = self.table.0.iter().filter(|(_, process)| !process.stat.is_plumbing());
         let others: Vec<u32> = others.map(|(pid, _)| *pid).collect();
         self.identify(machine, &others, boot).await?;
         self.sight.deduce(machine, &self.table, now).await?;
         let holders =
             listed.into_iter().filter_map(|(pid, gpu)| Some((self.sight.local(pid)?, gpu)));
-        let holders = Vec::from_iter(holders);
+        let mut holders = Vec::from_iter(holders);
         self.learn_about(machine, &holders, boot).await?;
+        let is_service = |process: &Process| process.command().and_then(Command::service).is_some();
+        let services =
+            holders.extract_if(.., |(pid, _)| self.table.0.get(pid).is_some_and(is_service));
+        let services =
+            Vec::from_iter(services.filter_map(|(pid, _)| self.table.0.get(&pid)?.uid()));
 
         let mut jobs = self.table.jobs(self.own_uid, &holders, &self.gpu_jobs, boot);
         let gpu_jobs = jobs.iter().filter(|job| !job.gpus.is_empty());
         self.gpu_jobs = gpu_jobs.map(|job| (job.id, job.gpus.clone())).collect();
 
-        self.users.learn(machine, jobs.iter().map(|job| job.uid), now).await?;
+        self.users.learn(machine, jobs.iter().map(|job| job.uid).chain(services), now).await?;
         // Podman has no daemon: each account knows only its own, and to ask makes files in its home.
         let may_ask = |job: &&JobTree| {
             let is_podman = job.container.as_ref().is_some_and(|it| it.runtime() == "podman");
@@ -106,6 +111,7 @@ impl Tracker {
             holder.start_time = boot.start_time(stat.id.start_ticks);
             holder.user = Some(self.users.name(*uid));
             holder.command = Some(command.masked().into());
+            holder.kind = command.service().map_or(holder.kind, Into::into);
             let job = process.slurm_job();
             holder.in_slurm = Some(cgroup.in_slurm || job.is_some());
             (holder.slurm_job_id, holder.slurm_job_name) =

@@ -37,16 +37,16 @@ impl<'a> Listed<'a> {
 
     /// The job as the logs know it, with its output files in place of processes.
     pub fn tree(&self, uid: u32) -> Option<JobTree> {
-        let [is_batch, _, _, _, directory, stdout, stderr, command] = self.more[..] else {
+        let [is_batch, _, _, _, directory, stdout, stderr, command, ..] = self.more[..] else {
             return None;
         };
-        let path = |pattern: &&str| match self.expand(pattern) {
-            path if path.starts_with('/') => path,
-            path => format!("{directory}/{path}"),
+        let absolute = |path: String| match path.starts_with('/') {
+            true => path,
+            false => format!("{directory}/{path}"),
         };
         let is_given = |text: &&str| is_batch != "0" && !["", "(null)", "N/A"].contains(text);
-        let mut outputs =
-            Vec::from_iter([stdout, stderr].into_iter().filter(is_given).map(|it| path(&it)));
+        let names = |pattern| Vec::from_iter(self.names(pattern).into_iter().map(absolute));
+        let mut outputs = Vec::from_iter([stdout, stderr].into_iter().filter(is_given).map(names));
         outputs.dedup();
         let command = if command == "(null)" { self.name } else { command };
         let start_ticks = self.job.submit_time() as u64;
@@ -82,16 +82,29 @@ impl<'a> Listed<'a> {
             exit_code: None,
             submit_time: time(submit),
         };
-        // It is a wait status. A shell would give 128 and the signal.
-        let code =
-            |status: u32| if status & 0x7f == 0 { status >> 8 } else { 128 + (status & 0x7f) };
-        job.exit_code = status.parse().ok().filter(|_| !job.is_live()).map(code);
+        job.exit_code = exit_code(status).filter(|_| !job.is_live());
         Some(Self { job, start_time: time(start), name, more: more.into() })
     }
 
-    /// Fills in `sbatch`'s file name pattern, such as `%x-%4j.out`.
-    fn expand(&self, pattern: &str) -> String {
+    /// The names that an output file may have, since releases of Slurm differ.
+    fn names(&self, pattern: &str) -> Vec<String> {
+        let mut names = vec![self.expand(pattern, true), self.expand(pattern, false)];
+        // Up to 23.11, `squeue` gives this for an array's task too.
+        let default = pattern.strip_suffix(&format!("slurm-{}.out", self.job.id));
+        if let Some(directory) = default.filter(|_| self.more.get(3) != Some(&"N/A")) {
+            names.insert(0, directory.to_owned() + &self.expand("slurm-%A_%a.out", true));
+        }
+        names.dedup();
+        names
+    }
+
+    /// Fills in `sbatch`'s file name pattern, such as `%x-%4j.out`. Only a Slurm that `is_recent`
+    /// knows `%b`, `%r` and `%S`.
+    fn expand(&self, pattern: &str, is_recent: bool) -> String {
         let [_, first_node, array, task, ..] = self.more[..] else { return pattern.into() };
+        // What Slurm has for no number.
+        let task = if task == "N/A" { "4294967294" } else { task };
+        let [restarts, sluid] = [8, 9].map(|at| self.more.get(at).filter(|_| is_recent));
         if pattern.contains('\\') {
             return pattern.replace('\\', "");
         }
@@ -108,9 +121,10 @@ impl<'a> Listed<'a> {
             path += &match chars.next() {
                 Some('j' | 'J') => padded(&id),
                 Some('A') => padded(array),
-                // What Slurm has for no number.
-                Some('a') if task == "N/A" => "4294967294".into(),
                 Some('a') => padded(task),
+                Some('b') if is_recent => padded(&String::from_iter(task.chars().next_back())),
+                Some('r') if let Some(count) = restarts => padded(count),
+                Some('S') if let Some(sluid) = sluid => (*sluid).into(),
                 Some('n' | 't') => padded("0"),
                 Some('N') => first_node.into(),
                 Some('s') => "batch".into(),
@@ -123,6 +137,16 @@ impl<'a> Listed<'a> {
         }
         path + rest
     }
+}
+
+/// As a shell would give it: 128 and the signal, if there was one. From 23.02 `squeue` prints
+/// `EXIT:SIGNAL`, and before that a wait status.
+fn exit_code(status: &str) -> Option<u32> {
+    let (code, signal): (u32, u32) = match status.split_once(':') {
+        Some((code, signal)) => (code.parse().ok()?, signal.parse().ok()?),
+        None => status.parse().ok().map(|status: u32| (status >> 8, status & 0x7f))?,
+    };
+    if signal == 0 { Some(code) } else { signal.checked_add(128) }
 }
 
 /// A job's name, as it may be shown.

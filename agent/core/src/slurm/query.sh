@@ -33,7 +33,12 @@ say node "$node"
 
 if [ -z "$node" ] || [ "$as_login" = true ]; then
     [ "$only_own" = true ] || ask_nodes
-    ask_jobs 'BatchFlag BatchHost ArrayJobID ArrayTaskID WorkDir STDOUT STDERR Command' -u "$(id -u)"
+    more='BatchFlag BatchHost ArrayJobID ArrayTaskID WorkDir STDOUT STDERR Command RestartCnt'
+    ask_jobs "$more" -u "$(id -u)"
+    # Only recent releases have this field, and only %S in a file's name needs it.
+    case $answer in
+    *%S*) longer=$(ask_jobs "$more Sluid" -u "$(id -u)" 2>/dev/null && show) && answer=$longer ;;
+    esac
     say own
     show | head -n 500
 elif [ "$only_own" = false ]; then

@@ -5,6 +5,7 @@
 
 mod batch;
 mod moves;
+mod padding;
 mod pane;
 mod rotation;
 mod summary;
@@ -21,8 +22,9 @@ pub use self::{
     summary::summarize,
 };
 use crate::{
+    encoding::Encoding,
     ingest::{Checkpoint, Clock, Ingest, Rules},
-    machine::{Answer, Following, Machine, Read, Refusal, Stamp},
+    machine::{Answer, Following, Machine, Read, ReadLimit, Refusal, Stamp},
 };
 
 /// Of a larger log, only this much of the end is read.
@@ -32,8 +34,10 @@ const FAR_BEHIND_BYTES: u64 = 1 << 20;
 pub const ANCHOR_BYTES: u64 = 256;
 /// A batch can end after any slice. Small slices keep it under its limit.
 const SLICE_BYTES: usize = 2048;
-/// Enough of a file's start to show its encoding.
-const BOM_BYTES: usize = 4;
+/// An anchor that is further than this from the next byte to feed takes a read of its own.
+const NEAR_BYTES: u64 = 8 << 10;
+/// Enough to see whether a file's padding has been written over.
+const GLANCE_BYTES: usize = 4 << 10;
 /// How many failed reads in a row count as the end of a log.
 const MAX_FAILURES: u32 = 10;
 
@@ -56,6 +60,8 @@ pub struct Tail {
     behind: bool,
     /// The file's size when it was first read, and when it was last.
     sizes: Option<(u64, u64)>,
+    /// The file has been seen to have text here, so NULs before it are holes and not padding.
+    text_end: u64,
     pending: Pending,
 }
 
@@ -89,6 +95,7 @@ impl Tail {
             failures: 0,
             behind: true,
             sizes: None,
+            text_end: 0,
             pending: Pending::default(),
         }
     }
@@ -113,7 +120,8 @@ impl Tail {
     pub fn unread_bytes(&self) -> u64 {
         let (first, last) = self.sizes.unwrap_or_default();
         let unread = last.saturating_sub(self.position);
-        if self.position >= first && unread >= FAR_BEHIND_BYTES { unread } else { 0 }
+        let is_past_read = self.position >= first && self.cursor.padded_size.is_none();
+        if is_past_read && unread >= FAR_BEHIND_BYTES { unread } else { 0 }
     }
 
     pub fn has_points(&self) -> bool {
@@ -159,16 +167,22 @@ impl Tail {
 
     /// Asks for up to `limit` new bytes, and for those before them that identify the file.
     pub fn request(&self, limit: usize) -> Read {
-        let anchor_end = self.cursor.anchor_end;
-        let offset =
-            anchor_end.saturating_sub(ANCHOR_BYTES).min(self.position.saturating_sub(ANCHOR_BYTES));
+        let (anchor_end, position) = (self.cursor.anchor_end, self.position);
+        let is_waiting = self.cursor.padded_size.is_some() && !self.behind;
+        let new_bytes = if is_waiting { limit.min(GLANCE_BYTES) } else { limit } as u64;
+        let (start, end) = match anchor_end {
+            0 => (position, position.saturating_add(new_bytes)),
+            _ if self.is_anchor_far() => (anchor_end, anchor_end),
+            _ => (anchor_end.min(position), anchor_end.max(position).saturating_add(new_bytes)),
+        };
+        let offset = start.saturating_sub(ANCHOR_BYTES);
         // A new job writes to what the path names now, not to a file that is held from before.
         let inode = self.cursor.inode.filter(|_| !self.has_new_writer());
         Read {
             path: self.file().into(),
             owner: self.cursor.owner,
             offset,
-            limit: limit.saturating_add((anchor_end.max(self.position) - offset) as usize),
+            limit: ReadLimit::new(end - offset),
             unless: self.seen,
             following: inode.map(|inode| Following { inode, position: self.position }),
         }
@@ -217,12 +231,19 @@ impl Tail {
         clock: Clock,
     ) -> Result<(), M::Error> {
         let same_inode = self.cursor.inode.is_none_or(|inode| inode == stamp.inode);
-        let same_bytes = has_anchor(&self.cursor, offset, bytes);
+        let same_bytes = match self.cursor.anchor_end {
+            // The start was skipped, and nothing after it has been read to know the file by.
+            0 if self.position > 0 => same_inode && stamp.size >= self.position,
+            _ => has_anchor(&self.cursor, offset, bytes),
+        };
         if !(same_inode && same_bytes) && self.follow_move(machine).await? {
             return Ok(());
         }
-        if same_bytes {
-            self.feed((offset, bytes), stamp, clock);
+        if same_bytes && self.is_anchor_far() {
+            (self.cursor.anchor_end, self.cursor.inode) = (0, Some(stamp.inode));
+            self.behind = true;
+        } else if same_bytes {
+            self.feed(machine, (offset, bytes), stamp, clock).await?;
         } else if same_inode || stamp.size > 0 || self.has_new_writer() {
             self.next_generation(machine, None, clock).await?;
         } else {
@@ -252,23 +273,48 @@ impl Tail {
     }
 
     /// Feeds what is new in `bytes`, which start at `offset`.
-    fn feed(&mut self, (offset, bytes): (u64, &[u8]), stamp: Stamp, clock: Clock) {
+    async fn feed<M: Machine>(
+        &mut self,
+        machine: &mut M,
+        (offset, bytes): (u64, &[u8]),
+        stamp: Stamp,
+        clock: Clock,
+    ) -> Result<(), M::Error> {
         self.pending.changed |= self.cursor.inode.replace(stamp.inode).is_none();
         self.cursor.modified = stamp.modified;
         self.sizes.get_or_insert((stamp.size, 0)).1 = stamp.size;
         if self.cursor.rotated_path.as_ref().is_none_or(|moved| *moved == self.job_path) {
             self.claim_for_job();
         }
-        if self.position == 0 && stamp.size > MAX_BACKFILL_BYTES + BOM_BYTES as u64 {
-            self.parse(&bytes[..BOM_BYTES.min(bytes.len())], clock);
+        let is_large = stamp.size > MAX_BACKFILL_BYTES + Encoding::MARK_BYTES as u64;
+        // The text of a padded file may end anywhere, so it is read from its start.
+        if self.position == 0 && is_large && !self.is_padded(machine, stamp.size).await? {
+            self.parse(&bytes[..Encoding::MARK_BYTES.min(bytes.len())], clock);
             self.position = stamp.size - MAX_BACKFILL_BYTES;
             self.cursor.skipped_bytes += self.position;
             self.ingest.skip_to(self.position);
             self.behind = true;
-            return;
+            return Ok(());
         }
+        let (start, text) = (self.position, self.without_last_nuls(offset, bytes));
+        self.parse_new((offset, text), clock);
+        self.behind = if text.len() < bytes.len() {
+            let reaches_end = offset.saturating_add(bytes.len() as u64) >= stamp.size;
+            !(reaches_end || self.is_padded(machine, stamp.size).await?)
+        } else {
+            // Files in /proc and the like claim a size that they do not have.
+            self.position > start && self.position < stamp.size
+        };
+        if !self.behind {
+            self.set_padded_size((text.len() < bytes.len()).then_some(stamp.size));
+        }
+        self.seen = settled(stamp, clock).filter(|_| self.position >= stamp.size);
+        Ok(())
+    }
+
+    /// Parses the part of `bytes` that lies after the position, and moves the anchor along.
+    fn parse_new(&mut self, (offset, bytes): (u64, &[u8]), clock: Clock) {
         let mut fed = ((self.position - offset) as usize).min(bytes.len());
-        let progressed = fed < bytes.len();
         for slice in bytes[fed..].chunks(SLICE_BYTES) {
             self.parse(slice, clock);
             fed += slice.len();
@@ -281,9 +327,11 @@ impl Tail {
                 self.end_batch(clock);
             }
         }
-        // Files in /proc and the like claim a size that they do not have.
-        self.behind = progressed && self.position < stamp.size;
-        self.seen = settled(stamp, clock).filter(|_| self.position >= stamp.size);
+    }
+
+    /// This is so on resuming at the start of a very long line.
+    fn is_anchor_far(&self) -> bool {
+        self.cursor.anchor_end > 0 && self.cursor.anchor_end.abs_diff(self.position) > NEAR_BYTES
     }
 
     fn has_new_writer(&self) -> bool {
@@ -305,7 +353,8 @@ impl Tail {
     fn close_if_orphaned(&mut self, clock: Clock) {
         if self.job.is_none() && self.cursor.open {
             self.finish(clock);
-            (self.cursor.open, self.cursor.writer_end) = (false, self.position);
+            (self.cursor.open, self.cursor.writer_end) =
+                (false, self.cursor.padded_size.unwrap_or(self.position));
         }
     }
 }

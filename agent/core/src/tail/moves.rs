@@ -75,7 +75,7 @@ impl Tail {
             // The last writer has no part in this file, so its end must not cut a line here short.
             (self.cursor.writer, self.cursor.open) = (None, false);
         }
-        (self.position, self.sizes) = (0, None);
+        (self.position, self.sizes, self.text_end, self.cursor.padded_size) = (0, None, 0, None);
         self.cursor.generation = self.cursor.generation.wrapping_add(1);
         self.cursor.follows_rotation = rotated;
         (self.cursor.anchor_end, self.cursor.anchor_hash) = (0, 0);
@@ -87,7 +87,7 @@ impl Tail {
             machine.read(&[self.request(SLICE_BYTES)]).await?.pop()
             && self.cursor.inode.is_none_or(|inode| inode == stamp.inode)
         {
-            self.feed((0, &bytes), stamp, clock);
+            self.feed(machine, (0, &bytes), stamp, clock).await?;
             self.behind = true;
         }
         Ok(())

@@ -7,7 +7,7 @@ use gpuwatch_proto::Cursor;
 
 use super::{ANCHOR_BYTES, has_anchor};
 use crate::{
-    machine::{Answer, FileInfo, Listing, Machine, Read, file_name, parent},
+    machine::{Answer, FileInfo, Listing, Machine, Read, ReadLimit, file_name, parent},
     sort,
 };
 
@@ -48,8 +48,8 @@ pub(super) async fn first_with_anchor<M: Machine>(
         return Ok(None);
     }
     let offset = cursor.anchor_end.saturating_sub(ANCHOR_BYTES);
-    let anchor =
-        Read { owner: cursor.owner, offset, limit: ANCHOR_BYTES as usize, ..Read::default() };
+    let limit = ReadLimit::new(ANCHOR_BYTES);
+    let anchor = Read { owner: cursor.owner, offset, limit, ..Read::default() };
     let reads: Vec<Read> =
         files.iter().map(|it| Read { path: it.path.clone(), ..anchor.clone() }).collect();
     let answers = machine.read(&reads).await?;
@@ -71,7 +71,8 @@ pub(super) async fn successor<M: Machine>(
     let current = files.iter().find(|file| is_current(file));
     let has_left_directory =
         cursor.rotated_path.as_ref().is_some_and(|moved| parent(moved) != parent(&cursor.path));
-    if current.map_or(!has_left_directory, |current| current.stamp.size > cursor.anchor_end) {
+    let known_size = cursor.padded_size.unwrap_or(cursor.anchor_end);
+    if current.map_or(!has_left_directory, |current| current.stamp.size > known_size) {
         return Ok(None);
     }
     let is_later = |file: &&FileInfo| current.is_some_and(|current| age(file) > age(current));

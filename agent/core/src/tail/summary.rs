@@ -62,5 +62,6 @@ fn event(Event { kind, offset, step, time, detail }: Event) -> proto::RunEvent {
         EventKind::LossSpike => proto::EventKind::LossSpike,
         EventKind::ErrorSurvived => proto::EventKind::ErrorSurvived,
     };
-    proto::RunEvent { kind: kind.into(), time, step, offset: Some(offset), detail: Some(detail) }
+    let detail = Some(redact::text(&detail));
+    proto::RunEvent { kind: kind.into(), time, step, offset: Some(offset), detail }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gpuwatch_proto::{LogText, ReadText};
 
-use crate::machine::{Answer, Machine, Read};
+use crate::machine::{Answer, Machine, Read, ReadLimit};
 
 /// The longest that an answer is held back for want of new text.
 pub const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -39,7 +39,7 @@ impl TextRequests {
             path: request.path.clone(),
             owner: request.owner,
             offset: request.offset,
-            limit: request.limit.min(MAX_PIECE_BYTES) as usize,
+            limit: ReadLimit::new(request.limit.min(MAX_PIECE_BYTES).into()),
             ..Read::default()
         });
         reads.collect()

@@ -102,12 +102,19 @@ fn a_header_carries_over_to_a_rotated_file() {
 }
 
 #[test]
+fn a_number_under_a_secrets_name_is_no_curve() {
+    let mut reading = Reading::new();
+    reading.feed("step=1 loss=1.5 api_key=12345678 db_password=4321 tokens=12345678\n");
+    assert_eq!(reading.take(), ["loss=1.5@1", "tokens=12345678@1"]);
+}
+
+#[test]
 fn skipping_ahead_drops_the_broken_line() {
     let text = "step=1 val_loss=9.5\nstep=2 loss=1.5\n";
-    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for (log, offset, line_start) in [(text.as_bytes(), 11, 20), (&utf16, 21, 40)] {
+    let utf16 = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+    for (log, offset, line_start) in [(text.as_bytes(), 11, 20), (&utf16, 21, 42)] {
         let mut reading = Reading::new();
-        reading.feed(&log[..4]).ingest.skip_to(offset as u64);
+        reading.feed(&log[..2]).ingest.skip_to(offset as u64);
         assert_eq!(reading.feed(&log[offset..]).points[0].offset, line_start);
         assert_eq!(reading.take(), ["loss=1.5@2"]);
     }

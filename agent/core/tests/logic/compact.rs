@@ -51,11 +51,6 @@ fn among_live_curves_only_a_familiar_name_gets_in() {
     assert!(curves.iter().all(|curve| curve.name != "another"));
 }
 
-#[test]
-fn a_numeric_password_is_no_curve() {
-    assert_eq!(curves([("db_password".into(), 1234.0)]), []);
-}
-
 proptest! {
     #![proptest_config(crate::seeded(200))]
 

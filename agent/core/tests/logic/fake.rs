@@ -130,7 +130,7 @@ impl Machine for Fake {
                 let rest = file.bytes.get(read.offset as usize..).unwrap_or_default();
                 Answer::Bytes {
                     stamp: file.stamp(),
-                    bytes: rest[..read.limit.min(rest.len())].into(),
+                    bytes: rest[..read.limit.bytes().min(rest.len())].into(),
                 }
             }
         };

@@ -6,12 +6,17 @@ use gpuwatch_core::{
     host::Boot,
     process::{Environment, Sight, Tracker},
 };
+use gpuwatch_proto::JobGroup;
 
 use crate::fake::{Fake, UID, run};
 
 /// The key and the node of a job. Each command is the child of the one before, and may start with
 /// variables.
 fn group(commands: &[&str]) -> Option<(String, Option<u32>)> {
+    whole_group(commands).map(|group| (group.key, group.node))
+}
+
+fn whole_group(commands: &[&str]) -> Option<JobGroup> {
     let mut machine = Fake::default();
     for (pid, command) in (10..).zip(commands) {
         let (variables, command) = command.split_once("; ").unwrap_or(("", command));
@@ -22,7 +27,7 @@ fn group(commands: &[&str]) -> Option<(String, Option<u32>)> {
     let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
     let mut tracker = Tracker::new(UID, Sight::default());
     let [job] = run(tracker.update(&mut machine, stats, &mut [], time)).try_into().ok().unwrap();
-    job.group.map(|group| (group.key, group.node))
+    job.group
 }
 
 #[test]
@@ -59,6 +64,19 @@ fn a_launcher_or_slurm_names_the_job_and_perhaps_the_node() {
         ),
     ] {
         assert_eq!(group(commands), Some((key.into(), node)), "{commands:?}");
+    }
+}
+
+#[test]
+fn a_task_knows_its_slurm_step_and_what_was_only_typed_in_one_does_not() {
+    let mpi = "PMIX_NAMESPACE=x OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2";
+    for (command, expected) in [
+        ("; python train.py", (Some(3), false)),
+        ("; srun python train.py", (None, true)),
+        (&format!("{mpi}; python train.py"), (None, false)),
+    ] {
+        let group = whole_group(&[&format!("SLURM_JOB_ID=7 SLURM_STEP_ID=3 {command}")]).unwrap();
+        assert_eq!((group.step, group.is_srun), expected, "{command}");
     }
 }
 

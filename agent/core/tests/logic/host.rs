@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use gpuwatch_core::{
     host::{DiskWatch, LoadMeter, Usage, parse_df, parse_utc_offset},
@@ -65,6 +68,38 @@ fn rates_cover_the_last_interval_and_never_the_time_since_boot() {
 
     let reset = read(&mut meter, &files("1 0 0 1 0 0 0 0 0 0", 3, 53.0));
     assert_eq!((reset.cpu_percent, reset.networks[0].received_bytes_per_second), (None, None));
+}
+
+#[test]
+fn only_the_lowest_of_a_stack_of_interfaces_is_counted() {
+    let server = "eno1/type:1 eno1/device/uevent:x eno2/type:1 eno2/device/uevent:x \
+        bond0/type:1 bond0/lower_eno1/type:1 bond0/lower_eno2/type:1 \
+        lan/type:1 lan/lower_bond0/type:1 lan/lower_vnet0/type:1 lan/lower_guest/type:1 \
+        storage/type:1 storage/lower_lan/type:1 vnet0/type:1 vnet0/tun_flags:0x1 guest/type:1 \
+        wg0/type:65534 ib0/type:32 ib0/device/uevent:x docker0/type:1";
+    for (sysfs, counted) in [
+        (server, &["eno1", "eno2", "ib0"][..]),
+        ("eth0/type:1 tunl0/type:768", &["eth0"]),
+        ("tap0/type:1 tap0/tun_flags:0x1", &["tap0"]),
+    ] {
+        let names = sysfs.split(' ').filter_map(|file| file.split('/').next());
+        let traffic = |name| format!("{name}:9 1 0 0 0 0 0 0 9 1 0 0 0 0 0 0\n");
+        let traffic = BTreeSet::from_iter(names).into_iter().map(traffic).collect();
+        let lines = sysfs.split(' ').map(|line| format!("/sys/class/net/{line}\n"));
+        let mut meter = LoadMeter::new("");
+        meter.interfaces.read(&String::from_iter(lines), 5000.0);
+        let load = read(&mut meter, &Files::from([("/proc/net/dev".into(), traffic)]));
+        assert_eq!(Vec::from_iter(load.networks.iter().map(|it| &it.interface)), counted);
+        assert_eq!(meter.interfaces.wanted_files(), None);
+    }
+}
+
+#[test]
+fn a_new_interface_is_not_counted_until_its_place_is_known() {
+    let mut meter = LoadMeter::new("");
+    meter.interfaces.read("/sys/class/net/eno1/type:1\n", 5000.0);
+    assert_eq!(read(&mut meter, &files("", 1, 1.0)).networks, []);
+    assert!(meter.interfaces.wanted_files().is_some());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use gpuwatch_core::{
     host::Boot,
     process::{Cgroup, Environment, Sight, Tracker},
 };
-use gpuwatch_proto::{Container, GpuProcess, GpuReading};
+use gpuwatch_proto::{Container, GpuProcess, GpuReading, ProcessKind};
 use proptest::prelude::*;
 
 use crate::fake::{Fake, UID, run};
@@ -77,6 +77,43 @@ fn a_job_outlives_its_hold_on_a_gpu_but_not_its_process() {
     // The same pid, for another process.
     machine.processes[0].0.id.start_ticks += 1;
     assert_eq!(jobs(&mut tracker, &mut machine, &[]), []);
+}
+
+#[test]
+fn a_display_server_or_an_mps_server_is_no_job_and_a_renderer_is_one() {
+    use ProcessKind::{Compute, Display, Graphics, MpsServer};
+    for (command, listed_as, kind, is_job) in [
+        ("/usr/lib/xorg/Xorg vt2", Graphics, Display, false),
+        ("/usr/share/code/code --type=gpu-process", Graphics, Display, false),
+        ("nvidia-cuda-mps-server", Compute, MpsServer, false),
+        ("blender -b scene.blend", Graphics, Graphics, true),
+    ] {
+        let mut machine = Fake::default();
+        machine.spawn(10, 1, OTHER, command);
+        let holder = GpuProcess { pid: 10, kind: listed_as.into(), ..GpuProcess::default() };
+        let mut gpus =
+            [GpuReading { processes: vec![holder], index: Some(0), ..GpuReading::default() }];
+        let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
+        let mut tracker = Tracker::new(UID, Sight::default());
+        let jobs = run(tracker.update(&mut machine, Vec::new(), &mut gpus, time));
+        let holder = &gpus[0].processes[0];
+        assert_eq!((holder.kind(), holder.user(), !jobs.is_empty()), (kind, "2000", is_job));
+    }
+}
+
+#[test]
+fn in_a_container_a_recent_drivers_list_may_lack_processes() {
+    for (namespace, driver, may_hide) in [
+        ("pid:[4026532001]", "535.113.01", true),
+        ("pid:[4026532001]", "535.104.05", false),
+        ("pid:[4026531836]", "590.48.01", false),
+    ] {
+        let (vendor, driver) = (Some("nvidia".into()), Some(driver.into()));
+        let mut gpus = [GpuReading { vendor, driver, ..GpuReading::default() }];
+        let mut tracker = Tracker::new(UID, Sight::new("", namespace, true));
+        run(tracker.update(&mut Fake::default(), Vec::new(), &mut gpus, Default::default()));
+        assert_eq!(gpus[0].may_hide_processes, may_hide);
+    }
 }
 
 #[test]

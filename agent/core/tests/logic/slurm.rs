@@ -40,8 +40,12 @@ fn job(id: u32, fields: &str) -> String {
 
 /// The account's jobs, each with its logs.
 fn own_jobs(watch: &SlurmWatch, second: u64) -> Vec<(u32, Vec<String>)> {
+    own_jobs_on(&mut Fake::default(), watch, second)
+}
+
+fn own_jobs_on(machine: &mut Fake, watch: &SlurmWatch, second: u64) -> Vec<(u32, Vec<String>)> {
     let mut logs = Logs::new(Start::default(), Login { uid: UID, ..Login::default() });
-    run(logs.update(&mut Fake::default(), (Vec::new(), watch), at(second)));
+    run(logs.update(machine, (Vec::new(), watch), at(second)));
     let searches = logs.changed_jobs().unwrap().jobs.into_iter().filter_map(|job| job.search);
     searches
         .map(|it| (it.slurm_job_id(), it.candidates.into_iter().map(|it| it.path).collect()))
@@ -136,7 +140,7 @@ fn a_login_node_counts_only_the_gpus_that_a_job_could_get() {
 #[test]
 fn a_jobs_output_files_are_where_sbatch_puts_them() {
     for (stdout, stderr, expected) in [
-        ("/w/slurm-12.out", "/w/slurm-12.out", &["/w/slurm-12.out"][..]),
+        ("/w/slurm-10_4.out", "/w/slurm-10_4.out", &["/w/slurm-10_4.out"][..]),
         (
             "/w/%x-%N-%3a-%A_%j.txt",
             "logs/%u%%%q.err",
@@ -154,6 +158,35 @@ fn a_jobs_output_files_are_where_sbatch_puts_them() {
         let mut watch = watch();
         ask(&mut watch, 0, &format!("S# node\nS# own\n{own}S# end\n"));
         assert_eq!(own_jobs(&watch, 0)[0].1, expected);
+    }
+}
+
+#[test]
+fn an_output_file_whose_name_depends_on_the_release_is_found_under_either() {
+    for (task, pattern, file) in [
+        ("14", "/w/slurm-12.out", "/w/slurm-10_14.out"),
+        ("14", "/w/slurm-12.out", "/w/slurm-12.out"),
+        ("N/A", "/w/slurm-12.out", "/w/slurm-12.out"),
+        ("14", "/w/%b-%2r-%S", "/w/4-03-sAB12"),
+        ("14", "/w/%j-%b", "/w/12-%b"),
+    ] {
+        let fields = "RUNNING;900;901;NONE;0;ana;n1;fit;1;n1;10";
+        let own = job(12, &format!("{fields};{task};/w;{pattern};;/w/fit.sh;3;sAB12"));
+        let (mut watch, mut machine) = (watch(), Fake { time: 950_000, ..Fake::default() });
+        machine.append(file, b"loss=1\n");
+        ask(&mut watch, 0, &format!("S# node\nS# own\n{own}S# end\n"));
+        assert_eq!(own_jobs_on(&mut machine, &watch, 0)[0].1, [file]);
+    }
+}
+
+#[test]
+fn an_exit_code_is_read_in_both_of_squeues_forms() {
+    for (printed, code) in
+        [("768", 3), ("9", 137), ("0", 0), ("3:0", 3), ("0:9", 137), ("0:0", 0), ("137:0", 137)]
+    {
+        let ended = job(9, &format!("FAILED;900;901;950;{printed};bo;n1;b"));
+        let report = ask(&mut watch(), 0, &format!("S# node n1\nS# jobs\n{ended}S# end\n"));
+        assert_eq!(report.jobs[0].exit_code, Some(code), "{printed}");
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpuwatch_core::{
     discover::log_notes,
     logs::Logs,
-    machine::{Answer, Login, Machine, Now, Refusal},
+    machine::{Answer, Login, Machine, Now, ReadLimit, Refusal},
     tail::Tail,
 };
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
@@ -182,11 +182,36 @@ proptest! {
     }
 
     #[test]
+    fn a_log_that_is_filled_with_nuls_and_written_over_loses_no_point(
+        steps in prop::collection::vec((0..300_usize, 1..600_usize, any::<bool>()), 0..20),
+        is_utf16: bool,
+    ) {
+        let text = String::from_iter((1..=100).map(|step| format!("step={step} loss={step}.5\n")));
+        let text: Vec<u8> = match is_utf16 {
+            true => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            false => text.into(),
+        };
+        let (mut world, mut written) = (World::new(), 0);
+        world.machine.append(LOG, &[0; 20_000]);
+        for (count, limit, crashes) in steps.into_iter().chain([(text.len(), 100, false)]) {
+            written = (written + 2 * count).min(text.len());
+            world.machine.files.get_mut(LOG).unwrap().bytes[..written].copy_from_slice(&text[..written]);
+            world.machine.time += 3000;
+            world.read(limit, None);
+            world.act(if crashes { Action::Crash } else { Action::Commit(9) });
+        }
+        world.settle();
+        prop_assert_eq!(world.stored, Vec::from_iter(1..=100));
+        prop_assert_eq!((world.cursor.generation, world.cursor.padded_size), (0, Some(20_000)));
+    }
+
+    #[test]
     fn no_cursor_makes_it_panic(offset: u64, anchor_end: u64, parser: Vec<u8>, small: bool) {
         let (offset, anchor_end) = if small { (offset % 99, anchor_end % 99) } else { (offset, anchor_end) };
         let mut world = World::new();
         world.write(LOG, 50);
         world.tail = Tail::resume(Cursor { offset, anchor_end, parser, ..world.cursor.clone() }, Arc::default());
+        prop_assert!(world.tail.request(100).limit.bytes() < 10_000);
         world.read(100, None);
         prop_assert!(world.in_flight.iter().all(|batch| batch.samples.len() <= 3));
     }
@@ -265,10 +290,68 @@ fn a_log_that_outruns_its_reader_says_so_once_its_past_is_read() {
     let (mut world, megabyte) = (World::new(), "chatter\n".repeat(1 << 17));
     let mut notes_after = |written: usize, read: usize| {
         world.machine.append(LOG, megabyte.repeat(written).as_bytes());
-        world.read(read << 20, None);
+        (0..2 * read).for_each(|_| world.read(512 << 10, None));
         log_notes(&world.in_flight.pop().unwrap().summary.unwrap()).concat()
     };
     assert_eq!(notes_after(3, 1), "");
     assert_eq!(notes_after(4, 2), "it grows faster than it is read, and is 4 MB ahead");
     assert_eq!(notes_after(0, 4), "");
+}
+
+#[test]
+fn no_read_is_longer_than_the_bound() {
+    assert_eq!(ReadLimit::new(u64::MAX).bytes(), 1 << 20);
+}
+
+#[test]
+fn the_end_of_a_large_log_is_read_in_small_pieces_also_after_a_crash() {
+    let mut world = World::new();
+    world.machine.append(LOG, &vec![0; 70 << 20]);
+    world.machine.append(LOG, b"\nstep=1 loss=1.5\n");
+    world.read(1 << 16, None);
+    assert!(world.tail.request(100).limit.bytes() < 1000);
+    world.commit(1);
+    world.act(Action::Crash);
+    assert!(world.cursor.skipped_bytes > 0 && world.tail.request(100).limit.bytes() < 1000);
+    while world.tail.is_behind() {
+        world.read(1 << 19, None);
+    }
+    world.settle();
+    assert_eq!(world.stored, [1]);
+}
+
+#[test]
+fn a_large_log_that_is_replaced_before_any_of_its_end_is_read_starts_over() {
+    let mut world = World::new();
+    world.machine.append(LOG, &vec![b'\n'; 65 << 20]);
+    world.read(100, None);
+    world.machine.files.get_mut(LOG).unwrap().bytes = "step=1 loss=1.5\n".into();
+    world.settle();
+    assert_eq!(world.stored, [1]);
+}
+
+#[test]
+fn reading_resumes_within_a_line_that_is_longer_than_any_read() {
+    let mut world = World::new();
+    world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 ");
+    world.machine.append(LOG, &vec![0; 3 << 20]);
+    world.machine.append(LOG, b"loss=2");
+    world.settle();
+    world.act(Action::Crash);
+    world.machine.append(LOG, b".5\n");
+    world.settle();
+    assert_eq!((&world.stored[..], world.cursor.generation), (&[1, 2][..], 0));
+}
+
+#[test]
+fn a_padded_log_is_read_from_its_start_however_large_and_left_when_rotated() {
+    let mut world = World::new();
+    world.machine.append(LOG, b"step=1 loss=1.5\n");
+    world.machine.append(LOG, &vec![0; 65 << 20]);
+    world.settle();
+    assert!(world.tail.request(1 << 19).limit.bytes() < 5000, "it waits with short reads");
+    world.machine.rename(LOG, &format!("{LOG}.1"));
+    world.machine.append(LOG, b"step=2 loss=2.5\n");
+    world.settle();
+    assert_eq!(world.stored, [1, 2]);
 }

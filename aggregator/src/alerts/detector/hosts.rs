@@ -82,7 +82,7 @@ fn of_held(gpu: &Gpu, host: &Host) -> Option<Alert> {
     let reading = gpu.reading.as_ref().filter(|_| gpu.state() == GpuState::Held)?;
     let (since, title) =
         (gpu.idle_since?, format!("{} is held with no work", gpu_name(reading.index, host)));
-    let largest = reading.processes.iter().max_by_key(|process| process.memory_bytes);
+    let largest = reading.job_processes().max_by_key(|process| process.memory_bytes);
     let user = largest.and_then(|process| process.user.as_deref()).map(shortened);
     let memory = reading
         .memory_used_bytes

@@ -11,7 +11,9 @@ use gpuwatch_core::{
     tail::Tail,
 };
 use gpuwatch_deploy::Shell;
-use gpuwatch_proto::{CaughtUp, Cost, GpuReading, LogBatch, Reading, Start, report::Kind};
+use gpuwatch_proto::{
+    CaughtUp, Cost, GpuReading, HostLoad, LogBatch, Reading, Start, report::Kind,
+};
 
 use super::{
     ration::Ration,
@@ -74,7 +76,7 @@ impl<'a> Poller<'a> {
         // So that the first reading has rates and disks, and names a hung mount.
         let steps = poller.slurm.ask(&mut poller.remote.background) + &script::load(&poller.load);
         let output = poller.remote.poll(&steps, &[]).await?;
-        poller.load.read(&poller.remote.sections(&output).files(), poller.now().clock.now);
+        poller.read_load(&poller.remote.sections(&output));
         poller.remote.settle().await;
         Ok(poller)
     }
@@ -100,7 +102,7 @@ impl<'a> Poller<'a> {
         let sections = self.remote.sections(&output);
         self.take_surroundings(&sections);
 
-        let load = self.load.read(&sections.files(), self.now().clock.now);
+        let load = self.read_load(&sections);
         let mut gpus = self.remote.gpus(self.interval).await?;
         let stats = without_descendants(sections.stats(), self.shell_pid);
         let held = if gpus.gpus.is_empty() { &mut self.lent } else { &mut gpus.gpus };
@@ -179,6 +181,14 @@ impl<'a> Poller<'a> {
 
     async fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), SessionError> {
         self.sink.report_all(batches.into_iter().map(Kind::Batch).collect()).await
+    }
+
+    fn read_load(&mut self, sections: &Sections<'_>) -> HostLoad {
+        let now = self.now().clock.now;
+        if self.load.interfaces.wanted_files().is_some() {
+            self.load.interfaces.read(&sections.text("files"), now);
+        }
+        self.load.read(&sections.files(), now)
     }
 
     fn take_surroundings(&mut self, sections: &Sections<'_>) {

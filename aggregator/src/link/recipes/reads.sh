@@ -25,7 +25,7 @@ gw_stamps() {
     [ $# -gt 0 ] && gw_at "$place" && stamps=$(stat -L -c '<%i %s %Y %n>' "$@")
 }
 
-# PATH OWNER FIRST-BYTE LIMIT STAMP. OWNER is a pattern for the file's uid.
+# PATH OWNER OFFSET LIMIT STAMP. OWNER is a pattern for the file's uid.
 gw_read() {
     case $stamps in *"<$5 $1>"*) gw_say read unchanged && return ;; esac
     gw_at "$1" || return
@@ -43,19 +43,26 @@ gw_read() {
     fi
 }
 
-# OWNER FIRST-BYTE LIMIT, with the file on stdin: what is checked is what was opened.
+# OWNER OFFSET LIMIT, with the file on stdin: what is checked is what was opened.
 gw_read_open() {
     about=$(stat -L -c '%f %u %i %s %Y' /proc/self/fd/0) || return
     # shellcheck disable=SC2254 # OWNER is a pattern.
     case $about in
     8???\ $1\ *)
         gw_say read bytes "${about#* * }"
-        tail -c "+$2" | head -c "$3"
+        gw_part "$2" "$3"
         ;;
     8???\ *) gw_say read owner ;;
     *) gw_say read irregular ;;
     esac
 }
+
+# OFFSET LIMIT, of stdin. dd seeks, where BusyBox's and toybox's `tail` read all that comes before.
+if command -v dd >/dev/null; then
+    gw_part() { dd bs=1 skip="$1" count=0 && head -c "$2"; }
+else
+    gw_part() { tail -c "+$(($1 + 1))" | head -c "$2"; }
+fi
 
 # With Perl, one process does all of that for all of the logs.
 # shellcheck disable=SC2016 # These are Perl's variables.
@@ -64,7 +71,7 @@ if perl -e1 </dev/null >/dev/null 2>&1; then
         shift
         PERL5OPT='' PERL_UNICODE=0 PERLIO='' perl -e '
             sub answer {
-                my ($path, $owner, $first, $limit, $known) = @_;
+                my ($path, $owner, $offset, $limit, $known) = @_;
                 stat $path or return $! == 13 ? "denied\n" : "missing\n";
                 -f _ or return "irregular\n";
                 return "unchanged\n" if $known eq join " ", (stat _)[1, 7, 9];
@@ -73,7 +80,7 @@ if perl -e1 </dev/null >/dev/null 2>&1; then
                 -f _ or return "irregular\n";
                 $owner eq "*" or $owner == $uid or return "owner\n";
                 my $bytes;
-                sysseek $log, $first - 1, 0 and sysread $log, $bytes, $limit;
+                sysseek $log, $offset, 0 and sysread $log, $bytes, $limit;
                 "bytes @stamp\n$bytes";
             }
             $| = 1;

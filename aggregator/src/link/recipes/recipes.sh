@@ -24,7 +24,7 @@ gw_login() {
         [ -e "$device" ] && gw_say device
     done
     # The search for a program can hang on a dead mount in PATH, so it is made only now.
-    hash cat date df grep head ls perl readlink sed sleep stat tail timeout
+    hash cat date dd df grep head ls perl readlink sed sleep stat tail timeout
 } 2>/dev/null
 
 # PROGRAM

@@ -60,12 +60,17 @@ pub fn surroundings() -> String {
 }
 
 pub fn load(meter: &LoadMeter) -> String {
-    format!("gw_files {}\n", words(meter.paths().map(|path| quote(&path))))
+    format!("gw_files {}\n", words(load_files(meter)))
 }
 
 pub fn poll(meter: &LoadMeter, watched: &BTreeSet<u32>) -> String {
     let stats = watched.iter().map(|pid| format!("/proc/{pid}/stat"));
-    format!("gw_poll {}\n", words(meter.paths().map(|path| quote(&path)).chain(stats)))
+    format!("gw_poll {}\n", words(load_files(meter).chain(stats)))
+}
+
+/// The globs are our own, and are meant to be expanded.
+fn load_files(meter: &LoadMeter) -> impl Iterator<Item = String> {
+    meter.paths().map(|path| quote(&path)).chain(meter.interfaces.wanted_files().map(Into::into))
 }
 
 pub fn disk(tag: u64, mount: &str) -> String {
@@ -139,9 +144,7 @@ fn read(Read { path, owner, offset, limit, unless, .. }: &Read) -> String {
     let owner = owner.map_or("'*'".into(), |uid| uid.to_string());
     let stamp =
         unless.map_or("none".into(), |it| format!("'{} {} {}'", it.inode, it.size, it.modified));
-    // Added here, since some shells count in 32 bits.
-    let first_byte = offset.saturating_add(1);
-    format!("{} {owner} {first_byte} {limit} {stamp}", quote(path))
+    format!("{} {owner} {offset} {} {stamp}", quote(path), limit.bytes())
 }
 
 fn any_name<'a>(globs: impl Iterator<Item = &'a str>) -> String {

@@ -54,8 +54,7 @@ impl<'a> Section<'a> {
             "bytes" => {
                 let stamp = self.stamp(1)?;
                 // A pipeline hides a failed read, and a short one would look like another file.
-                let expected = stamp.size.saturating_sub(read.offset).min(read.limit as u64);
-                let bytes = self.body.get(..usize::try_from(expected).ok()?)?.to_vec();
+                let bytes = self.body.get(..read.length(stamp.size))?.to_vec();
                 return Some(Answer::Bytes { stamp, bytes });
             }
             "missing" => Refusal::Missing,
@@ -201,12 +200,14 @@ fn file_info(section: &Section<'_>, root: &str) -> Option<FileInfo> {
 
 #[cfg(test)]
 mod tests {
+    use gpuwatch_core::machine::ReadLimit;
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
-    fn answer(output: &[u8], limit: usize) -> Answer {
-        Sections::split(output, "M").answer(&Read { limit, ..Read::default() })
+    fn answer(output: &[u8], limit: u64) -> Answer {
+        Sections::split(output, "M")
+            .answer(&Read { limit: ReadLimit::new(limit), ..Read::default() })
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use gpuwatch_core::{
     host::{LoadMeter, MountCalls},
     logs::Logs,
-    machine::{GpuUse, Listing, Login, Read, Stamp},
+    machine::{GpuUse, Listing, Login, Read, ReadLimit, Stamp},
     process::container_question,
     slurm::SlurmWatch,
     tail::Pane,
@@ -31,7 +31,7 @@ pub fn show(start: &Start) -> String {
     let log = Read {
         path: "/home/USER/job/train.log".into(),
         owner: Some(UID),
-        limit: 8192,
+        limit: ReadLimit::new(8192),
         unless: Some(Stamp::default()),
         ..Read::default()
     };

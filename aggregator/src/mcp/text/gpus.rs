@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use gpuwatch_proto::{Gpu, GpuProcess, GpuState, Host, Summary, Word};
+use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, GpuState, Host, Summary, Word};
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
@@ -163,7 +163,7 @@ fn gpu_line((index, gpu): (u32, &Gpu)) -> String {
 fn processes(host: &Host) -> Vec<(&GpuProcess, Vec<u32>)> {
     let mut by_pid = BTreeMap::new();
     for (index, gpu) in indexed(host) {
-        for process in gpu.reading.iter().flat_map(|reading| &reading.processes) {
+        for process in gpu.reading.iter().flat_map(GpuReading::job_processes) {
             by_pid.entry(process.pid).or_insert((process, Vec::new())).1.push(index);
         }
     }

@@ -1,5 +1,6 @@
 //! Events. News counts as one only if it differs from what is on record, so a restart repeats none.
 
+use gpuwatch_core::redact;
 use gpuwatch_proto::{EventKind, FleetEvent, ListEventsResponse};
 use rusqlite::{Connection, Result};
 
@@ -87,7 +88,7 @@ pub fn list(db: &Connection, listing: &Listing) -> Result<ListEventsResponse> {
             host: row.get(6)?,
             kind: row.get(7)?,
             run: row.get(8)?,
-            detail: row.get(9)?,
+            detail: row.get::<_, Option<String>>(9)?.as_deref().map(redact::text),
         };
         Ok((row.get(4)?, event))
     })?;

@@ -1,5 +1,6 @@
 //! Who held which GPU when.
 
+use gpuwatch_core::redact;
 use gpuwatch_proto::{Holding, ListHoldingsResponse};
 use rusqlite::{Connection, Result};
 
@@ -45,7 +46,7 @@ pub fn list(db: &Connection, listing: &Listing) -> Result<ListHoldingsResponse> 
             start_time: row.get(7)?,
             end_time: row.get(8)?,
             peak_memory_bytes: row.get::<_, Option<i64>>(9)?.map(i64::cast_unsigned),
-            command: row.get(10)?,
+            command: row.get::<_, Option<String>>(10)?.as_deref().map(redact::text),
         };
         Ok((row.get(4)?, holding))
     })?;

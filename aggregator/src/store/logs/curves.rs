@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use gpuwatch_core::compact::{self, Admission, MAX_POINTS};
+use gpuwatch_core::{
+    compact::{self, Admission, MAX_POINTS},
+    redact,
+};
 use gpuwatch_proto::{Curve, LatestValue, LogBatch, Point, PointId, Sample};
 use rusqlite::{Connection, Result};
 
@@ -133,8 +136,7 @@ pub fn read(
 ) -> Result<Vec<Curve>> {
     let mut curves = Vec::new();
     let before = std::mem::take(seen);
-    for head in
-        heads(db, run)?.into_iter().filter(|head| names.is_empty() || names.contains(&head.name))
+    for head in shown_heads(db, run)?.filter(|head| names.is_empty() || names.contains(&head.name))
     {
         let from = match before.get(&head.name) {
             Some(&(id, count)) if id.is_none_or(|id| id == head.id) && count <= head.count => count,
@@ -176,7 +178,13 @@ pub fn latest(db: &Connection, run: &str) -> Result<Vec<LatestValue>> {
         step: head.last.step,
         count: head.count,
     };
-    Ok(heads(db, run)?.into_iter().map(latest).collect())
+    Ok(shown_heads(db, run)?.map(latest).collect())
+}
+
+/// Leaves out numbers under a secret's name, which an earlier version may have stored.
+fn shown_heads(db: &Connection, run: &str) -> Result<impl Iterator<Item = Head>> {
+    let heads = heads(db, run)?.into_iter();
+    Ok(heads.filter(|head| !redact::is_secret_number(&head.name, head.last.value)))
 }
 
 /// The batch's first position against where the same curve of the run left off.

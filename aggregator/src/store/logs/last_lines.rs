@@ -1,5 +1,6 @@
 //! The end of each run's logs, and when it is next to be fetched.
 
+use gpuwatch_core::redact;
 use gpuwatch_proto::Cursor;
 use rusqlite::{Connection, Result};
 
@@ -90,5 +91,5 @@ pub fn read(db: &Connection, run: &str, name: &str) -> Result<Option<(String, f6
          JOIN logs ON logs.id = log_id JOIN runs ON runs.id = readable_last_lines.run_id
          WHERE runs.id = ? AND {NAME} = ? ORDER BY time DESC LIMIT 1"
     );
-    db.first(&sql, [run, name], |row| Ok((row.get(0)?, row.get(1)?)))
+    db.first(&sql, [run, name], |row| Ok((redact::text(&row.get::<_, String>(0)?), row.get(1)?)))
 }

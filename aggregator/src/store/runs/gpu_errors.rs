@@ -8,8 +8,8 @@ use rusqlite::{Connection, Result};
 
 use crate::store::db::sql::{Sql, message};
 
-/// A job's clean-up, and reports of bad memory that was dealt with.
-const HARMLESS_XIDS: [u32; 3] = [45, 63, 92];
+/// A job's clean-up, reports of bad memory that was dealt with, and a change of recovery action.
+const HARMLESS_XIDS: [u32; 4] = [45, 63, 92, 154];
 /// How far apart the driver, the log and the list of processes may see one moment.
 const SLACK_SECONDS: f64 = 15.0;
 /// A job that lives this long after an error has not died of it, unless it hung.

@@ -33,7 +33,8 @@ pub fn gather(db: &Connection, key: &str) -> Result<BTreeSet<String>> {
     let mut teams: Vec<(Vec<i64>, Vec<Part>)> = Vec::new();
     for launch in db.all(sql, [key], |row| row.get(0))? {
         let parts = parts(db, launch)?;
-        match teams.iter_mut().rfind(|(_, team)| can_be_one(team, &parts)) {
+        let fitting = teams.iter_mut().filter(|(_, team)| can_be_one(team, &parts));
+        match fitting.max_by_key(|(_, team)| starts(team, &parts) || starts(&parts, team)) {
             Some((launches, team)) => {
                 launches.push(launch);
                 team.extend(parts);
@@ -102,12 +103,28 @@ fn spans_hosts(parts: &[Part]) -> bool {
 }
 
 /// A job that comes after another on one host is the next launch, though the last lingers
-/// elsewhere. And two hosts cannot both be the same node.
+/// elsewhere. Two hosts cannot both be the same node, and two Slurm steps are two jobs.
 fn can_be_one(these: &[Part], those: &[Part]) -> bool {
-    let node = |part: &Part| part.job.group.as_ref().and_then(|group| group.node);
-    let agree = |a: &Part, b: &Part| match a.host == b.host {
-        true => a.alive && b.alive,
-        false => node(a).is_none() || node(a) != node(b),
+    let agree = |a: &Part, b: &Part| {
+        let Some((ours, theirs)) = a.job.group.as_ref().zip(b.job.group.as_ref()) else {
+            return true;
+        };
+        let are_two_steps = ours.is_srun && theirs.is_srun
+            || ours.step.zip(theirs.step).is_some_and(|(ours, theirs)| ours != theirs);
+        !are_two_steps
+            && match a.host == b.host {
+                true => a.alive && b.alive,
+                false => ours.node.is_none() || ours.node != theirs.node,
+            }
     };
     these.iter().all(|a| those.iter().all(|b| agree(a, b)))
+}
+
+/// Whether a launcher's command ends with a task's arguments, which tells whose `srun` it is.
+fn starts(launchers: &[Part], tasks: &[Part]) -> bool {
+    fn command(part: &Part) -> &str {
+        part.job.search.as_ref().map_or("", |search| &search.subject)
+    }
+    let mut arguments = tasks.iter().filter_map(|task| Some(command(task).split_once(' ')?.1));
+    arguments.any(|arguments| launchers.iter().any(|it| command(it).ends_with(arguments)))
 }

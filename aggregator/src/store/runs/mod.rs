@@ -27,6 +27,7 @@ use super::{
     history::events,
     logs::{curves, last_lines, summaries},
 };
+use crate::masking;
 
 /// How long a run stays listed once nothing is happening to it.
 pub const LISTED_SECONDS: f64 = 86_400.0;
@@ -207,6 +208,7 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
              Choose among them with `include` or `exclude` under [curves] in the settings"
         ));
     }
+    masking::run(&mut run);
     run.name = run_name::of(&run);
     gpu_errors::blame(db, &mut run)?;
     let has_completed = slurm_jobs::describe(db, &mut run)?;

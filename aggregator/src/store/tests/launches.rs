@@ -15,7 +15,7 @@ impl Host {
             id: Some(process(pid)),
             training: true,
             own: true,
-            group: Some(JobGroup { key: "slurm 7".into(), node }),
+            group: Some(JobGroup { key: "slurm 7".into(), node, ..JobGroup::default() }),
             search: Some(Search { user: Some(user.into()), ..Search::default() }),
             ..Job::default()
         };
@@ -114,6 +114,27 @@ async fn jobs_that_only_look_alike_stay_apart() {
     let [first, _second] = two_nodes().await;
     first.parts("ana", &[(2, None)]).await;
     assert_eq!(first.spans().await, ["gpu1", "gpu1 gpu2"]);
+}
+
+#[tokio::test]
+async fn two_slurm_steps_at_once_are_two_runs_each_with_its_own_srun() {
+    let job = |pid, step: Option<u32>, command: &str| Job {
+        id: Some(process(pid)),
+        training: true,
+        own: true,
+        group: Some(JobGroup { key: "slurm 7".into(), node: None, step, is_srun: step.is_none() }),
+        search: Some(Search { subject: command.into(), ..Search::default() }),
+        ..Job::default()
+    };
+    let first = Host::new();
+    let sruns = vec![job(1, None, "srun -N2 python a.py"), job(2, None, "srun -N2 python b.py")];
+    first.0.record_jobs(&first.1, true, report(sruns), NOW).await.unwrap();
+    for (node, step, script) in [("a1", 0, "a"), ("b1", 1, "b"), ("b2", 1, "b"), ("a2", 0, "a")] {
+        let tasks = vec![job(1, Some(step), &format!("/env/bin/python {script}.py"))];
+        first.0.record_jobs(&first.beside(node).1, true, report(tasks), NOW).await.unwrap();
+    }
+    assert_eq!(first.spans().await, ["gpu1 a1 a2", "gpu1 b1 b2"]);
+    assert_eq!(first.beside("a1").listed().await[0].pid, Some(1));
 }
 
 #[tokio::test]

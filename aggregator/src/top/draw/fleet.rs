@@ -167,7 +167,7 @@ fn grid(scene: &Scene, hosts: &[&Host]) -> Page {
     };
     let mut page = Page::default();
     page.heading(
-        span("○ free  ▁▄▇ busy  z held  ◐ claimed or allocated  × broken  - unknown", DIM).into(),
+        span("○ free  ▁▄▇ busy  z held  ◐ reserved  / prohibited  × broken  - unknown", DIM).into(),
     );
 
     hosts

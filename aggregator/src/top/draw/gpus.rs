@@ -70,7 +70,7 @@ fn style(state: GpuState) -> Style {
         GpuState::Held => WARNING,
         GpuState::Claimed | GpuState::Allocated => DATA,
         GpuState::Broken => FAULT,
-        GpuState::Unknown | GpuState::Unspecified => DIM,
+        GpuState::Prohibited | GpuState::Unknown | GpuState::Unspecified => DIM,
     }
 }
 
@@ -84,6 +84,7 @@ pub fn glyphs(scene: &Scene, host: &Host) -> Line {
             GpuState::Busy => span(load.map_or('■', |it| bar(it.into())).to_string(), BAR),
             GpuState::Held => span("z", WARNING),
             GpuState::Claimed | GpuState::Allocated => span("◐", DATA),
+            GpuState::Prohibited => span("/", DIM),
             GpuState::Broken => span("×", FAULT),
             GpuState::Unknown | GpuState::Unspecified => span("-", DIM),
         }

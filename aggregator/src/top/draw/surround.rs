@@ -27,7 +27,7 @@ const HELP: [(&str, &str); 21] = [
     ("user:ann", "Users whose names start so. user=ann is ann alone"),
     ("@a100", "Hosts with that label. So is label:a100"),
     ("model:h100", "GPUs with that in their name"),
-    ("state:free", "GPUs: free, busy, held, claimed, allocated, broken, unknown"),
+    ("state:free", "GPUs: free, busy, held, claimed, allocated, prohibited, broken…"),
     ("", "Hosts: online, offline. Runs: running, failed, oom, nan…"),
     ("", ""),
     ("○ ▄ z ◐ × -", "A GPU that is free, busy, held, kept for someone, broken, unknown"),

@@ -77,6 +77,7 @@ const TAGS: Partial<Record<GpuState, { tone: Tone; icon?: IconName }>> = {
   [GpuState.HELD]: { tone: "warning" },
   [GpuState.CLAIMED]: { tone: "busy" },
   [GpuState.ALLOCATED]: { tone: "busy" },
+  [GpuState.PROHIBITED]: { tone: "warning" },
   [GpuState.BROKEN]: { tone: "fault", icon: "cross" },
 };
 

@@ -58,11 +58,12 @@ export function HostTile({ row, passes }: Shown): VNode {
 export function GridLegend(): VNode {
   // A fleet with no Slurm has no need of a word for it.
   const absent = useDerived(() => {
-    const { heldGpus, claimedGpus, allocatedGpus } = fleet.summary.value ?? {};
+    const { heldGpus, claimedGpus, allocatedGpus, prohibitedGpus } = fleet.summary.value ?? {};
     return [
       !heldGpus && GpuState.HELD,
       !claimedGpus && GpuState.CLAIMED,
       !allocatedGpus && GpuState.ALLOCATED,
+      !prohibitedGpus && GpuState.PROHIBITED,
     ];
   });
   return (

@@ -15,6 +15,7 @@ export const STATES = [
   GpuState.HELD,
   GpuState.CLAIMED,
   GpuState.ALLOCATED,
+  GpuState.PROHIBITED,
   GpuState.BROKEN,
   GpuState.UNKNOWN,
 ];

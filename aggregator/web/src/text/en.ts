@@ -107,6 +107,7 @@ export const en = {
     [GpuState.HELD]: "held",
     [GpuState.CLAIMED]: "claimed",
     [GpuState.ALLOCATED]: "allocated",
+    [GpuState.PROHIBITED]: "prohibited",
   }),
   problemKinds: names({
     [ProblemKind.STORAGE]: "Nothing is being saved",

@@ -105,6 +105,7 @@ export const zh: Words = {
     [GpuState.HELD]: "空占",
     [GpuState.CLAIMED]: "已预留",
     [GpuState.ALLOCATED]: "已分配",
+    [GpuState.PROHIBITED]: "禁止计算",
   },
   problemKinds: {
     [ProblemKind.STORAGE]: "数据无法保存",

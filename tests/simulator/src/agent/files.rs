@@ -46,9 +46,10 @@ impl Files {
         match self.logs.get(&read.path) {
             None => Answer::Refused(Refusal::Missing),
             Some(log) if read.unless == Some(log.stamp()) => Answer::Unchanged,
-            Some(log) => {
-                Answer::Bytes { stamp: log.stamp(), bytes: log.bytes(read.offset, read.limit) }
-            }
+            Some(log) => Answer::Bytes {
+                stamp: log.stamp(),
+                bytes: log.bytes(read.offset, read.limit.bytes()),
+            },
         }
     }
 }

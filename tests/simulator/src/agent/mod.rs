@@ -153,7 +153,7 @@ impl Call {
         }
         let mut client = dial(credentials).await?;
         let (reports, queued) = mpsc::channel(1);
-        let hello = Hello { boot_id: host.boot_id(), time: now(), dropped_readings: 0 };
+        let hello = Hello { boot_id: host.boot_id(), time: now(), ..Hello::default() };
         let mut packing = Packing::default();
         reports.send(packing.pack(vec![Kind::Hello(hello)])).await?;
         let directives = client.attach(Version::OURS, ReceiverStream::new(queued).boxed()).await?;

@@ -7,6 +7,7 @@ use gpuwatch_proto::{Figure, GpuReading};
 use super::{
     Finding, Severity, Source, Trouble,
     cells::{self, Field, MEBI, PLAIN, Unit},
+    kfd,
 };
 use crate::gpu::{Call, Output, json::Json};
 
@@ -27,12 +28,13 @@ pub(super) struct AmdSmi {
 impl Source for AmdSmi {
     fn calls(&mut self, _now: Duration) -> Vec<Call> {
         let names = NAME_COMMANDS.iter().filter(|_| self.named_gpus == 0);
-        FIGURE_COMMANDS.iter().chain(names).map(|command| Call::words(command)).collect()
+        let commands = FIGURE_COMMANDS.iter().chain(names).map(|command| Call::words(command));
+        commands.chain([Call::Files(kfd::TOPOLOGY_FILES)]).collect()
     }
 
     fn read(&mut self, outputs: &[Output]) -> Finding {
         let metrics = entries(&outputs[0]);
-        if let [_, _, list, details] = outputs {
+        if let [_, _, list, details, _] = outputs {
             (self.names, self.named_gpus) = ([entries(list), entries(details)], metrics.len());
         } else if metrics.len() != self.named_gpus {
             self.named_gpus = 0;
@@ -45,8 +47,10 @@ impl Source for AmdSmi {
             add_processes(&mut gpu, &processes, &outputs[1]);
             gpu
         });
+        let mut gpus = Vec::from_iter(gpus);
+        kfd::add_names(&mut gpus, &outputs[outputs.len() - 1].text);
         // ROCm is often installed where there is no AMD GPU.
-        Finding::of(gpus.collect(), Trouble::of_tool("amd-smi", &outputs[0], Severity::Empty))
+        Finding::of(gpus, Trouble::of_tool("amd-smi", &outputs[0], Severity::Empty))
     }
 }
 

@@ -69,6 +69,7 @@ impl Source for Amdgpu {
         let figures = Files::new(&figures.text);
         let gpus = (0..).zip(devices).map(|(index, device)| parse(index, device, &cards, &figures));
         let mut gpus: Vec<GpuReading> = gpus.collect();
+        kfd::add_names(&mut gpus, &self.topology);
         kfd::add_processes(&mut gpus, &self.topology, &processes.text);
         Finding::Gpus(GpuSample { gpus, ..GpuSample::default() })
     }
@@ -127,7 +128,7 @@ fn parse(index: u32, device: &str, cards: &Files<'_>, figures: &Files<'_>) -> Gp
     gpu
 }
 
-/// As `ROCR_VISIBLE_DEVICES` takes it. A card without a serial number has only zeros.
+/// A card without a serial number has only zeros.
 pub(super) fn uuid(unique_id: &str) -> Option<String> {
     let digits = cells::text(unique_id.trim_start_matches("0x").trim_start_matches('0'))?;
     Some(format!("GPU-{digits:0>16}"))

@@ -1,12 +1,12 @@
 //! Turns the text that a tool gives for one value into a figure, or into the reason for none.
 //! What every source calls is never inlined, to keep the agent small.
 
-use gpuwatch_proto::{Figure, GpuProcess, GpuReading};
+use gpuwatch_proto::{Figure, GpuProcess, GpuReading, ProcessKind};
 
 use crate::gpu::call::shortened;
 
 /// One more than the aggregator takes, so that it can tell users of the cut.
-const MAX_PROCESSES: usize = 257;
+pub(super) const MAX_PROCESSES: usize = 257;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
@@ -117,7 +117,8 @@ pub(super) fn add_process(gpu: &mut GpuReading, pid: &str, memory: Option<f64>) 
     };
     if gpu.processes.len() < MAX_PROCESSES {
         let memory_bytes = memory.map(|bytes| bytes as u64);
-        gpu.processes.push(GpuProcess { pid, memory_bytes, ..GpuProcess::default() });
+        let kind = ProcessKind::Compute.into();
+        gpu.processes.push(GpuProcess { pid, memory_bytes, kind, ..GpuProcess::default() });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuwatch_proto::{Figure, GpuReading};
+use gpuwatch_proto::{Figure, GpuReading, ProcessKind};
 
 use super::{
     Finding, Severity, Source, Trouble,
@@ -57,6 +57,8 @@ fn parse(entry: &Json, driver: &str) -> GpuReading {
         let memory = cells::number(&process.get("gpu_memory_usage").text, MEBI);
         cells::add_process(&mut gpu, &process.get("pid").text, memory);
     }
+    // It has compute and graphics processes in one list.
+    gpu.processes.iter_mut().for_each(|process| process.set_kind(ProcessKind::Unspecified));
     // Its list is too weak to stand in for a missing figure.
     let is_all_there_is = gpu.utilization_percent.and(gpu.memory_used_bytes).is_none();
     if !processes.is_list || (is_all_there_is && gpu.processes.is_empty()) {

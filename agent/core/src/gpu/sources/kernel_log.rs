@@ -50,10 +50,10 @@ impl KernelLog {
     }
 }
 
-/// Reads "NVRM: Xid (PCI:0000:3b:00): 79, …".
+/// Reads "NVRM: Xid (PCI:0000:3b:00): 79, …". For a MIG instance, " GPU-I:05" follows the address.
 fn add_xid(gpus: &mut [GpuReading], line: &str, time: Option<f64>) -> Option<()> {
     let (address, rest) = line.split_once("Xid (")?.1.split_once("): ")?;
-    let device = address.trim_start_matches("PCI:").split('.').next()?;
+    let device = address.trim_start_matches("PCI:").split(['.', ' ']).next()?;
     let bus_id = cells::bus_id(&format!("{device}.0"));
     let gpu = gpus.iter_mut().find(|gpu| gpu.bus_id == bus_id)?;
     let code = cells::whole(rest.split(',').next()?)?;

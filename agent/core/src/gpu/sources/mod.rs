@@ -9,6 +9,7 @@ mod kernel_log;
 mod kfd;
 mod mig;
 mod nvidia_smi;
+mod nvidia_smi_extras;
 mod nvml;
 mod own_command;
 mod rocm_smi;
@@ -122,7 +123,7 @@ impl Finding {
 pub(super) fn named(name: &str, setup: Setup<'_>) -> Result<Box<dyn Source>, &'static str> {
     Ok(match (name, setup.command) {
         ("nvml", _) if !setup.has_helper => return Err("NVML needs the agent"),
-        ("nvml", _) => Box::new(nvml::Nvml::default()),
+        ("nvml", _) => Box::new(nvml::Nvml),
         ("nvidia-smi", _) => Box::new(nvidia_smi::NvidiaSmi::default()),
         ("gpustat", _) => Box::new(gpustat::Gpustat),
         ("jetson", _) => Box::new(jetson::Jetson),

@@ -2,24 +2,26 @@
 
 use std::time::Duration;
 
-use gpuwatch_proto::{Figure, GpuReading, GpuSample};
+use gpuwatch_proto::{ComputeMode, Figure, GpuReading, GpuSample};
 
 use super::{
     Finding, Severity, Source, Trouble,
     cells::{self, Field, MEBI, PLAIN},
     kernel_log::KernelLog,
     mig,
+    nvidia_smi_extras::{Extras, set_remapping},
 };
 use crate::gpu::{Call, Output};
 
-/// By their old names, which every driver accepts. The name may hold commas, so it is last.
+/// By their old names, which most drivers accept. The name may hold commas, so it is last.
 const FIELDS: &str = "index,uuid,pci.bus_id,driver_version,utilization.gpu,memory.used,\
     memory.total,temperature.gpu,power.draw,power.limit,fan.speed,clocks.sm,clocks.mem,\
     clocks_throttle_reasons.active,ecc.errors.corrected.volatile.total,\
-    ecc.errors.uncorrected.volatile.total,mig.mode.current,name";
+    ecc.errors.uncorrected.volatile.total,mig.mode.current,compute_mode,\
+    remapped_rows.pending,remapped_rows.failure,gpu_recovery_action,name";
 /// One unknown field fails the whole query. These are known to every driver.
 const MINIMAL_FIELDS: &str = "index,uuid,pci.bus_id,driver_version,utilization.gpu,memory.used,\
-    memory.total,temperature.gpu,name";
+    memory.total,temperature.gpu,compute_mode,name";
 const PROCESS_QUERY: &str = "--query-compute-apps=gpu_uuid,pid,used_gpu_memory";
 /// How many indexes are tried one by one.
 const MAX_GPUS: u32 = 16;
@@ -38,24 +40,26 @@ pub(super) struct NvidiaSmi {
     /// The indexes to ask one by one, while a lost GPU keeps the driver from listing the rest.
     singles: Option<Vec<u32>>,
     lists_instances: bool,
+    extras: Extras,
     kernel_log: KernelLog,
 }
 
 impl Default for NvidiaSmi {
     fn default() -> Self {
-        let kernel_log = KernelLog::default();
-        Self { fields: FIELDS.into(), singles: None, lists_instances: false, kernel_log }
+        let (extras, kernel_log) = Default::default();
+        Self { fields: FIELDS.into(), singles: None, lists_instances: false, extras, kernel_log }
     }
 }
 
 impl Source for NvidiaSmi {
     fn calls(&mut self, now: Duration) -> Vec<Call> {
         let query = format!("--query-gpu={}", self.fields);
-        let mut calls = vec![call(&query), process_call()];
+        let mut calls = vec![call(&query), call(PROCESS_QUERY)];
         for index in self.singles.iter().flatten() {
             calls.push(call(&format!("{query} -i {index}")));
             calls.push(call(&format!("{PROCESS_QUERY} -i {index}")));
         }
+        calls.extend(self.extras.calls(!self.fields.contains("remapped_rows"), now));
         if self.lists_instances {
             calls.extend(mig::calls());
         }
@@ -65,6 +69,7 @@ impl Source for NvidiaSmi {
 
     fn read(&mut self, outputs: &[Output]) -> Finding {
         let (pairs, extras) = outputs.split_at(2 + 2 * self.singles.as_ref().map_or(0, Vec::len));
+        let extras = self.extras.take(extras);
         let mut gpus = self.parse(&pairs[0], &pairs[1]);
         if pairs[0].status == EXIT_BAD_FIELD && self.drop_field(&pairs[0].text) {
             return Finding::Again;
@@ -87,7 +92,7 @@ impl Source for NvidiaSmi {
             mig::add_instances(&mut gpus, &extras[0], &extras[1]);
         }
         let was_listed = std::mem::replace(&mut self.lists_instances, has_instances);
-        if has_instances && !was_listed {
+        if !self.extras.complete(&mut gpus) || has_instances && !was_listed {
             return Finding::Again;
         }
         self.kernel_log.read(&mut gpus, extras.last());
@@ -120,19 +125,16 @@ impl NvidiaSmi {
         answered
     }
 
-    /// Leaves out the field that `complaint` quotes or, failing that, all that can be spared.
+    /// Renames or leaves out the field that `complaint` quotes or, failing that, all that can be spared.
     fn drop_field(&mut self, complaint: &str) -> bool {
         let named = format!(",{},", complaint.split('"').nth(1).unwrap_or_default());
         let fewer = match self.fields.contains(&named) && !MINIMAL_FIELDS.contains(&named) {
+            true if named.contains("throttle") => self.fields.replace("throttle", "event"),
             true => self.fields.replace(&named, ","),
             false => MINIMAL_FIELDS.into(),
         };
         std::mem::replace(&mut self.fields, fewer) != self.fields
     }
-}
-
-pub(super) fn process_call() -> Call {
-    call(PROCESS_QUERY)
 }
 
 fn call(arguments: &str) -> Call {
@@ -145,7 +147,7 @@ fn was_read(gpu: &GpuReading) -> bool {
 
 fn parse_row(fields: &str, line: &str) -> Option<GpuReading> {
     let mut row = line.splitn(fields.split(',').count(), ',').map(str::trim);
-    let mut gpu = super::gpu("nvidia", None);
+    let (mut gpu, mut pending) = (super::gpu("nvidia", None), "");
     for field in fields.split(',') {
         let cell = row.next()?;
         let mut set = |field, unit| cells::set(&mut gpu, field, cell, unit);
@@ -167,13 +169,24 @@ fn parse_row(fields: &str, line: &str) -> Option<GpuReading> {
             "driver_version" => gpu.driver = cells::text(cell),
             "name" => gpu.name = cells::text(cell),
             "mig.mode.current" => gpu.mig_enabled = cell == "Enabled",
+            "compute_mode" => gpu.set_compute_mode(match cell {
+                "Default" => ComputeMode::Default,
+                "Exclusive_Process" | "Exclusive_Thread" => ComputeMode::Exclusive,
+                "Prohibited" => ComputeMode::Prohibited,
+                _ => ComputeMode::Unspecified,
+            }),
+            "remapped_rows.pending" => pending = cell,
+            "remapped_rows.failure" => set_remapping(&mut gpu, pending, cell),
+            "gpu_recovery_action" => {
+                gpu.recovery_action = cells::text(cell).map(|action| action.to_ascii_lowercase());
+            }
             _ => match cell.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok()) {
                 Some(mask) => gpu.set_throttle_mask(mask),
                 None => cells::explain_gap(&mut gpu, Figure::ThrottleReasons, cell),
             },
         }
     }
-    if !fields.contains("throttle") {
+    if !fields.contains("_reasons") {
         gpu.lacks(Figure::ThrottleReasons);
     }
     Some(gpu)
@@ -188,8 +201,8 @@ fn parse_lost(line: &str) -> Option<GpuReading> {
     Some(GpuReading { fault: Some(GpuReading::LOST.into()), ..lost.without_figures() })
 }
 
-/// Reads the answer to [`process_call`].
-pub(super) fn add_processes(gpus: &mut [GpuReading], output: &Output) {
+/// Reads the answer to [`PROCESS_QUERY`].
+fn add_processes(gpus: &mut [GpuReading], output: &Output) {
     for line in output.text.lines() {
         let mut row = line.split(',').map(str::trim);
         let uuid = row.next();

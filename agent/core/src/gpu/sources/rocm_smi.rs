@@ -48,6 +48,7 @@ impl Source for RocmSmi {
         let json = Json::find(&outputs[0].text).unwrap_or_default();
         let driver = &json.get("system").get("Driver version").text;
         let mut gpus = json.items.iter().filter_map(|card| parse(card, driver)).collect::<Vec<_>>();
+        kfd::add_names(&mut gpus, &outputs[1].text);
         kfd::add_processes(&mut gpus, &outputs[1].text, &outputs[2].text);
         let trouble = match outputs[0].text.contains("Driver not initialized") {
             true => Trouble::empty("the amdgpu driver is not loaded. Load it with modprobe"),

@@ -40,6 +40,10 @@ pub fn clean<'a>(raw: &'a [u8], buffer: &'a mut String) -> Cleaned<'a> {
     Cleaned { text: buffer, junk }
 }
 
+pub fn without_terminal_codes<'a>(line: &'a str, buffer: &'a mut String) -> &'a str {
+    clean(line.as_bytes(), buffer).text
+}
+
 fn after_escape_sequence(sequence: &str) -> &str {
     let rest = if let Some(control) = sequence.strip_prefix('[') {
         control.split_once(|c| !matches!(c, ' '..='?')).map(|(_, rest)| rest)

@@ -1,9 +1,11 @@
 //! Cuts a byte stream into lines. `\r` ends a line as `\n` does, and empty lines are dropped, so
 //! CRLF reads like LF and each redraw of a bar is a line of its own.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::encoding::{Encoding, Utf16Decoder};
+use crate::encoding::Encoding;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// A buffer that one long line has grown past this is given back.
@@ -23,7 +25,9 @@ pub struct Lines {
     framing: Framing,
     /// The first bytes of the file, until they reveal the encoding.
     head: Vec<u8>,
-    decoder: Utf16Decoder,
+    /// The first byte of a UTF-16 code unit whose second has yet to come.
+    half_unit: Option<u8>,
+    /// In the file's own encoding.
     unfinished: Vec<u8>,
     line_start: u64,
     next_byte: u64,
@@ -42,12 +46,18 @@ impl Lines {
         self.line_start
     }
 
-    pub fn unfinished(&self) -> &[u8] {
-        &self.unfinished
+    /// UTF-8 until the file's first bytes say otherwise.
+    pub fn encoding(&self) -> Encoding {
+        self.framing.encoding.unwrap_or(Encoding::Utf8)
+    }
+
+    /// As UTF-8.
+    pub fn unfinished(&self) -> Cow<'_, [u8]> {
+        self.encoding().to_utf8(&self.unfinished)
     }
 
     pub fn skip_to(&mut self, offset: u64) {
-        let encoding = self.framing.encoding.or(Some(Encoding::Utf8));
+        let encoding = Some(self.encoding());
         *self = Lines::resume(Framing { encoding, discarding: true, ..self.framing }, offset);
     }
 
@@ -61,26 +71,26 @@ impl Lines {
             let Some((&byte, rest)) = bytes.split_first() else { return };
             bytes = rest;
             self.head.push(byte);
-            if let Some(encoding) = Encoding::sniff(&self.head) {
-                self.settle_encoding(encoding, on_line);
+            if self.head.len() == Encoding::MARK_BYTES {
+                self.settle_encoding(on_line);
             }
         }
-        match self.framing.encoding {
-            Some(Encoding::Utf8) | None => self.feed_utf8(bytes, on_line),
-            Some(encoding) => self.feed_utf16(bytes, encoding, on_line),
+        match self.encoding() {
+            Encoding::Utf8 => self.feed_utf8(bytes, on_line),
+            Encoding::Utf16Le | Encoding::Utf16Be => self.feed_utf16(bytes, on_line),
         }
     }
 
     /// Ends the unfinished line.
     pub fn finish(&mut self, on_line: &mut dyn FnMut(&[u8], u64)) {
         if !self.head.is_empty() {
-            self.settle_encoding(Encoding::Utf8, on_line);
+            self.settle_encoding(on_line);
         }
         self.end_line(on_line);
     }
 
-    fn settle_encoding(&mut self, encoding: Encoding, on_line: &mut dyn FnMut(&[u8], u64)) {
-        self.framing.encoding = Some(encoding);
+    fn settle_encoding(&mut self, on_line: &mut dyn FnMut(&[u8], u64)) {
+        self.framing.encoding = Some(Encoding::of(&self.head));
         let head = std::mem::take(&mut self.head);
         self.feed(&head, on_line);
     }
@@ -106,20 +116,17 @@ impl Lines {
         self.append(bytes);
     }
 
-    fn feed_utf16(
-        &mut self,
-        bytes: &[u8],
-        encoding: Encoding,
-        on_line: &mut dyn FnMut(&[u8], u64),
-    ) {
+    /// Pairs bytes by their offsets, which keeps to the code units wherever reading starts.
+    fn feed_utf16(&mut self, bytes: &[u8], on_line: &mut dyn FnMut(&[u8], u64)) {
         for &byte in bytes {
-            let decoded = self.decoder.push(byte, self.next_byte, encoding);
+            let starts_unit = self.next_byte.is_multiple_of(2);
+            let first = std::mem::replace(&mut self.half_unit, starts_unit.then_some(byte));
             self.advance(1);
-            match decoded {
+            match first.map(|first| [first, byte]) {
                 None => {}
-                Some('\0') => self.append(&[]),
-                Some('\n' | '\r') => self.end_line(on_line),
-                Some(character) => self.append(character.encode_utf8(&mut [0; 4]).as_bytes()),
+                Some([0, 0]) => self.append(&[]),
+                Some(unit) if self.encoding().is_line_end(&unit) => self.end_line(on_line),
+                Some(unit) => self.append(&unit),
             }
         }
     }
@@ -149,7 +156,7 @@ impl Lines {
 
     fn end_line(&mut self, on_line: &mut dyn FnMut(&[u8], u64)) {
         if !self.unfinished.is_empty() {
-            on_line(&self.unfinished, self.line_start);
+            on_line(&self.unfinished(), self.line_start);
         }
         self.unfinished.clear();
         self.unfinished.shrink_to(KEPT_BUFFER_BYTES);

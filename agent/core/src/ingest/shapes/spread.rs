@@ -10,6 +10,7 @@ const MAX_JOINED_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Spread {
+    #[serde(serialize_with = "crate::redact::serialize")]
     pub text: String,
     pub offset: u64,
     open_braces: isize,

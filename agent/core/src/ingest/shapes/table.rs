@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::cells::{Delimiter, is_blank};
 
@@ -11,6 +11,7 @@ use crate::ingest::Clock;
 use crate::ingest::text::{
     Form, Grammar, Meaning, Quantity, Role, Split, starts_with_digit, starts_word,
 };
+use crate::redact;
 
 /// Training and validation often take turns, each under its own header.
 const MAX_HEADERS: usize = 3;
@@ -24,7 +25,7 @@ pub struct Tables {
     headers: Vec<Header>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Header {
     text: String,
     delimiter: Delimiter,
@@ -32,6 +33,15 @@ struct Header {
     /// Its columns are splits, and each row starts with a name.
     is_by_split: bool,
     has_rows: bool,
+}
+
+impl Serialize for Header {
+    /// A line that has yet to prove to be a header may be anything, such as a row of settings.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let text = if self.has_rows { &self.text } else { &redact::text(&self.text) };
+        (text, self.delimiter, self.has_counter, self.is_by_split, self.has_rows)
+            .serialize(serializer)
+    }
 }
 
 impl Tables {

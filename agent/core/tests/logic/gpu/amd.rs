@@ -74,6 +74,34 @@ fn processes_reach_their_card_through_the_topology() {
 }
 
 #[test]
+fn a_gpu_has_the_name_that_rocm_knows_it_by() {
+    let cards = [
+        card(0, "0000:03:00.0", "unique_id:aa"),
+        card(1, "0000:04:00.0", "unique_id:bb"),
+        card(2, "0000:05:00.0", ""),
+    ];
+    let differing = "/sys/class/kfd/kfd/topology/nodes/2/properties:unique_id 4660\n";
+    let nodes = node(0, 0, 0) + &node(1, 7, 0x500) + &node(2, 8, 0x300) + &node(3, 9, 0x400);
+    let gpus = read(&[cards.concat(), nodes, differing.into()]);
+    let names = Vec::from_iter(gpus.iter().map(GpuReading::rocm_device));
+    assert_eq!(names, ["GPU-0000000000001234", "GPU-00000000000000bb", "0"]);
+}
+
+#[test]
+fn a_card_whose_compute_node_cannot_be_read_is_denied() {
+    let cards = card(0, "0000:03:00.0", "") + &card(1, "0000:04:00.0", "");
+    let denied =
+        |nodes: String| Vec::from_iter(read(&[cards.clone(), nodes]).iter().map(|gpu| gpu.denied));
+    assert_eq!(denied(node(0, 0, 0) + &node(2, 8, 0x400)), [true, false]);
+    assert_eq!(denied(node(0, 0, 0)), [true, true]);
+    assert_eq!(
+        denied(String::new()),
+        [false, false],
+        "without the compute driver, nothing is known"
+    );
+}
+
+#[test]
 fn every_shape_of_amd_smis_answers_is_read() {
     let plain = r#"{"gpu": 0, "usage": {"gfx_usage": "42 %"}, "mem_usage": {"used_vram": 3},
         "temperature": {"edge": "N/A", "hotspot": 61}, "power": "N/A"}"#;
@@ -113,7 +141,11 @@ fn every_shape_of_amd_smis_answers_is_read() {
             ["u", "00000000:C1:00.0", "MI", "6"]
         );
         assert_eq!(holders(&gpu), [(7, Some(2 << 30))]);
-        assert_eq!(bench.errands.concat().len(), 2, "the names are asked for once");
+        assert_eq!(
+            bench.errands.concat().concat().matches("amd-smi").count(),
+            2,
+            "names come once"
+        );
     }
 }
 

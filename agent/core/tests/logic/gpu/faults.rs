@@ -13,7 +13,11 @@ use super::{
 /// The helper, with one GPU that has just raised these.
 fn raising(codes: impl IntoIterator<Item = u32>) -> impl Host {
     let xids = codes.into_iter().map(|code| Xid { code, count: 1, ..Xid::default() }).collect();
-    let gpu = GpuReading { uuid: Some("GPU-a".into()), xids, ..GpuReading::default() };
+    reporting(GpuReading { xids, ..GpuReading::default() })
+}
+
+fn reporting(gpu: GpuReading) -> impl Host {
+    let gpu = GpuReading { uuid: Some("GPU-a".into()), ..gpu };
     let sample = Some(GpuSample { gpus: vec![gpu], ..GpuSample::default() });
     move |_: &str| Some(Output { sample: sample.clone(), ..Output::default() })
 }
@@ -24,12 +28,26 @@ fn counts(gpu: &GpuReading) -> Vec<(u32, u64)> {
 
 #[test]
 fn only_the_hardwares_xids_are_faults() {
-    for (codes, is_fault) in [([13, 31, 43, 12345], false), ([48, 79, 95, 119], true)] {
-        for code in codes {
+    let passing = [13, 31, 43, 45, 94, 144, 150, 12345];
+    let needing_a_reset = [48, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156, 158];
+    for (codes, is_fault) in [(&passing[..], false), (&needing_a_reset, true)] {
+        for &code in codes {
             let gpu = Bench::new("nvml").read(raising([code])).gpus.remove(0);
             assert_eq!((gpu.fault.is_some(), counts(&gpu)), (is_fault, vec![(code, 1)]));
         }
     }
+}
+
+#[test]
+fn a_recovery_action_is_a_fault_for_as_long_as_the_driver_asks_for_it() {
+    let mut bench = Bench::new("nvml");
+    let faults = ["reset", "none"].map(|action| {
+        let xids = vec![Xid { code: 154, count: 1, ..Xid::default() }];
+        let gpu =
+            GpuReading { recovery_action: Some(action.into()), xids, ..GpuReading::default() };
+        bench.read(reporting(gpu)).gpus.remove(0).fault
+    });
+    assert_eq!(faults, [Some("the driver asks for a recovery action: reset".into()), None]);
 }
 
 #[test]
@@ -58,6 +76,8 @@ fn the_kernels_log_gives_each_new_xid_once() {
     assert_eq!(read(&(line(2, "3b", 31) + &line(3, "5e", 48))), [(31, 1)]);
     assert_eq!(read(""), [(31, 1)]);
     assert_eq!(read(&line(4, "3b", 31)), [(31, 2)]);
+    let of_instance = "[5.0] NVRM: Xid (PCI:0000:3b:00 GPU-I:05 GPU-CI:00): 48, pid=7\n";
+    assert_eq!(read(of_instance), [(31, 2), (48, 1)]);
 }
 
 #[test]

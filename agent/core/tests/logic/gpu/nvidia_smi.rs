@@ -1,5 +1,7 @@
+use std::time::Duration;
+
 use gpuwatch_core::gpu::Output;
-use gpuwatch_proto::{Figure, GpuSample};
+use gpuwatch_proto::{Figure, GpuSample, ProcessKind};
 use proptest::prelude::*;
 
 use super::bench::{Bench, Host, cut, holders};
@@ -129,6 +131,70 @@ fn mig_instances_are_pieced_together_from_the_list_and_the_tables() {
     let seen = gpu.mig_instances.iter().map(|it| (it.uuid(), it.profile(), &it.pids[..]));
     assert_eq!(Vec::from_iter(seen), [("MIG-a", "1g.5gb", &[7][..]), ("MIG-b", "1g.5gb+me", &[])]);
     assert_eq!((gpu.memory_used_bytes, holders(&gpu)), (Some(32 << 20), vec![(7, Some(20 << 20))]));
+}
+
+#[test]
+fn other_processes_are_looked_for_only_while_memory_is_unaccounted_for() {
+    let all = "GPU 00000000:3B:00.0
+    Processes
+        GPU instance ID                   : N/A
+        Process ID                        : 5
+            Type                          : G
+            Name                          : /usr/lib/xorg/Xorg
+            Used GPU Memory               : 100 MiB
+        Process ID                        : 7
+            Type                          : C+G
+            Name                          : python
+            Used GPU Memory               : 50 MiB
+        Process ID                        : 8
+            Type                          : M+C
+            Name                          : python
+            Used GPU Memory               : Not available in WDDM driver model";
+    let mut bench = Bench::new("nvidia-smi");
+    let mut read = |computing: &str| {
+        let gpus = bench.read(|call: &str| match call {
+            "nvidia-smi -q -d PIDS" => Some(Output::new(all, 0)),
+            _ if call.contains("compute-apps") => Some(Output::new(computing, 0)),
+            _ => smi(ROW, 0)(call),
+        });
+        let kinds = Vec::from_iter(gpus.gpus[0].processes.iter().map(|it| (it.pid, it.kind())));
+        (kinds, bench.errands.concat().concat().contains("PIDS"))
+    };
+    let (compute, graphics) = ((7, ProcessKind::Compute), (5, ProcessKind::Graphics));
+    let all = vec![compute, graphics, (8, ProcessKind::MpsClient)];
+    assert_eq!(read("GPU-a, 7, 290"), (vec![compute], false));
+    assert_eq!(read("GPU-a, 7, 50"), (all.clone(), true));
+    assert_eq!(read("GPU-a, 7, 120"), (all, false));
+    assert_eq!(read("GPU-a, 7, 290"), (vec![compute], false));
+}
+
+#[test]
+fn minor_numbers_come_from_the_drivers_files() {
+    let files = "/proc/driver/nvidia/gpus/0000:3b:00.0/information:Model: \t\t Card\n\
+        /proc/driver/nvidia/gpus/0000:3b:00.0/information:Device Minor: \t 6\n";
+    let rows = format!("{ROW}\n{NEXT_ROW}");
+    let host = |call: &str| call.starts_with("files ").then(|| Output::new(files, 0));
+    let sample = Bench::new("nvidia-smi").read(|call: &str| host(call).or(smi(&rows, 0)(call)));
+    assert_eq!(Vec::from_iter(sample.gpus.iter().map(|it| it.minor_number)), [Some(6), None]);
+}
+
+#[test]
+fn an_old_drivers_remapped_rows_come_from_a_query_of_their_own() {
+    let mut bench = Bench::new("nvidia-smi");
+    let faults = ["0, 0", "1, 0", "Yes, Yes", "[N/A], [N/A]"].map(|cells| {
+        bench.now += Duration::from_secs(30);
+        let host = |call: &str| match call.split_once('=')? {
+            ("nvidia-smi --query-remapped-rows", _) => {
+                Some(Output::new(format!("GPU-a, {cells}"), 0))
+            }
+            (_, fields) if fields.contains("remapped_rows") => Some(Output::new("Usage:", 2)),
+            _ => smi(ROW, 0)(call),
+        };
+        bench.read(host).gpus[0].fault().to_owned()
+    });
+    let (pending, failed) =
+        ("bad memory is waiting to be remapped", "bad memory could not be remapped");
+    assert_eq!(faults, ["", pending, failed, ""]);
 }
 
 proptest! {
