@@ -81,13 +81,13 @@ test("a hidden tab has no call open, but its title keeps up", async ({ lab, page
   await setHidden(page, true);
   await expect.poll(calls).toEqual([]);
   await lab.sh("touch job/go");
-  await lab.ask("set-gpus", "gpu1", "gpu\ngpu");
+  await lab.ask("set-gpus", "gpu1", "gpu util=97\ngpu util=97");
   await expect
     .poll(async () => (await lab.ask("aggregator", "runs")).runs[0].progress.current)
     .toBe(40);
   await expect(async () => {
     await page.clock.fastForward(60_000);
-    await expect(page).toHaveTitle(/^Free 2\/2/, { timeout: 2000 });
+    await expect(page).toHaveTitle(/^Free 0\/2/, { timeout: 2000 });
   }).toPass();
   await expect(chart(page, "loss")).toContainText("step 30");
 

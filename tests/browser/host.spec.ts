@@ -35,7 +35,7 @@ test("a host has its history, processes, users and events", async ({ lab, page }
 test("the status says how each host is read, and an admin can act on it", async ({ lab, page }) => {
   const row = (name: string) => page.getByRole("row").filter({ has: button(page, name) });
   await lab.addHost();
-  await lab.addHost("gpu2", "gpu", "--ssh-only");
+  await lab.addHost("gpu2", "gpu util=50 used=40000", "--ssh-only");
   await lab.start("job", "python3 -u train.py >out.log");
   await lab.serve();
   await lab.open("/status");
@@ -54,11 +54,12 @@ test("the status says how each host is read, and an admin can act on it", async 
   await page.getByLabel("Agent interval").fill("0.001");
   await button(page, "Save").click();
   await expect(region(page, "Intervals and thresholds").getByRole("status")).toContainText("0.5");
+  await expect(chip(page)).toHaveText("Free 1/3");
   await page.getByLabel("Agent interval").fill("2");
   await page.getByLabel("Free under this utilisation").fill("98");
   await page.getByLabel("Free under this memory use").fill("90");
   await button(page, "Save").click();
-  await expect(chip(page)).toHaveText("Free 3/3");
+  await expect(chip(page)).toHaveText("Free 2/3");
   await expect(row("gpu1").locator("[data-title=Interval]")).toHaveText("2s");
 
   await lab.ask("stop-sshd", "gpu1");

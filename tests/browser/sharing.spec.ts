@@ -15,8 +15,7 @@ test("free GPUs are found, claimed and released, and a miss is explained", async
   await expect(finder).toContainText("The nearest is gpu1 GPU 1–2: fitting · GPU 0: busy");
 
   await finder.getByLabel("GPUs").fill("2");
-  const { env } = await lab.ask("aggregator", "free", "-n", "2");
-  const command = `export CUDA_VISIBLE_DEVICES=${env.CUDA_VISIBLE_DEVICES}`;
+  const command = "export CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1,2";
   await expect(finder).toContainText(command);
   await button(page, "Claim").click();
   await expect(claims).toContainText(/gpu11–2\w+1[45]m/);
