@@ -131,6 +131,8 @@ pub enum ShellError {
     SessionRefused,
     #[error("cannot start `sh`: {0}. Check that this account may run commands")]
     Start(String),
+    #[error("cannot start `sh`: it ended at once. Check that this account may run commands")]
+    EndedAtOnce,
     #[error(
         "this login only gives a terminal, as RunPod's ssh.runpod.io does, so no command can run \
          through it. Use the machine's own sshd (on RunPod, \"SSH over exposed TCP\"), \
@@ -154,7 +156,9 @@ impl ShellError {
         match self {
             Self::Connect(error) => error.may_pass(),
             Self::SessionRefused | Self::Closed(_) | Self::TimedOut(_) => true,
-            Self::Start(_) | Self::NeedsTerminal | Self::TooMuchOutput(_) => false,
+            Self::Start(_) | Self::EndedAtOnce | Self::NeedsTerminal | Self::TooMuchOutput(_) => {
+                false
+            }
         }
     }
 }

@@ -53,7 +53,7 @@ pub(crate) async fn greet(pipes: Pipes, deadline: Duration) -> Result<Pipes, She
             }
             let printed = Stderr::drain(stdout.into_rest()).last_words().await;
             let said = printed.or(Stderr::drain(stderr.into_rest()).last_words().await);
-            Err(ShellError::Start(said.unwrap_or_else(|| "it ended at once".into())))
+            Err(said.map_or(ShellError::EndedAtOnce, ShellError::Start))
         }
         Err(error) => Err(error),
     }

@@ -1,11 +1,14 @@
 //! Puts the agent on a host, and takes it off again. The host's side is `install.sh`.
 
+use std::time::Duration;
+
 use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
 
-use crate::{Shell, ShellError, quote};
+use crate::{Remote, Shell, ShellError, quote};
 
 const MAX_PLACES: usize = 6;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// The agent, built for one architecture.
 pub struct Agent {
@@ -79,7 +82,21 @@ pub async fn install(
 }
 
 /// Deletes the agent's files, except those that another host with the same home is using.
-pub async fn uninstall(shell: &mut Shell) -> Result<(), InstallError> {
+pub async fn uninstall(remote: &Remote) -> Result<(), InstallError> {
+    let attempt = async || delete_files(&mut remote.shell().await?).await;
+    // It follows the end of the host's link, and dropbear then sometimes ends a new session too.
+    for _ in 0..remote.limits().retries {
+        match attempt().await {
+            Err(InstallError::Shell(ShellError::EndedAtOnce | ShellError::Closed(_))) => {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            done => return done,
+        }
+    }
+    attempt().await
+}
+
+async fn delete_files(shell: &mut Shell) -> Result<(), InstallError> {
     let places = Platform::ask(shell).await?.places;
     let script: String = places.iter().map(|dir| format!("gw_remove {}\n", quote(dir))).collect();
     match String::from_utf8_lossy(&shell.run(&script).await?).lines().next() {

@@ -201,7 +201,7 @@ impl Links {
             if spec.joined || is_ours && reception.dismiss(&remote, &spec.name).await.is_err() {
                 return Ok(RemoveResponse { agent_is_left: true });
             }
-            install::uninstall(&mut remote.shell().await?).await?;
+            install::uninstall(&remote).await?;
             Ok(RemoveResponse { agent_is_left: false })
         };
         let cleaned = clean.await;
