@@ -1,14 +1,11 @@
 //! Puts the agent on a host, and takes it off again. The host's side is `install.sh`.
 
-use std::time::Duration;
-
 use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
 
 use crate::{Remote, Shell, ShellError, quote};
 
 const MAX_PLACES: usize = 6;
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// The agent, built for one architecture.
 pub struct Agent {
@@ -83,17 +80,11 @@ pub async fn install(
 
 /// Deletes the agent's files, except those that another host with the same home is using.
 pub async fn uninstall(remote: &Remote) -> Result<(), InstallError> {
-    let attempt = async || delete_files(&mut remote.shell().await?).await;
     // It follows the end of the host's link, and dropbear then sometimes ends a new session too.
-    for _ in 0..remote.limits().retries {
-        match attempt().await {
-            Err(InstallError::Shell(ShellError::EndedAtOnce | ShellError::Closed(_))) => {
-                tokio::time::sleep(RETRY_PAUSE).await;
-            }
-            done => return done,
-        }
-    }
-    attempt().await
+    let was_ended = |error: &InstallError| {
+        matches!(error, InstallError::Shell(ShellError::EndedAtOnce | ShellError::Closed(_)))
+    };
+    remote.retry(|| async { delete_files(&mut remote.shell().await?).await }, was_ended).await
 }
 
 async fn delete_files(shell: &mut Shell) -> Result<(), InstallError> {

@@ -90,14 +90,24 @@ impl Remote {
 
     /// Like `start_sh`, but tries again after a failure that may pass.
     pub(crate) async fn start_sh_patiently(&self) -> Result<Pipes, ShellError> {
+        self.retry(|| self.start_sh(), ShellError::may_pass).await
+    }
+
+    /// Makes up to `retries` more attempts, while each fails in a way that `may_pass`.
+    pub(crate) async fn retry<T, E, F: Future<Output = Result<T, E>>>(
+        &self,
+        attempt: impl Fn() -> F,
+        may_pass: impl Fn(&E) -> bool,
+    ) -> Result<T, E> {
         let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
         for _ in 0..self.limits().retries {
-            match self.start_sh().await {
-                Err(error) if error.may_pass() => tokio::time::sleep(backoff.next_delay()).await,
-                started => return started,
+            match attempt().await {
+                Err(error) if may_pass(&error) => {}
+                done => return done,
             }
+            tokio::time::sleep(backoff.next_delay()).await;
         }
-        self.start_sh().await
+        attempt().await
     }
 
     async fn start_sh(&self) -> Result<Pipes, ShellError> {

@@ -115,7 +115,10 @@ fn a_removed_host_is_not_connected_to_again(setup: Setup) {
     let (lab, host, relay) = relayed(setup, "", |_| Fate::Passed);
     setup.list(&lab, "gpu1");
     let _server = lab.serve();
-    eventually(|| logins(&host), |count| *count == 2);
+    // A login that is still being made is given up, and `remove` then needs one of its own.
+    for name in ["far", "gpu1"] {
+        eventually(|| lab.json(&["status", name]), |it| it["hosts"][0]["online"] == true);
+    }
     lab.run(&["remove", "far"]).ok();
     eventually(|| relay.open(), |open| *open == 0);
     let made = relay.made();
