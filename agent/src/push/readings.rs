@@ -5,7 +5,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use gpuwatch_proto::{Disks, Hello, Start, report};
+use gpuwatch_proto::{Disks, Hello, report};
 use gpuwatch_uplink::Backlog;
 
 use crate::{
@@ -25,7 +25,6 @@ struct Shared {
     /// How many connections there have been. Only the last may take readings.
     connections: u64,
     is_open: bool,
-    borrows_gpus: bool,
     waker: Option<Waker>,
 }
 
@@ -54,9 +53,8 @@ impl Readings {
                 return Poll::Ready(None);
             }
             if let Some(boot_id) = boot_id.take() {
-                let (dropped_readings, borrowed_gpus) =
-                    (shared.backlog.dropped(), shared.borrows_gpus);
-                let hello = Hello { boot_id, time: wall(), dropped_readings, borrowed_gpus };
+                let hello =
+                    Hello { boot_id, time: wall(), dropped_readings: shared.backlog.dropped() };
                 return Poll::Ready(Some(report::Kind::Hello(hello)));
             }
             let Some(mut report) = shared.is_open.then(|| shared.backlog.take_next()).flatten()
@@ -73,10 +71,10 @@ impl Readings {
     }
 
     /// Once `Start` has come, so that no reading by an earlier one's rules passes for new.
-    pub fn open(&self, start: &Start) {
+    pub fn open(&self) {
         let mut shared = self.lock();
         shared.backlog.rewind();
-        (shared.is_open, shared.borrows_gpus) = (true, start.borrows_gpus);
+        shared.is_open = true;
     }
 
     pub fn acknowledge(&self, number: u64) {

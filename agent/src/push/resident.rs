@@ -71,7 +71,7 @@ impl Resident<'_> {
             .await?
             .map_err(Refusal)?;
         let start = timeout(ANSWER_DEADLINE, watch::await_start(&mut directives)).await??;
-        self.readings.open(&start);
+        self.readings.open();
         self.watch =
             Some(Watch::begin(self.watch.take(), start, self.readings.inlet(), log_reports)?);
         self.log(format!("reporting to {}", self.credentials.address));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use gpuwatch_proto::{EventKind, GpuReading, RecordedGpu};
 
 use super::{
-    Spell,
+    Covered, Spell,
     bucket::{Bucket, Millis, TIERS},
     usage::{Holder, Tally},
 };
@@ -65,6 +65,14 @@ pub struct Held {
 impl Journal {
     pub(super) fn page(&mut self, host: &str) -> &mut Page {
         self.pages.entry(host.into()).or_default()
+    }
+
+    /// Adds the time that a host's readings in here stand for.
+    pub fn cover(&self, host: &str, covered: &mut Covered) {
+        let Some(Page { buckets, .. }) = self.pages.get(host) else { return };
+        // A tier that is not full has dropped nothing.
+        let finest = buckets.iter().find(|tier| tier.len() < MAX_BUCKETS).or(buckets.last());
+        finest.into_iter().flat_map(BTreeMap::values).for_each(|it| covered.add_bucket(it));
     }
 }
 

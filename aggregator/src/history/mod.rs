@@ -6,6 +6,7 @@
 mod account;
 mod bucket;
 mod columns;
+mod covered;
 mod figures;
 mod journal;
 mod query;
@@ -20,10 +21,11 @@ pub use self::{
     account::{Asset, UsageQuery},
     bucket::{Bucket, Cell, Millis, TIERS, millis, seconds},
     columns::Columns,
+    covered::Covered,
     figures::{Unit, figure_names, label_and_unit},
     journal::{Held, Journal, News},
     query::{Listing, Query, Refusal},
-    recorder::{Recorder, journal_of_late},
+    recorder::Recorder,
     spell::{Spell, is_occupied},
     usage::{Holder, Tally},
 };

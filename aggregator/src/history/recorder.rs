@@ -8,7 +8,7 @@ use gpuwatch_proto::{
 };
 
 use super::{
-    Spell,
+    Covered, Spell,
     bucket::{Bucket, Millis, millis},
     figures::{OF_GPU, OF_HOST, cells},
     journal::{Held, Journal, News, Page, Present, gpu_id, shortened},
@@ -26,6 +26,8 @@ pub struct Recorder {
     journal: Journal,
     /// The [`essence`] of each, as it was last seen.
     hosts: HashMap<String, Host>,
+    /// For a host that has had late readings since its last live one: where they end.
+    late_until: HashMap<String, Millis>,
     runs: HashMap<String, Story>,
 }
 
@@ -36,16 +38,50 @@ impl Recorder {
                 let hosts: HashSet<_> = snapshot.hosts.iter().map(|host| &host.name).collect();
                 let runs: HashSet<_> = snapshot.runs.iter().map(|run| &run.id).collect();
                 self.hosts.retain(|name, _| hosts.contains(name));
+                self.late_until.retain(|name, _| hosts.contains(name));
                 self.runs.retain(|id, _| runs.contains(id));
                 snapshot.hosts.iter().for_each(|host| self.host(host, now));
                 snapshot.runs.iter().for_each(|run| self.run(run, now));
             }
             Change::Host(host) => self.host(host, now),
             Change::Run(run) => self.run(run, now),
-            Change::HostRemoved(name) => drop(self.hosts.remove(name)),
+            Change::HostRemoved(name) => {
+                self.hosts.remove(name);
+                self.late_until.remove(name);
+            }
             Change::RunRemoved(id) => drop(self.runs.remove(id)),
             Change::Summary(_) => {}
         }
+    }
+
+    /// Takes a host's readings that never passed through the fleet, each as the host was then and
+    /// oldest first. They count only where neither the journal nor the `covered` time has any, as
+    /// an agent sends some twice, and another account may have read the host meanwhile.
+    pub fn add_late(&mut self, name: &str, readings: Vec<Host>, mut covered: Covered) {
+        self.journal.cover(name, &mut covered);
+        let mut before = Host::default();
+        for host in readings {
+            let time = millis(host.read_time());
+            let (previous, until) = covered.gap_before(time);
+            let since = stands_since(previous, true, time, millis(host.interval()));
+            if since >= until {
+                continue;
+            }
+            covered.add(since, until);
+            take_reading(self.journal.page(name), &before, &host, (since, until));
+            before = host;
+            if let Some(live) = self.hosts.get_mut(name) {
+                // The next live reading must say again which GPUs are broken.
+                live.gpus.iter_mut().for_each(|gpu| gpu.set_state(GpuState::Unknown));
+                let latest = self.late_until.entry(name.into()).or_default();
+                *latest = until.max(*latest);
+            }
+        }
+    }
+
+    /// One host's part of the journal.
+    pub fn take_page(&mut self, host: &str) -> Journal {
+        Journal { pages: self.journal.pages.remove_entry(host).into_iter().collect() }
     }
 
     pub fn take_journal(&mut self) -> Journal {
@@ -72,7 +108,10 @@ impl Recorder {
         if let Some(time) = host.read_time.filter(|_| host.read_time != before.read_time)
             && host.online
         {
-            take_reading(page, &before, host, time);
+            let (live, late) = (before.read_time.map(millis), self.late_until.remove(&host.name));
+            let (was_read, until) = (before.online || late > live, millis(time));
+            let since = stands_since(live.max(late), was_read, until, millis(host.interval()));
+            take_reading(page, &before, host, (since, until));
             let present =
                 |gpu: &Gpu| Some((page.gpu(gpu.reading.as_ref()?)?, Spell::of(gpu, time)));
             let gpus = host.gpus.iter().filter_map(present).collect();
@@ -92,18 +131,6 @@ impl Recorder {
             self.journal.page(&run.host).add_news(time, news);
         }
     }
-}
-
-/// Readings that never passed through the fleet, each as its host was then, and oldest first.
-/// They follow the reading at `known`.
-pub fn journal_of_late(known: Option<f64>, hosts: impl Iterator<Item = Host>) -> Journal {
-    let mut journal = Journal::default();
-    let mut before = Host { online: true, read_time: known, ..Host::default() };
-    for host in hosts {
-        take_reading(journal.page(&host.name), &before, &host, host.read_time());
-        before = host;
-    }
-    journal
 }
 
 /// As much of a host as its next state is compared with.
@@ -131,13 +158,20 @@ fn contact(host: &Host) -> Option<bool> {
     (host.online || !host.connecting && !host.idle).then_some(host.online)
 }
 
-fn take_reading(page: &mut Page, before: &Host, host: &Host, read_time: f64) {
-    let (time, interval) = (millis(read_time), millis(host.interval()));
-    let previous = before.read_time.map(millis).filter(|previous| *previous < time);
-    let since = match previous {
-        Some(previous) if before.online && time - previous <= 2 * interval + GRACE => previous,
-        _ => (time - interval.clamp(1, FIRST_READING)).max(previous.unwrap_or(0)),
-    };
+/// A reading stands for the time since the previous one, unless there was a gap between them.
+fn stands_since(
+    previous: Option<Millis>,
+    was_read: bool,
+    time: Millis,
+    interval: Millis,
+) -> Millis {
+    match previous.filter(|previous| *previous < time) {
+        Some(previous) if was_read && time - previous <= 2 * interval + GRACE => previous,
+        previous => (time - interval.clamp(1, FIRST_READING)).max(previous.unwrap_or(0)),
+    }
+}
+
+fn take_reading(page: &mut Page, before: &Host, host: &Host, (since, time): (Millis, Millis)) {
     let mut figures = Vec::from_iter(cells(&OF_HOST, (None, host), time - since));
     let mut seen = Vec::new();
     for gpu in &host.gpus {
@@ -147,7 +181,7 @@ fn take_reading(page: &mut Page, before: &Host, host: &Host, read_time: f64) {
         figures.extend(cells(&OF_GPU, (Some(place as u32), reading), time - since));
         let id = gpu_id(reading);
         let earlier = before.gpus.iter().find(|it| it.reading.as_ref().and_then(gpu_id) == id);
-        note_health(page, place, (earlier, gpu), read_time);
+        note_health(page, place, (earlier, gpu), host.read_time());
         for held in holdings(place, reading, since, time) {
             page.add_holding(held);
         }

@@ -14,7 +14,7 @@ use tokio::{
 };
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::{Inbox, SessionError, Sink, crew::READERS_HEAD_START, limits::Offence};
+use super::{Inbox, SessionError, Sink, limits::Offence};
 use crate::{
     agent_call::{Call, Directives, serve_calls},
     clock::steady,
@@ -69,8 +69,6 @@ pub(super) async fn converse(
     inbox: &mut Inbox,
 ) -> Result<String, SessionError> {
     let patience = PATIENCE + Duration::from_secs_f64(2.0 * start.interval);
-    // One that may yet be told to read the GPUs has to keep its own readings from an outage.
-    let first_receipt = Instant::now() + 2 * u32::from(start.borrows_gpus) * READERS_HEAD_START;
     director.send(directive::Kind::Start(start));
     let (mut deadline, mut receipted) = (Instant::now() + patience, 0);
     loop {
@@ -82,7 +80,6 @@ pub(super) async fn converse(
                     for kind in reports {
                         if let report::Kind::Reading(reading) = &kind
                             && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
-                            && Instant::now() >= first_receipt
                         {
                             receipted = reading.number;
                             director.send(directive::Kind::Received(Received { number: receipted }));

@@ -1,14 +1,10 @@
 //! The links to one host. One of them reads the GPUs, and lends the others what it sees there,
 //! so that each can tell which of its own account's jobs hold GPUs.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use gpuwatch_proto::{GpuProcess, GpuReading, LentGpus};
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
-
-/// How long a push agent that was not reading the GPUs leaves that to the one that was, after an
-/// outage. History takes no readings from before its latest, and an agent dials at least every 15 s.
-pub(super) const READERS_HEAD_START: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Default)]
 pub(super) struct Crew {

@@ -1,14 +1,13 @@
 //! A push agent's readings from an outage or a stall. They are history, so they go to the store and not the fleet.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use gpuwatch_proto::{Gpu, GpuReading, Host, Reading, report};
+use gpuwatch_proto::{Gpu, GpuReading, GpuSample, Host, Reading, report};
 
 use super::skew::Skew;
 use crate::{
     clock::wall,
     fleet::{Fleet, by_reading},
-    history::journal_of_late,
     store::{Store, StoreError},
 };
 
@@ -20,6 +19,8 @@ const LONGEST_BURST: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(super) struct Late {
     pub interval: Duration,
+    /// The host's GPUs are watched, so a reading without them is from while another account read them.
+    pub needs_gpus: bool,
     /// How far the host's clock is ahead. Unlike with `Skew`, a fraction of a second counts, since
     /// these readings have to meet the ones that were dated on arrival.
     ahead: f64,
@@ -42,7 +43,7 @@ impl Late {
         is_late
     }
 
-    /// A failure costs these readings, and never the live view.
+    /// A failure never costs the live view.
     pub async fn record(
         &self,
         host: &str,
@@ -53,27 +54,25 @@ impl Late {
             let name = [host.to_owned()];
             let asking = fleet.ask(move |state| (state.hosts(&name).pop(), state.thresholds()));
             let Ok((Some(live), thresholds)) = asking.await else { return Ok(()) };
-            let saved = store.archive().last_reading_time(host.into()).await?;
-            let known = saved.into_iter().chain(live.read_time).reduce(f64::max);
-            let mut hosts = self.news(host, readings, known, wall());
+            let mut hosts = self.hosts(host, readings, wall());
             for host in &mut hosts {
                 host.same_as.clone_from(&live.same_as);
                 host.gpus.iter_mut().for_each(|gpu| by_reading(gpu, thresholds));
             }
-            store.save_history(Arc::new(journal_of_late(known, hosts.into_iter()))).await
+            store.save_late_readings(hosts).await
         };
         match save.await {
             // The store itself tells of a full disk.
             Ok(()) | Err(StoreError::NoRoom) => {}
-            Err(error) => tracing::error!("{host}: readings from an outage are lost: {error}"),
+            Err(error) => tracing::error!("{host}: readings from an outage are not saved: {error}"),
         }
     }
 
-    /// The host as each reading shows it, but for those that are not after the `known` one.
-    /// An agent cannot tell which of its last readings arrived, so it sends some again.
-    fn news(&self, name: &str, readings: Vec<Reading>, known: Option<f64>, now: f64) -> Vec<Host> {
-        let interval = self.interval.as_secs_f64();
-        let mut last = known.map_or(0.0, |known| known + interval / 2.0);
+    /// The host as each reading shows it, by our clock and in order.
+    fn hosts(&self, name: &str, mut readings: Vec<Reading>, now: f64) -> Vec<Host> {
+        let has_gpus = |it: &Reading| it.gpus.iter().any(|gpus| *gpus != GpuSample::default());
+        readings.retain(|reading| has_gpus(reading) || !self.needs_gpus);
+        let (interval, mut last) = (self.interval.as_secs_f64(), 0.0);
         let hosts = readings.into_iter().filter_map(|reading| {
             last = Some(reading.time? - self.ahead).filter(|time| last < *time && *time <= now)?;
             let mut report = report::Kind::Reading(reading);
@@ -119,13 +118,25 @@ mod tests {
     }
 
     #[test]
-    fn only_readings_between_the_last_known_and_now_count_and_by_our_clock() {
+    fn only_readings_that_are_in_order_and_not_from_the_future_count_and_by_our_clock() {
         let mut late = Late { interval: Duration::from_secs(1), ..Late::default() };
         late.set_clock(3705.0, 105.0);
-        let times = [99.0, 100.25, 101.25, 102.25, f64::NAN, 101.0, 999.0, 103.25];
+        let times = [101.25, 102.25, f64::NAN, 101.0, 999.0, 103.25];
         let readings =
             times.map(|time| Reading { time: Some(time + 3600.0), ..Reading::default() });
-        let hosts = late.news("gpu1", readings.into(), Some(100.0), 105.0);
+        let hosts = late.hosts("gpu1", readings.into(), 105.0);
         assert_eq!(Vec::from_iter(hosts.iter().map(Host::read_time)), [101.25, 102.25, 103.25]);
+    }
+
+    #[test]
+    fn readings_from_while_another_account_read_the_gpus_leave_the_gap_to_that_one() {
+        let reading = |time, source: Option<&str>| Reading {
+            time: Some(time),
+            gpus: Some(GpuSample { source: source.map(Into::into), ..GpuSample::default() }),
+            ..Reading::default()
+        };
+        let late = Late { needs_gpus: true, ..Late::default() };
+        let hosts = late.hosts("gpu1", vec![reading(1.0, None), reading(2.0, Some("nvml"))], 5.0);
+        assert_eq!(Vec::from_iter(hosts.iter().map(Host::read_time)), [2.0]);
     }
 }

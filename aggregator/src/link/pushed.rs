@@ -2,15 +2,13 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use futures_util::FutureExt;
-use gpuwatch_proto::{Hello, Mode, directive, report};
+use gpuwatch_proto::{Mode, directive, report};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Status;
 
 use super::{
     SessionError,
     agent::{self, PATIENCE},
-    crew::READERS_HEAD_START,
     task::Task,
 };
 use crate::{
@@ -46,24 +44,16 @@ impl Task {
                     }
                 }
             };
-            let Some(mut visit) = visit else {
+            let Some(visit) = visit else {
                 absence = Some(self.absent("it has not called"));
                 continue;
             };
+            post = post.or_else(|| crew.take_post());
             sleep_until(next_turn).await;
             next_turn = Instant::now() + BETWEEN_CALLS;
-            let hello = match self.greet(&mut visit).await {
-                Ok(hello) => hello,
-                Err(why) => {
-                    absence = Some(why);
-                    continue;
-                }
-            };
-            let head_start = if hello.borrowed_gpus { READERS_HEAD_START } else { Duration::ZERO };
-            post = post.or_else(|| head_start.is_zero().then(|| crew.take_post())?);
-            let (key, vacancy) = (visit.key, sleep(head_start).then(|()| crew.wait_for_post()));
+            let key = visit.key;
             let how = tokio::select! {
-                ended = self.receive(visit, hello, &reception, post.is_some()) => match ended {
+                ended = self.receive(visit, &reception, post.is_some()) => match ended {
                     Ok(how) => how,
                     Err(error) => {
                         absence = Some(error.to_string());
@@ -73,7 +63,7 @@ impl Task {
                 () = reception.await_revocation(&login, &key) => "its certificate was replaced or revoked".into(),
                 never = refuse_others(&mut door, &login) => match never {},
                 // It is hung up on, and will call again at once, to be told to read the GPUs.
-                vacant = vacancy, if post.is_none() => {
+                vacant = crew.wait_for_post(), if post.is_none() => {
                     post = Some(vacant);
                     continue;
                 }
@@ -82,22 +72,17 @@ impl Task {
         }
     }
 
-    /// Returns the call's first message, or why the host is absent all the same.
-    async fn greet(&mut self, visit: &mut Visit) -> Result<Hello, String> {
-        visit.call.check_version()?;
-        let hello = agent::hello(&mut visit.call, &mut self.sink).await;
-        let hello = hello.map_err(|error| error.to_string())?;
-        hello.ok_or_else(|| self.absent("it called and said nothing"))
-    }
-
     /// Returns how the call ended.
     async fn receive(
         &mut self,
-        visit: Visit,
-        mut hello: Hello,
+        mut visit: Visit,
         reception: &Reception,
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
+        visit.call.check_version().map_err(SessionError::Version)?;
+        let Some(mut hello) = agent::hello(&mut visit.call, &mut self.sink).await? else {
+            return Ok("it called and said nothing".into());
+        };
         let session = Session {
             mode: Mode::Push,
             interval: self.agent_interval,

@@ -31,6 +31,8 @@ const BATCHES_A_CALL: usize = 32;
 pub enum SessionError {
     #[error("the connection was lost. Reconnecting")]
     ConnectionLost,
+    #[error("{0}")]
+    Version(String),
     #[error(transparent)]
     Shell(#[from] ShellError),
     #[error("it was cut off for sending {0}. If that goes on, remove the host and look into it")]
@@ -55,7 +57,7 @@ pub struct Sink {
     unannounced: Option<Session>,
     boot_id: String,
     skew: Skew,
-    late: Late,
+    pub(super) late: Late,
     unshown_disks: Option<Disks>,
     /// Those of the last reading.
     gpu_errors: Vec<GpuError>,
@@ -251,9 +253,7 @@ impl Sink {
     }
 
     async fn record_late(&self, readings: Vec<Reading>) {
-        if self.crew.is_some() {
-            self.late.record(&self.source.host, readings, (&self.fleet, &self.store)).await;
-        }
+        self.late.record(&self.source.host, readings, (&self.fleet, &self.store)).await;
     }
 
     async fn jobs(&mut self, mut report: Jobs) -> Result<(), StoreError> {

@@ -49,7 +49,6 @@ pub fn start_directive(spec: &HostSpec, reads_gpus: bool) -> Start {
             only_own_jobs: !reads_gpus,
             ..AskSlurm::default()
         }),
-        borrows_gpus: !reads_gpus,
         ..Start::default()
     }
 }
@@ -169,6 +168,8 @@ impl Task {
         let (cursors, AskSlurm { delay, has_answered, .. }) =
             self.sink.begin(session, reads_gpus.then(|| self.crew.clone())).await?;
         let start = start_directive(&self.spec, reads_gpus);
+        self.sink.late.needs_gpus =
+            start_directive(&self.spec, true).gpu_source.as_deref() != Some("none");
         let slurm = start.slurm.map(|ask| AskSlurm { delay, has_answered, ..ask });
         Ok(Start { interval, cursors, rules: Some(self.rules.clone()), slurm, ..start })
     }

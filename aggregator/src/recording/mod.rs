@@ -2,9 +2,8 @@
 
 mod last_lines;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
     task::JoinHandle,
@@ -14,7 +13,6 @@ use tokio::{
 use crate::{
     clock::{steady, wall},
     engine::Engine,
-    history::{Journal, Recorder},
     settings::Retention,
     store::{Store, StoreError},
 };
@@ -29,24 +27,14 @@ pub struct Recording {
     task: JoinHandle<()>,
 }
 
-struct Saver<'a> {
-    store: &'a Store,
-    recorder: &'a Mutex<Recorder>,
-    /// A journal that the store could not take. It goes before any newer one.
-    refused: Option<Arc<Journal>>,
-}
-
 impl Recording {
     pub fn start(engine: Engine, retention: Retention) -> Self {
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let recorder = Mutex::new(Recorder::default());
-            let saver = Saver { store: &engine.store, recorder: &recorder, refused: None };
-            // The watcher never waits for the store, so a slow disk costs no reading.
             tokio::select! {
-                () = engine.fleet.follow(|change| recorder.lock().observe(change, wall())) => {}
+                () = engine.fleet.follow(|change| engine.store.observe(change, wall())) => {}
                 () = last_lines::keep(&engine) => {}
-                () = saver.run(retention, stopped) => {}
+                () = keep_saving(&engine.store, retention, stopped) => {}
             }
         });
         Self { stop, task }
@@ -59,41 +47,28 @@ impl Recording {
     }
 }
 
-impl Saver<'_> {
-    async fn run(mut self, retention: Retention, mut stopped: oneshot::Receiver<()>) {
-        let (mut next_expiry, mut last_error) = (Duration::ZERO, None);
-        loop {
-            tokio::select! {
-                () = sleep(SAVE_EVERY) => {}
-                _ = &mut stopped => break,
-            }
-            let mut result = self.save().await;
-            if result.is_ok() && steady() >= next_expiry {
-                next_expiry = steady() + EXPIRE_EVERY;
-                let watched = self.recorder.lock().watched_hosts();
-                result = self.store.expire(retention, watched, wall()).await;
-            }
-            // The store itself tells of a full disk.
-            let error = result.err().filter(|error| !matches!(error, StoreError::NoRoom));
-            let error = error.map(|error| error.to_string());
-            if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-                tracing::error!("history is not being saved: {error}");
-            }
-            last_error = error;
+async fn keep_saving(store: &Store, retention: Retention, mut stopped: oneshot::Receiver<()>) {
+    let (mut next_expiry, mut last_error) = (Duration::ZERO, None);
+    loop {
+        tokio::select! {
+            () = sleep(SAVE_EVERY) => {}
+            _ = &mut stopped => break,
         }
-        match self.save().await {
-            Ok(()) => self.store.checkpoint().await,
-            Err(error) => tracing::error!("the newest history is lost: {error}"),
+        let mut result = store.save_history().await;
+        if result.is_ok() && steady() >= next_expiry {
+            next_expiry = steady() + EXPIRE_EVERY;
+            result = store.expire(retention, store.observed_hosts(), wall()).await;
         }
+        // The store itself tells of a full disk.
+        let error = result.err().filter(|error| !matches!(error, StoreError::NoRoom));
+        let error = error.map(|error| error.to_string());
+        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+            tracing::error!("history is not being saved: {error}");
+        }
+        last_error = error;
     }
-
-    async fn save(&mut self) -> Result<(), StoreError> {
-        if let Some(journal) = &self.refused {
-            self.store.save_history(journal.clone()).await?;
-        }
-        let journal = self.refused.insert(Arc::new(self.recorder.lock().take_journal()));
-        self.store.save_history(journal.clone()).await?;
-        self.refused = None;
-        Ok(())
+    match store.save_history().await {
+        Ok(()) => store.checkpoint().await,
+        Err(error) => tracing::error!("the newest history is lost: {error}"),
     }
 }

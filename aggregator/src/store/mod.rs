@@ -42,15 +42,11 @@ use self::{
         overlay::{self, Access},
         writer::Writer,
     },
-    history::{expiry, hosts},
+    history::{expiry, hosts, pending::Pending},
     logs::{curves, last_lines},
     runs::{attempts, gpu_errors, joining, rhythm, slurm_jobs},
 };
-use crate::{
-    history::{Journal, Spell},
-    names::Source,
-    settings::Retention,
-};
+use crate::{history::Spell, names::Source, settings::Retention};
 
 const QUEUED_CALLS: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -87,6 +83,7 @@ pub struct Store {
     places: Arc<Semaphore>,
     trouble: watch::Receiver<Option<String>>,
     archive: Archive,
+    pending: Arc<Pending>,
     /// Microseconds of work for this handle and its clones.
     meter: Arc<AtomicU64>,
     /// It is a command's own, and nothing in it is saved.
@@ -297,11 +294,6 @@ impl Store {
         self.call(move |db| last_lines::read(db, &run, &path)).await
     }
 
-    /// Saves all of it or none. After a full disk, this is also what saves the rest.
-    pub async fn save_history(&self, journal: Arc<Journal>) -> Result<(), StoreError> {
-        self.send(move |writer| writer.on_disk(|db| hosts::write(db, &journal))).await
-    }
-
     pub async fn expire(
         &self,
         keep: Retention,
@@ -324,7 +316,8 @@ impl Store {
         let ((calls, queue), places) = (mpsc::channel(), Arc::new(Semaphore::new(QUEUED_CALLS)));
         let (trouble, archive) = (writer.trouble(), Archive::new(saved));
         thread::Builder::new().name("store".into()).spawn(move || serve(writer, &queue))?;
-        Ok(Self { calls, places, trouble, archive, meter: Arc::default(), is_scratch: false })
+        let (pending, meter) = Default::default();
+        Ok(Self { calls, places, trouble, archive, pending, meter, is_scratch: false })
     }
 
     /// Does all of `work`, or none.

@@ -84,12 +84,7 @@ impl Caller {
         messages: impl IntoIterator<Item = Message, IntoIter: Send + 'static>,
     ) -> Result<Call, Status> {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let hello = Kind::Hello(Hello {
-            boot_id: "b".into(),
-            time,
-            dropped_readings,
-            borrowed_gpus: false,
-        });
+        let hello = Kind::Hello(Hello { boot_id: "b".into(), time, dropped_readings });
         let mut packing = Packing::default();
         let all = [Message::Reports(vec![hello])].into_iter().chain(messages);
         let packed = all.map(move |message| match message {

@@ -140,7 +140,8 @@ fn an_account_that_is_back_first_does_not_cost_the_gpus_readings_that_another_ho
     scene.load_unheard(97);
     host.set_gpus("gpu util=5\ngpu");
     host.as_root("pkill -CONT -u neighbour -f agent-push");
-    status_when(lab, "gpu1", |it| online(it) == 1);
+    // The other account has taken over, and its readings are on record.
+    assert_eq!(scene.loads_until(5.0).0, json!([0.0, 5.0]));
     is_down.store(false, SeqCst);
-    assert_eq!(scene.loads_until(5.0).0, json!([0.0, 97.0, 5.0]));
+    eventually(|| scene.loads_until(5.0).0, |loads| *loads == json!([0.0, 97.0, 5.0]));
 }

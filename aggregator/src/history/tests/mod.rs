@@ -1,5 +1,6 @@
 //! From the fleet's changes, through a real database, to the API's replies.
 
+mod late;
 mod usage;
 
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use tempfile::TempDir;
 
 use super::{
     figures::{OF_GPU, OF_HOST},
-    recorder::Recorder,
     *,
 };
 use crate::{settings::Retention, store::Store};
@@ -23,7 +23,6 @@ const START: f64 = 1_728_000_000.0;
 const DAY: f64 = 86_400.0;
 
 struct Server {
-    recorder: Recorder,
     store: Store,
     directory: TempDir,
 }
@@ -65,21 +64,21 @@ impl Server {
     fn new() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::open(&directory.path().join("db")).unwrap();
-        Self { recorder: Recorder::default(), store, directory }
+        Self { store, directory }
     }
 
     fn see(&mut self, host: Host) {
         let now = host.read_time();
-        self.recorder.observe(&Change::Host(host), now);
+        self.store.observe(&Change::Host(host), now);
     }
 
     async fn save(&mut self) {
-        self.store.save_history(Arc::new(self.recorder.take_journal())).await.unwrap();
+        self.store.save_history().await.unwrap();
     }
 
     async fn restart(&mut self) {
         self.save().await;
-        self.recorder = Recorder::default();
+        self.store.observe(&Change::Snapshot(Default::default()), START);
     }
 
     async fn ask(
@@ -247,7 +246,7 @@ async fn a_year_takes_under_25_mb_for_each_gpu() {
             buckets.insert(start, Bucket { since: start - 500, cells: cells.clone() });
         }
     }
-    server.store.save_history(Arc::new(journal)).await.unwrap();
+    server.store.save_journal(Arc::new(journal)).await.unwrap();
     server.store.checkpoint().await;
     let bytes = server.directory.path().join("db").metadata().unwrap().len();
     println!("a year of a host with one GPU takes {:.1} MB", bytes as f64 / 1e6);

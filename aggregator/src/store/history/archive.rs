@@ -14,7 +14,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use super::{events, holdings, hosts, readings, usage};
 use crate::{
-    history::{Listing, Query, Refusal, UsageQuery},
+    history::{Covered, Listing, Query, Refusal, UsageQuery},
     store::{
         StoreError,
         db::{open, sql::Sql},
@@ -55,6 +55,15 @@ impl Archive {
 
     pub async fn last_reading_time(&self, host: String) -> Result<Option<f64>, StoreError> {
         self.read(move |db| readings::last_time(db, hosts::find(db, &host)?.unwrap_or(0))).await
+    }
+
+    pub(super) async fn covered(
+        &self,
+        host: String,
+        range: (f64, f64),
+    ) -> Result<Covered, StoreError> {
+        self.read(move |db| readings::covered(db, hosts::find(db, &host)?.unwrap_or(0), range))
+            .await
     }
 
     pub async fn events(&self, listing: Listing) -> Result<ListEventsResponse, StoreError> {

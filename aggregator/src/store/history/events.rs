@@ -32,8 +32,11 @@ pub fn add(db: &Connection, host: i64, gpus: &[Option<u32>], time: f64, news: &N
             (before.filter(|before| before != id).map(|_| EventKind::Reboot), None, None, None)
         }
         News::Health { gpu, fault } => {
-            let sql = "UPDATE gpus SET broken = ?1 WHERE id = ?2 AND broken != ?1";
-            let is_new = db.run(sql, (fault.is_some(), gpus[*gpu]))? > 0;
+            // A late reading doesn't undo what a newer one showed.
+            let sql = "UPDATE gpus SET broken = ?1 WHERE id = ?2 AND broken != ?1 AND NOT EXISTS
+                (SELECT 1 FROM events WHERE time > ?3 AND gpu_id = ?2 AND kind IN (?4, ?5))";
+            let kinds = [EventKind::GpuBroken as i32, EventKind::GpuRecovered as i32];
+            let is_new = db.run(sql, (fault.is_some(), gpus[*gpu], time, kinds[0], kinds[1]))? > 0;
             let kind = if fault.is_some() { EventKind::GpuBroken } else { EventKind::GpuRecovered };
             (is_new.then_some(kind), gpus[*gpu], None, fault.as_ref())
         }

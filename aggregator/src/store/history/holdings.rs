@@ -10,10 +10,17 @@ use crate::{
     store::db::sql::Sql,
 };
 
-/// Extends the holding that this one follows without a break, if there is one.
+/// Joins it to the holdings that it follows and, if it came late, leads to without a break.
 pub fn add(db: &Connection, gpu: u32, held: &Held) -> Result<()> {
     let (start, end) = (seconds(held.since), seconds(held.until));
-    let peak = held.peak_memory_bytes.map(u64::cast_signed);
+    let next: Option<(f64, Option<i64>)> = db.first(
+        "DELETE FROM holdings WHERE gpu_id = ?1 AND user IS ?2 AND end_time > ?3 AND start_time = ?3
+         RETURNING end_time, peak_memory_bytes",
+        (gpu, &held.user, end),
+        |row| row.try_into(),
+    )?;
+    let (end, next_peak) = next.unwrap_or((end, None));
+    let peak = held.peak_memory_bytes.map(u64::cast_signed).max(next_peak);
     let extended = db.run(
         "UPDATE holdings SET end_time = ?4, command = coalesce(command, ?6),
              peak_memory_bytes = coalesce(max(peak_memory_bytes, ?5), peak_memory_bytes, ?5)

@@ -5,5 +5,6 @@ pub mod events;
 pub mod expiry;
 pub mod holdings;
 pub mod hosts;
+pub mod pending;
 pub mod readings;
 pub mod usage;

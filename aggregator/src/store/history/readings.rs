@@ -8,7 +8,7 @@ use rusqlite::{Connection, Error, Result, Row, types::Type};
 
 use super::hosts;
 use crate::{
-    history::{Bucket, Cell, Columns, Millis, Query, Refusal, TIERS, millis, seconds},
+    history::{Bucket, Cell, Columns, Covered, Millis, Query, Refusal, TIERS, millis, seconds},
     store::db::sql::Sql,
 };
 
@@ -56,17 +56,12 @@ pub fn read(
 ) -> Result<Result<GetHistoryResponse, Refusal>> {
     // No host has this row, so all that follows finds nothing.
     let host = host.unwrap_or(0);
-    let mut whole_since = [0.0; TIERS.len()];
-    for (tier, since) in (0_u8..).zip(&mut whole_since) {
-        let sql = "SELECT whole_since FROM tiers WHERE tier = ?";
-        *since = db.first(sql, [tier], |row| row.get(0))?.unwrap_or(0.0);
-    }
     let first = db.first(
         "SELECT time FROM readings WHERE key BETWEEN ? AND ? ORDER BY key LIMIT 1",
         [0, LAST_TIME].map(|time| key(host, TIERS.len() - 1, time)),
         |row| row.get(0),
     )?;
-    let plan = match query.plan(first, whole_since) {
+    let plan = match query.plan(first, whole_since(db)?) {
         Ok(plan) => plan,
         Err(refusal) => return Ok(Err(refusal)),
     };
@@ -87,6 +82,25 @@ pub fn read(
     Ok(columns.finish(&HashMap::from_iter(gpus)))
 }
 
+/// The time that is on record from `since` to `until`, by the finest tier that still has it all.
+pub fn covered(db: &Connection, host: i64, (since, until): (f64, f64)) -> Result<Covered> {
+    let tier = whole_since(db)?.iter().position(|it| *it <= since).unwrap_or(TIERS.len() - 1);
+    let mut statement = db.prepare(
+        "SELECT key, lead, cells FROM readings WHERE key <= ?3 AND key >=
+             (SELECT coalesce(max(key), ?1) FROM readings WHERE key BETWEEN ?1 AND ?2) ORDER BY key",
+    )?;
+    let keys = [0, millis(since) - 1, LAST_TIME].map(|time| key(host, tier, time));
+    let mut covered = Covered::default();
+    for row in statement.query_map(keys, decode)? {
+        let (_, bucket) = row?;
+        if bucket.since > millis(until) {
+            break;
+        }
+        covered.add_bucket(&bucket);
+    }
+    Ok(covered)
+}
+
 /// When the newest was taken or, if its detail has expired, when its bucket began.
 pub fn last_time(db: &Connection, host: i64) -> Result<Option<f64>> {
     let sql = "SELECT key FROM readings WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1";
@@ -105,6 +119,16 @@ pub fn expire(db: &Connection, host: i64, tier: usize, cutoff: f64) -> Result<()
         db.run("INSERT OR REPLACE INTO tiers VALUES (?, ?)", (tier as i64, cutoff))?;
     }
     Ok(())
+}
+
+/// The time after which each tier has lost nothing.
+fn whole_since(db: &Connection) -> Result<[f64; TIERS.len()]> {
+    let mut times = [0.0; TIERS.len()];
+    for (tier, since) in (0_u8..).zip(&mut times) {
+        let sql = "SELECT whole_since FROM tiers WHERE tier = ?";
+        *since = db.first(sql, [tier], |row| row.get(0))?.unwrap_or(0.0);
+    }
+    Ok(times)
 }
 
 fn key(host: i64, tier: usize, time: Millis) -> i64 {
