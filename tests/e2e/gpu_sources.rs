@@ -17,6 +17,7 @@ in_both_modes!(
     mig_instances_are_listed,
     wsl_has_its_driver_off_the_path,
     amd_gpus_come_from_sysfs_and_follow_nvidias,
+    a_desktop_leaves_an_amd_card_free_and_a_job_that_draws_does_not,
     a_jetson_has_its_load_in_sysfs,
     amds_tools_are_found_through_the_path_setting,
     gpustat_is_the_last_resort_and_gives_way_to_a_better_source,
@@ -142,6 +143,20 @@ fn wsl_has_its_driver_off_the_path(mode: Mode) {
     let status = lab.enrol(&host, mode, &[]);
     assert_eq!(status["gpu_source"], if mode == Mode::Agent { "nvml" } else { "nvidia-smi" });
     assert_eq!(states(&status), ["free", "free"]);
+}
+
+fn a_desktop_leaves_an_amd_card_free_and_a_job_that_draws_does_not(mode: Mode) {
+    let (lab, host) = lab_and_host(Gpus::None);
+    for (card, mebibytes, screen) in
+        [(1, 1200, "connected"), (2, 9000, "connected"), (3, 1200, "disconnected")]
+    {
+        add_amd_card(&host, &format!("{card} 8{card} 0"));
+        host.as_root(&format!(
+            "cd /sys/class/drm; echo {screen} >card{card}-DP-1/status; cd card{card}/device
+             echo $((16 << 30)) >mem_info_vram_total; echo $(({mebibytes} << 20)) >mem_info_vram_used"
+        ));
+    }
+    assert_eq!(states(&lab.enrol(&host, mode, &[])), ["free", "busy", "busy"]);
 }
 
 fn amd_gpus_come_from_sysfs_and_follow_nvidias(mode: Mode) {

@@ -10,6 +10,7 @@ sensors=$device/hwmon/hwmon$1
 node=/sys/class/kfd/kfd/topology/nodes/$((9 - $1))
 mkdir -p "$sensors" "$node" "/sys/class/drm/card$1-DP-1/device"
 
+echo disconnected >"/sys/class/drm/card$1-DP-1/status"
 echo 0x1002 >"$device/vendor"
 printf 'DRIVER=amdgpu\nPCI_ID=1002:740F\nPCI_SLOT_NAME=0000:%s:00.0\n' "$2" >"$device/uevent"
 echo "Stand-in Instinct" >"$device/product_name"

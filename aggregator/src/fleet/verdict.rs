@@ -10,6 +10,8 @@ use crate::{settings::Thresholds, store::RunFacts};
 
 /// A log with no known process counts as running for this long after it was written.
 const QUIET_SECONDS: f64 = 60.0;
+/// What a desktop that the driver doesn't list is taken to hold at most. More is a job that draws.
+const MAX_DESKTOP_BYTES: u64 = 2 << 30;
 
 /// What one figure says.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,10 +70,7 @@ fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
         (None, _) => Sign::Unreadable,
     };
     let total = gpu.memory_total_bytes.filter(|total| *total > 0);
-    let displays = gpu.processes.iter().filter(|process| process.kind() == ProcessKind::Display);
-    let used = gpu.memory_used_bytes;
-    let used =
-        used.map(|used| displays.map(GpuProcess::memory_bytes).fold(used, u64::saturating_sub));
+    let used = gpu.memory_used_bytes.map(|used| used.saturating_sub(desktop_bytes(gpu)));
     let memory = used.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
     // Unified memory stays "used" after its process has gone, so it counts only for want of a list.
     let memory = if gpu.unified_memory && !gpu.may_hide_processes {
@@ -104,6 +103,20 @@ fn gpu(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
     } else {
         GpuState::Free
     }
+}
+
+/// How much of the memory in use is a desktop's.
+fn desktop_bytes(gpu: &GpuReading) -> u64 {
+    let displays = gpu.processes.iter().filter(|process| process.kind() == ProcessKind::Display);
+    let listed = displays.map(GpuProcess::memory_bytes).fold(0, u64::saturating_add);
+    if !gpu.has_unlisted_desktop || gpu.gap(Figure::Processes).is_some() {
+        return listed;
+    }
+    let unlisted = gpu.processes.iter().try_fold(gpu.memory_used_bytes(), |rest, process| {
+        Some(rest.saturating_sub(process.memory_bytes?))
+    });
+    let most = MAX_DESKTOP_BYTES.min(gpu.memory_total_bytes() / 4);
+    listed.saturating_add(unlisted.unwrap_or(0).min(most))
 }
 
 /// The run as clients see it.
@@ -175,6 +188,7 @@ mod tests {
         use GpuState::*;
         let unified = |reading| GpuReading { unified_memory: true, ..reading };
         let contained = |reading| GpuReading { may_hide_processes: true, ..reading };
+        let desktop = |reading| GpuReading { has_unlisted_desktop: true, ..reading };
         let exclusive =
             |reading| GpuReading { compute_mode: ComputeMode::Exclusive.into(), ..reading };
         let with = |kind: ProcessKind, bytes, reading| {
@@ -190,6 +204,11 @@ mod tests {
             (with(ProcessKind::Display, 70, reading(Ok(0), Ok(100), Ok(0))), Free),
             (with(ProcessKind::Display, 70, reading(Ok(0), Ok(120), Ok(0))), Busy),
             (with(ProcessKind::Graphics, 70, reading(Ok(0), Ok(100), Ok(0))), Busy),
+            (desktop(reading(Ok(0), Ok(200), Ok(0))), Free),
+            (desktop(reading(Ok(0), Ok(300), Ok(0))), Busy),
+            (desktop(reading(Ok(0), Ok(200), FAILED)), Busy),
+            (desktop(reading(Ok(0), Ok(200), Ok(1))), Busy),
+            (desktop(with(ProcessKind::Compute, 70, reading(Ok(0), Ok(200), Ok(0)))), Busy),
             (unified(with(ProcessKind::Display, 70, reading(Ok(0), ABSENT, Ok(0)))), Free),
             (contained(unified(reading(Ok(0), Ok(900), Ok(0)))), Busy),
             (contained(unified(reading(Ok(0), Ok(10), Ok(0)))), Free),

@@ -16,7 +16,7 @@ const VENDOR: &str = "0x1002";
 const CARD_FILES: &str = "/sys/class/drm/card*/device/vendor /sys/class/drm/card*/device/uevent \
     /sys/class/drm/card*/device/mem_info_vram_total /sys/class/drm/card*/device/unique_id \
     /sys/class/drm/card*/device/product_name /sys/class/drm/card*/device/hwmon/*/temp?_label \
-    /sys/module/amdgpu/version";
+    /sys/class/drm/card*-*/status /sys/module/amdgpu/version";
 const FIGURE_FILES: &str = "/sys/class/drm/card*/device/power/runtime_status \
     /sys/class/drm/card*/device/gpu_busy_percent /sys/class/drm/card*/device/mem_info_vram_used \
     /sys/class/drm/card*/device/hwmon/*/temp[12]_input /sys/class/drm/card*/device/hwmon/*/pwm1 \
@@ -98,6 +98,12 @@ fn parse(index: u32, device: &str, cards: &Files<'_>, figures: &Files<'_>) -> Gp
     gpu.driver = cells::text(cards.value("/sys/module/amdgpu", "/version"));
     let model = cells::text(cards.entry(device, "/uevent", "PCI_ID=1002:"));
     gpu.name = cells::text(fixed("/product_name")).or(model.map(|id| format!("AMD device {id}")));
+
+    let connectors = device.replace("/device", "-");
+    gpu.has_unlisted_desktop = cards
+        .0
+        .iter()
+        .any(|(path, status)| path.starts_with(&connectors) && *status == "connected");
 
     // A card that sleeps refuses to be read.
     let is_asleep = figure("/runtime_status") == "suspended";
