@@ -21,7 +21,9 @@ fn start_training(host: &Host, utilization: u32) {
 }
 
 fn set_load(host: &Host, utilization: u32) {
-    host.set_gpus(&format!("gpu util={utilization} used=30000 temp=71 power=632000\ngpu"));
+    host.set_gpus(&format!(
+        "gpu util={utilization} used=30000 temp=71 power=632000 minor=1\ngpu minor=0"
+    ));
 }
 
 fn server_log(lab: &Lab) -> String {

@@ -54,6 +54,7 @@ fn prometheus_scrapes_both_pages_as_the_manual_says_and_sees_a_lost_host_go() {
         (r#"DCGM_FI_DEV_GPU_TEMP{instance=~"gpu1",gpu=~"0|1"}"#, &[30.0, 71.0]),
         (r#"sum(DCGM_FI_DEV_POWER_USAGE{instance=~"gpu1"})"#, &[702.0]),
         (r#"DCGM_FI_DEV_SM_CLOCK{Hostname="gpu1",device="nvidia0"} * 1000000"#, &[345e6]),
+        (r#"DCGM_FI_DEV_GPU_TEMP{device="nvidia1",gpu="0"}"#, &[71.0]),
         (r#"DCGM_FI_DEV_GPU_UTIL{hostname="gpu1",UUID=~"GPU-.+"}"#, &[0.0, 97.0]),
         (r#"DCGM_FI_DEV_FB_USED{modelName="Stand-in GPU",gpu="0"}"#, &[30000.0]),
         ("DCGM_FI_DEV_XID_ERRORS", &[0.0, 0.0]),
