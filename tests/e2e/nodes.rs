@@ -10,6 +10,7 @@ use crate::checks::{list, losses, says, steps, text};
 in_both_modes!(
     a_log_that_the_nodes_share_gives_its_points_once,
     the_error_of_another_node_is_the_cause_and_one_message,
+    nodes_that_spell_the_rendezvous_differently_are_one_run,
 );
 
 fn two_hosts(lab: &Lab, mode: Mode) -> ([Host; 2], Server) {
@@ -76,4 +77,22 @@ fn the_error_of_another_node_is_the_cause_and_one_message(mode: Mode) {
     let logs = ["0", "1"].map(|index| lab.run(&["logs", "gpu1:0", "--index", index]).ok());
     assert!(logs[0].contains("shapes") && !logs[1].contains("shapes"), "{logs:?}");
     receiver.expect(&lab, &["raised run_failed"]);
+}
+
+fn nodes_that_spell_the_rendezvous_differently_are_one_run(mode: Mode) {
+    let lab = Lab::default();
+    let ([first, second], _server) = two_hosts(&lab, mode);
+    second.set_gpus("gpu\ngpu\ngpu");
+    first.as_root("echo '192.0.2.7 head.lab head' >/mnt/hosts; mount --bind /mnt/hosts /etc/hosts");
+    let start = |host: &Host, gpu, master| {
+        let job = format!("MASTER_ADDR={master} WORLD_SIZE=4 NODE_RANK={gpu} python3 -u train.py");
+        host.hold_gpu(gpu, host.start(&format!("job{gpu}"), &job));
+    };
+    start(&first, 0, "head");
+    start(&second, 2, "192.0.2.8");
+    start(&second, 1, "192.0.2.7");
+    let expected = [json!([]), json!([["gpu1", [0]], ["gpu2", [1]]])];
+    lab.runs_when(|runs| {
+        runs.len() == 2 && expected.iter().all(|it| runs.iter().any(|run| nodes(run) == *it))
+    });
 }

@@ -224,6 +224,48 @@ fn a_job_is_not_left_to_a_node_that_never_answers() {
     lab.runs_when(|runs| losses(run_of(runs, job)) == 1);
 }
 
+/// One test host plays both. Only by the GPU does the node take a shell loop for training.
+#[test]
+fn a_job_is_still_one_run_when_its_node_connects_later() {
+    let (lab, host) = Lab::with_host();
+    host.start_slurm(Some("node1"));
+    let train = "for i in 1 2 3; do echo step $i/4 loss=0.$i; done; until [ -e go ]; do sleep 0.1; done; echo step 4/4 loss=0.05";
+    let job = sbatch(
+        &host,
+        Account::Tester,
+        "-o fit.out",
+        &format!("bash -c \"{}\" train; sleep 600", train.replace('$', "\\$")),
+    );
+    let _server = lab.watch(&host, Mode::Agent, &["--gpu-source", "none"]);
+    let early = lab.run_when(|run| losses(run) == 3);
+    assert_eq!(json!([early["from_slurm"], early["slurm"]["id"]]), json!([true, job]));
+
+    let pid = pid_of(&host, "^bash -c for");
+    host.hold_gpu(0, pid);
+    lab.alias("node1", host.port, &format!("IdentityFile {}", lab.path("key").display()));
+    lab.run(&["deploy-agent", "node1", "--slurm", "off"]).ok();
+    let run = lab.run_when(|run| run["host"] == "node1");
+    assert_eq!(json!([run["id"], run["gpus"], run["nodes"]]), json!([early["id"], [0], []]));
+    host.sh("touch go");
+    lab.run_when(|run| losses(run) == 4);
+    host.sh(&format!("scancel {job}"));
+    let run = lab.run_when(|run| run["end_time"].is_number());
+    assert_equals_log(&lab, &run, &host, "home/tester/fit.out");
+}
+
+#[test]
+fn an_output_file_that_is_named_after_the_host_is_found_though_the_node_has_another_name() {
+    let lab = Lab::default();
+    let host = lab.add_host("login", Gpus::None);
+    host.start_slurm(Some("node1"));
+    let name = host.sh("uname -n | cut -d. -f1");
+    host.as_root(&format!("scontrol update NodeName=node1 NodeHostname={}.lab", name.trim()));
+    let job = sbatch(&host, Account::Tester, "-o %N-%j.out", "echo step=1 loss=2; sleep 600");
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    let run = lab.run_when(|run| losses(run) == 1);
+    assert_eq!(run["log"], format!("/home/tester/{}-{job}.out", name.trim()));
+}
+
 fn an_idle_gpu_is_not_offered_while_slurms_index_could_mean_it(mode: Mode) {
     let (lab, host) = Lab::with_host();
     host.set_gpus("gpu minor=2\ngpu minor=1\ngpu minor=0\ngpu minor=3");

@@ -11,6 +11,7 @@ in_both_modes!(
     a_metrics_file_that_is_written_out_again_repeats_nothing,
     a_long_run_is_compacted_just_as_parse_compacts_it,
     only_the_end_of_a_huge_log_is_read_and_it_starves_no_other,
+    lines_that_were_written_unwatched_are_spread_over_the_time_that_they_took,
 );
 
 #[test]
@@ -176,4 +177,23 @@ fn only_the_end_of_a_huge_log_is_read_and_it_starves_no_other(mode: Mode) {
     lab.runs_when(|runs| runs.iter().any(|run| says(&run["log"], "b.log") && losses(run) == 5));
     let before = lab.host_when(|_| true);
     eventually(|| lab.host_when(|_| true), |now| now["read_time"] != before["read_time"]);
+}
+
+fn lines_that_were_written_unwatched_are_spread_over_the_time_that_they_took(mode: Mode) {
+    let lab = Lab::default();
+    let host = lab.add_host("gpu1", Gpus::None);
+    let write = |steps: &str, time: &str| {
+        host.sh(&format!("seq -f 'step=%.0f loss=1.5' {steps} >>a.log; touch -d @{time} a.log"))
+    };
+    write("10 10", "1700000000");
+    let server = lab.watch(&host, mode, &["--log", "a.log"]);
+    let run = lab.run_when(|run| losses(run) == 1);
+    drop(server);
+    write("11 14", "1700000400");
+    let _server = lab.serve();
+    lab.run_when(|run| losses(run) == 5);
+    let curves = lab.json(&["curves", text(&run["id"]), "--all"]);
+    let points = list(&curves["series"][0]["points"]).iter();
+    let times = points.map(|point| point["time"].as_f64().unwrap() - 1.7e9);
+    assert_eq!(Vec::from_iter(times), [0.0, 100.0, 200.0, 300.0, 400.0]);
 }

@@ -234,7 +234,9 @@ impl Logs {
             });
             tail.set_job(job.map(|(job, path)| (job.id, path)));
             tail.set_owner(owner);
-            if let Some(job_start) = job.and_then(|(job, _)| job.start_time).filter(|_| is_new) {
+            let job_start = job.and_then(|(job, _)| job.start_time);
+            tail.set_job_start(job_start);
+            if let Some(job_start) = job_start.filter(|_| is_new) {
                 newcomers.push((tail.file().to_owned(), job_start));
                 listings.push(tail.parts());
             }

@@ -51,6 +51,10 @@ impl Skew {
             }
             report::Kind::Batch(batch) => {
                 batch.samples.iter_mut().for_each(|sample| correct(&mut sample.time));
+                if let Some(backlog) = &mut batch.backlog {
+                    correct(&mut backlog.start_time);
+                    correct(&mut backlog.end_time);
+                }
                 if let Some(summary) = &mut batch.summary {
                     summary.events.iter_mut().for_each(|event| correct(&mut event.time));
                     summary.cause.iter_mut().for_each(|cause| correct(&mut cause.time));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpuwatch_core::slurm::{PERIOD, lists};
+use gpuwatch_core::slurm::{PERIOD, first_of};
 use gpuwatch_proto::{AskSlurm, Cursor, Host, Job, LogBatch, ProcessId, SlurmJob, SlurmReport};
 use tokio::time::sleep;
 
@@ -51,23 +51,20 @@ impl SlurmMemory {
         }
     }
 
-    /// The node list of each job that has not been met before.
+    /// The first node of each job that has not been met before.
     pub fn nodes_of_new(&self, jobs: &[Job]) -> Vec<String> {
         let is_new = |job: &&Job| {
             job.id.is_some_and(|id| id.from_slurm && !self.left_to_node.contains_key(&id))
         };
-        jobs.iter().filter(is_new).filter_map(|job| job.slurm.as_ref()?.nodes.clone()).collect()
+        jobs.iter().filter(is_new).map(first_node).collect()
     }
 
-    /// Leaves out the jobs on `watched` nodes, which report them too. Each is decided once.
+    /// Leaves out the jobs whose first node is `watched`, and so reports them and their output.
+    /// Each is decided once. If its node reports one that was kept, the store joins the two.
     pub fn sift(&mut self, jobs: &mut Vec<Job>, watched: &[String]) {
         jobs.retain(|job| {
             let Some(id) = job.id.filter(|id| id.from_slurm) else { return true };
-            let nodes = job.slurm.as_ref().map_or("", SlurmJob::nodes);
-            !*self
-                .left_to_node
-                .entry(id)
-                .or_insert_with(|| watched.iter().any(|node| lists(nodes, node)))
+            !*self.left_to_node.entry(id).or_insert_with(|| watched.contains(&first_node(job)))
         });
         while self.left_to_node.len() > MAX_REMEMBERED_JOBS {
             let is_live = |id: &ProcessId| jobs.iter().any(|job| job.id == Some(*id));
@@ -85,7 +82,7 @@ impl SlurmMemory {
 }
 
 /// The nodes that other hosts than `own` report. One that is still connecting may never come up,
-/// so it is waited for a little, and only if its name is in one of the `wanted` lists.
+/// so it is waited for a little, and only if its name is `wanted`.
 pub(super) async fn watched_nodes(fleet: &Fleet, own: &str, wanted: Vec<String>) -> Vec<String> {
     if wanted.is_empty() {
         return Vec::new();
@@ -96,7 +93,7 @@ pub(super) async fn watched_nodes(fleet: &Fleet, own: &str, wanted: Vec<String>)
         let mut starting = others()
             .filter(|host| is_starting(host))
             .filter_map(|host| host.name.split('.').next());
-        let is_awaited = starting.any(|name| wanted.iter().any(|list| lists(list, name)));
+        let is_awaited = starting.any(|name| wanted.iter().any(|node| node == name));
         let nodes = others()
             .filter(|host| host.online)
             .filter_map(|host| host.slurm.as_ref()?.node.clone());
@@ -109,6 +106,11 @@ pub(super) async fn watched_nodes(fleet: &Fleet, own: &str, wanted: Vec<String>)
         }
         sleep(LOOK_EVERY).await;
     }
+}
+
+/// The one that runs its batch script.
+fn first_node(job: &Job) -> String {
+    first_of(job.slurm.as_ref().map_or("", SlurmJob::nodes))
 }
 
 fn is_starting(host: &Host) -> bool {
@@ -128,7 +130,7 @@ mod tests {
     }
 
     #[test]
-    fn a_job_on_a_watched_node_is_left_to_it_unless_it_is_already_followed() {
+    fn a_job_whose_first_node_is_watched_is_left_to_it_unless_it_is_already_followed() {
         let id = |pid| ProcessId { pid, start_ticks: 0, from_slurm: true };
         let job = |(pid, nodes): (u32, &str)| {
             let slurm = Some(SlurmJob { nodes: Some(nodes.into()), ..SlurmJob::default() });
@@ -137,7 +139,7 @@ mod tests {
         let cursor = |pid| Cursor { writer: Some(id(pid)), open: true, ..Cursor::default() };
         let mut memory = SlurmMemory::default();
         memory.begin(&[cursor(3)], Duration::ZERO);
-        let mut jobs = [(1, "n[1-2]"), (2, "n3"), (3, "n2")].map(job).into();
+        let mut jobs = [(1, "n[2-3]"), (2, "n[1-2]"), (3, "n2")].map(job).into();
         memory.sift(&mut jobs, &["n2".into()]);
         assert_eq!(Vec::from_iter(jobs.iter().map(|job| job.id)), [2, 3].map(|it| Some(id(it))));
         let is_left_out = |pid| {

@@ -5,6 +5,7 @@ use gpuwatch_proto::JobGroup;
 use super::{Cgroup, Command, Environment};
 
 const TORCH_PORT: &str = "29500";
+const RENDEZVOUS_PORT: &str = "29400";
 const MAX_KEY_BYTES: usize = 512;
 
 /// `members` are the launcher and then its ranks. Slurm's word comes first, since only that is
@@ -22,7 +23,8 @@ pub(super) fn of<'a>(
     let by_slurm = by_slurm.map(|group| JobGroup { step, is_srun: command.is_srun(), ..group });
     let by_ranks = || members.find_map(|it| mpi(it).or(torch(it)));
     let group = by_slurm.or_else(|| launcher(command)).or_else(by_ranks);
-    group.filter(|group| group.key.len() <= MAX_KEY_BYTES)
+    group
+        .filter(|group| group.master.iter().chain([&group.key]).all(|it| it.len() <= MAX_KEY_BYTES))
 }
 
 /// A step on one node is a job of its own, however many nodes its allocation has.
@@ -40,25 +42,31 @@ fn launcher(command: &Command) -> Option<JobGroup> {
     let any = |names: &[&str]| names.iter().find_map(|name| command.option(name));
     let size = any(&["--nnodes", "--num_machines", "--num_nodes", "--world_info"]);
     size.filter(|size| command.is_launcher() && !["1", "1:1"].contains(size))?;
-    let port = any(&["--master_port", "--main_process_port"]).unwrap_or(TORCH_PORT);
-    let place = match any(&["--rdzv_endpoint"]) {
-        Some(endpoint) => endpoint.into(),
-        None => format!("{}:{port}", any(&["--master_addr", "--main_process_ip"])?),
-    };
-    // Only the first node can find the meeting place at its own loopback address.
     let node = any(&["--node_rank", "--machine_rank"]).and_then(|rank| rank.parse().ok());
-    let key = format!("rendezvous {place} {}", any(&["--rdzv_id"]).unwrap_or_default());
-    Some(group(key, node.or(is_loopback(&place).then_some(0))))
+    let (master, port) = match any(&["--rdzv_endpoint"]) {
+        Some(endpoint) => match endpoint.rsplit_once(':') {
+            Some((master, port)) if !port.ends_with(']') => (master, port),
+            _ => (endpoint, RENDEZVOUS_PORT),
+        },
+        None => {
+            // Only torchrun has this default. The others may have the address from a file.
+            let default = any(&["--nnodes"]).map(|_| "localhost");
+            let port = any(&["--master_port", "--main_process_port"]).unwrap_or(TORCH_PORT);
+            (any(&["--master_addr", "--main_process_ip"]).or(default)?, port)
+        }
+    };
+    let id = any(&["--rdzv_id"]).unwrap_or_default();
+    Some(meeting(format!("rendezvous {port} {id}"), master, node))
 }
 
 /// By what a launcher tells each rank.
 fn torch(environment: &Environment) -> Option<JobGroup> {
-    let address = environment.get("MASTER_ADDR").filter(|address| !is_loopback(address))?;
+    let address = environment.get("MASTER_ADDR")?;
     let ranks = environment.number("WORLD_SIZE").filter(|ranks| *ranks > 1)?;
     let port = environment.get("MASTER_PORT").unwrap_or(TORCH_PORT);
     let node = ["GROUP_RANK", "CROSS_RANK", "NODE_RANK"].iter();
     let node = node.filter_map(|name| environment.number(name)).next();
-    Some(group(format!("ranks {address}:{port} {ranks}"), node))
+    Some(meeting(format!("ranks {port} {ranks}"), address, node))
 }
 
 fn mpi(environment: &Environment) -> Option<JobGroup> {
@@ -71,6 +79,7 @@ fn group(key: String, node: Option<u32>) -> JobGroup {
     JobGroup { key, node, ..JobGroup::default() }
 }
 
-fn is_loopback(address: &str) -> bool {
-    ["localhost", "127.", "0.0.0.0", "::1", "[::1]"].iter().any(|it| address.starts_with(it))
+fn meeting(key: String, master: &str, node: Option<u32>) -> JobGroup {
+    let master = master.trim_matches(['[', ']']).to_ascii_lowercase();
+    JobGroup { master: vec![master], ..group(key, node) }
 }

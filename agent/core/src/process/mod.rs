@@ -6,6 +6,7 @@ mod containers;
 mod environment;
 mod group;
 mod jobs;
+mod masters;
 mod sight;
 mod stat;
 mod tracker;

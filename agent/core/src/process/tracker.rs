@@ -12,6 +12,7 @@ use super::{
     Command, JobTree, ProcStat, Sight,
     containers::Containers,
     jobs::{MAX_ANCESTORS, Process, Table},
+    masters::Masters,
     users::Users,
 };
 use crate::{host::Boot, machine::Machine};
@@ -31,6 +32,7 @@ pub struct Tracker {
     gpu_jobs: BTreeMap<ProcessId, Vec<u32>>,
     users: Users,
     containers: Containers,
+    masters: Masters,
 }
 
 impl Tracker {
@@ -44,6 +46,7 @@ impl Tracker {
             gpu_jobs: BTreeMap::new(),
             users: Users::default(),
             containers: Containers::default(),
+            masters: Masters::default(),
         }
     }
 
@@ -93,6 +96,8 @@ impl Tracker {
         };
         let containers = jobs.iter().filter(may_ask).filter_map(|job| job.container.as_ref());
         self.containers.learn(machine, &Vec::from_iter(containers), now).await?;
+        let groups = jobs.iter_mut().filter_map(|job| job.group.as_mut());
+        self.masters.resolve(machine, groups.collect()).await?;
         for job in &mut jobs {
             job.user = self.users.name(job.uid);
             self.containers.name(&mut job.container);

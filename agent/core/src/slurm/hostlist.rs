@@ -7,6 +7,17 @@ pub fn lists(hostlist: &str, name: &str) -> bool {
     items(hostlist).any(|pattern| matches(pattern, name))
 }
 
+/// The first name in such a list.
+pub fn first_of(hostlist: &str) -> String {
+    let mut pieces = items(hostlist).next().unwrap_or_default().split(['[', ']']);
+    let mut name = String::new();
+    while let Some(text) = pieces.next() {
+        name += text;
+        name.extend(pieces.next().and_then(|ranges| ranges.split([',', '-']).next()));
+    }
+    name
+}
+
 /// What is between the commas that are in no brackets.
 pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0_i32;

@@ -20,6 +20,8 @@ pub(super) struct Listed<'a> {
     name: &'a str,
     /// Only of the account's own.
     more: Vec<&'a str>,
+    /// The host name of its first node, if Slurm has given that.
+    first_host: Option<&'a str>,
 }
 
 impl<'a> Listed<'a> {
@@ -33,6 +35,13 @@ impl<'a> Listed<'a> {
             Self::parse(id, &Vec::from_iter(fields.split(&after_field)))
         });
         listed.collect()
+    }
+
+    /// Each line of `hosts` has a node's name and its host's. Slurm uses that up to the first dot.
+    pub fn find_first_host(&mut self, hosts: &'a str) {
+        let mut hosts = hosts.lines().filter_map(|line| line.trim().split_once(' '));
+        let found = hosts.find(|(node, _)| self.more.get(1) == Some(node));
+        self.first_host = found.and_then(|(_, host)| host.split('.').next());
     }
 
     /// The job as the logs know it, with its output files in place of processes.
@@ -83,7 +92,7 @@ impl<'a> Listed<'a> {
             submit_time: time(submit),
         };
         job.exit_code = exit_code(status).filter(|_| !job.is_live());
-        Some(Self { job, start_time: time(start), name, more: more.into() })
+        Some(Self { job, start_time: time(start), name, more: more.into(), first_host: None })
     }
 
     /// The names that an output file may have, since releases of Slurm differ.
@@ -126,7 +135,7 @@ impl<'a> Listed<'a> {
                 Some('r') if let Some(count) = restarts => padded(count),
                 Some('S') if let Some(sluid) = sluid => (*sluid).into(),
                 Some('n' | 't') => padded("0"),
-                Some('N') => first_node.into(),
+                Some('N') => self.first_host.unwrap_or(first_node).into(),
                 Some('s') => "batch".into(),
                 Some('u') => self.job.user().into(),
                 Some('x') => self.name.into(),

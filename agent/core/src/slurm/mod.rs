@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use gpuwatch_proto::{AskSlurm, SlurmReport};
 
-pub use self::hostlist::lists;
+pub use self::hostlist::{first_of, lists};
 pub(crate) use self::job::shown_name;
 use self::{gres::Node, job::Listed};
 use crate::{machine::Now, process::JobTree};
@@ -140,6 +140,7 @@ impl SlurmWatch {
 
         let mut own = Listed::all(section("own").unwrap_or_default(), marker);
         own.retain(|it| node.is_empty() || !lists(it.job.nodes(), node));
+        own.iter_mut().for_each(|it| it.find_first_host(section("hosts").unwrap_or_default()));
         let since = self.answered.replace(now).map(|last| last.clock.now - DEADLINE.as_secs_f64());
         let known = std::mem::take(&mut self.own_jobs);
         for listed in &own {

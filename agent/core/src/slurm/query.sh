@@ -41,6 +41,12 @@ if [ -z "$node" ] || [ "$as_login" = true ]; then
     esac
     say own
     show | head -n 500
+    # %N in a file's name is a host's name, which need not be its node's.
+    if show | grep -q '%[0-9]*N'; then
+        first_nodes=$(show | head -n 500 | awk -F "F$m" '$10 ~ /^[A-Za-z0-9][A-Za-z0-9._-]*$/ { print $10 }' | sort -u)
+        [ -n "$first_nodes" ] && answer=$(sinfo -aNh -o '%N %n' -n "$(printf %s "$first_nodes" | tr '\n' ,)") &&
+            say hosts && show | uniq
+    fi
 elif [ "$only_own" = false ]; then
     ask_nodes -n "$node"
 fi

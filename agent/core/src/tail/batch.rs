@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gpuwatch_proto::{LogBatch, LogSummary, Sample};
+use gpuwatch_proto::{Backlog, LogBatch, LogSummary, Sample};
 
 use super::{Tail, summarize};
 use crate::{
@@ -65,7 +65,10 @@ impl Tail {
                 error: self.refusal.as_ref().map(ToString::to_string),
                 ..summarize(self.ingest.summary())
             };
+            let is_in_it =
+                |it: &Backlog| samples.first().is_some_and(|first| first.offset < it.end);
             ready.push(LogBatch {
+                backlog: self.backlog.filter(is_in_it),
                 cursor: Some(self.cursor()),
                 names: names.into_iter().map(|(name, _)| name).collect(),
                 samples,

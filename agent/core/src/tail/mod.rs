@@ -3,6 +3,7 @@
 //! A file is still the same file if it has the same bytes just before the
 //! position that it was read to. Inodes only help to find one that has moved.
 
+mod backlog;
 mod batch;
 mod moves;
 mod padding;
@@ -13,11 +14,12 @@ mod summary;
 use std::{hash::Hasher, sync::Arc};
 
 use fnv::FnvHasher;
-use gpuwatch_proto::{Cursor, LogBatch, ProcessId};
+use gpuwatch_proto::{Backlog, Cursor, LogBatch, ProcessId};
 
 use self::batch::Pending;
 pub(crate) use self::rotation::is_rotation;
 pub use self::{
+    backlog::estimated_times,
     pane::{PANE_PREFIX, Pane},
     summary::summarize,
 };
@@ -53,6 +55,7 @@ pub struct Tail {
     job: Option<ProcessId>,
     /// The name that the job knows it by.
     job_path: String,
+    job_start: Option<f64>,
     /// A job that was found dead here, though lists made earlier still hold it.
     dead_job: Option<ProcessId>,
     refusal: Option<Refusal>,
@@ -62,6 +65,9 @@ pub struct Tail {
     sizes: Option<(u64, u64)>,
     /// The file has been seen to have text here, so NULs before it are holes and not padding.
     text_end: u64,
+    /// When it was last read to its end.
+    caught_up: Option<f64>,
+    backlog: Option<Backlog>,
     pending: Pending,
 }
 
@@ -90,12 +96,15 @@ impl Tail {
             seen: None,
             job: None,
             job_path: String::new(),
+            job_start: None,
             dead_job: None,
             refusal: None,
             failures: 0,
             behind: true,
             sizes: None,
             text_end: 0,
+            caught_up: None,
+            backlog: None,
             pending: Pending::default(),
         }
     }
@@ -153,6 +162,10 @@ impl Tail {
             self.seen = None;
             self.behind = true;
         }
+    }
+
+    pub fn set_job_start(&mut self, time: Option<f64>) {
+        self.job_start = time;
     }
 
     /// Says which account must own the file.
@@ -218,6 +231,7 @@ impl Tail {
         let may_recover = (1..MAX_FAILURES).contains(&self.failures)
             || matches!(self.refusal, Some(Refusal::Hung(_)));
         if !self.behind && !may_recover {
+            self.caught_up = Some(clock.now);
             self.close_if_orphaned(clock);
         }
         Ok(self.take_batches(clock))
@@ -281,6 +295,9 @@ impl Tail {
         clock: Clock,
     ) -> Result<(), M::Error> {
         self.pending.changed |= self.cursor.inode.replace(stamp.inode).is_none();
+        if self.sizes.is_none() {
+            self.find_backlog(machine, stamp, clock).await?;
+        }
         self.cursor.modified = stamp.modified;
         self.sizes.get_or_insert((stamp.size, 0)).1 = stamp.size;
         if self.cursor.rotated_path.as_ref().is_none_or(|moved| *moved == self.job_path) {

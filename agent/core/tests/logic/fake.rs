@@ -21,6 +21,8 @@ pub struct Fake {
     pub processes: Vec<(ProcStat, Identity)>,
     /// The processes that have a GPU's device open.
     pub gpu_users: Vec<u32>,
+    /// What each command prints.
+    pub outputs: BTreeMap<String, String>,
     /// In milliseconds. Every write moves it on.
     pub time: u64,
     /// How many questions have been asked about processes.
@@ -137,7 +139,7 @@ impl Machine for Fake {
         Ok(reads.iter().map(answer).collect())
     }
 
-    async fn output(&mut self, _: &[&str]) -> Result<Option<String>, Infallible> {
-        Ok(None)
+    async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, Infallible> {
+        Ok(self.outputs.get(&argv.join(" ")).cloned())
     }
 }

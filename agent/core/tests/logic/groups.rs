@@ -10,6 +10,22 @@ use gpuwatch_proto::JobGroup;
 
 use crate::fake::{Fake, UID, run};
 
+/// Of a host with the addresses 10.0.0.1 and fd00::1.
+const TABLES: &str = "Main:
+  +-- 0.0.0.0/0 3 0 5
+     +-- 10.0.0.0/24 2 0 2
+        |-- 10.0.0.0
+           /24 link UNICAST
+        |-- 10.0.0.1
+           /32 host LOCAL
+        |-- 10.0.0.255
+           /32 link BROADCAST
+     |-- 127.0.0.1
+        /32 host LOCAL
+00000000000000000000000000000001 01 80 10 80       lo
+fd000000000000000000000000000001 02 40 00 80     eth0
+";
+
 /// The key and the node of a job. Each command is the child of the one before, and may start with
 /// variables.
 fn group(commands: &[&str]) -> Option<(String, Option<u32>)> {
@@ -17,7 +33,13 @@ fn group(commands: &[&str]) -> Option<(String, Option<u32>)> {
 }
 
 fn whole_group(commands: &[&str]) -> Option<JobGroup> {
-    let mut machine = Fake::default();
+    let outputs = [
+        ("cat /proc/net/fib_trie /proc/net/if_inet6", TABLES),
+        ("getent ahosts -- here", "127.0.1.1       STREAM here\n127.0.1.1       DGRAM\n"),
+        ("getent ahosts -- there", "10.0.0.9        STREAM there.lab\n10.0.0.9        DGRAM\n"),
+    ];
+    let outputs = outputs.map(|(command, output)| (command.into(), output.into())).into();
+    let mut machine = Fake { outputs, ..Fake::default() };
     for (pid, command) in (10..).zip(commands) {
         let (variables, command) = command.split_once("; ").unwrap_or(("", command));
         machine.spawn(pid, pid - 1, UID, command);
@@ -37,22 +59,22 @@ fn a_launcher_or_slurm_names_the_job_and_perhaps_the_node() {
         (&["SLURM_JOB_ID=7; torchrun --nnodes 2 --master_addr a train.py"], "slurm 7", None),
         (
             &["torchrun --nnodes=2 --node-rank 1 --master-addr a train.py"],
-            "rendezvous a:29500 ",
+            "rendezvous 29500 ",
             Some(1),
         ),
         (
             &["torchrun --nnodes 1:4 --rdzv_endpoint a:1 --rdzv_id 9 train.py"],
-            "rendezvous a:1 9",
+            "rendezvous 1 9",
             None,
         ),
         (
             &["accelerate launch --num_machines 2 --machine_rank 0 --main_process_ip a train.py"],
-            "rendezvous a:29500 ",
+            "rendezvous 29500 ",
             Some(0),
         ),
         (
             &["torchrun train.py", "MASTER_ADDR=a WORLD_SIZE=16 GROUP_RANK=1; python train.py"],
-            "ranks a:29500 16",
+            "ranks 29500 16",
             Some(1),
         ),
         (
@@ -64,6 +86,26 @@ fn a_launcher_or_slurm_names_the_job_and_perhaps_the_node() {
         ),
     ] {
         assert_eq!(group(commands), Some((key.into(), node)), "{commands:?}");
+    }
+}
+
+#[test]
+fn a_master_is_known_by_its_addresses_however_it_is_spelt() {
+    for (options, port, is_master, master) in [
+        ("--node_rank 0", 29500, true, "10.0.0.1 fd00::1"),
+        ("--rdzv_endpoint localhost", 29400, true, "10.0.0.1 fd00::1"),
+        ("--rdzv_endpoint [fd00::1]:7", 7, true, "10.0.0.1 fd00::1"),
+        ("--master_addr here", 29500, true, "here 10.0.0.1 fd00::1"),
+        ("--rdzv_endpoint THERE:29400", 29400, false, "there 10.0.0.9"),
+        ("--rdzv_endpoint [fd00::9]", 29400, false, "fd00::9"),
+        ("--master_addr 10.0.0.255", 29500, false, "10.0.0.255"),
+        ("--master_addr unknown", 29500, false, "unknown"),
+    ] {
+        let group = whole_group(&[&format!("torchrun --nnodes 2 {options} train.py")]).unwrap();
+        assert_eq!(
+            (group.key, group.is_master, group.master.join(" ")),
+            (format!("rendezvous {port} "), is_master, master.into()),
+        );
     }
 }
 
@@ -86,7 +128,6 @@ fn a_job_on_one_host_is_part_of_nothing() {
         "python train.py --nnodes 2 --master_addr a",
         "torchrun --nnodes 1 --master_addr a train.py",
         "torchrun train.py --nnodes 2 --master_addr a",
-        "MASTER_ADDR=127.0.0.1 WORLD_SIZE=8; python train.py",
         "MASTER_ADDR=a WORLD_SIZE=1; python train.py",
         "SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=4 SLURM_STEP_NUM_NODES=1; python train.py",
         "SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=4; srun -N1 python train.py",

@@ -6,7 +6,7 @@ use gpuwatch_core::{
     ingest::Clock,
     logs::Logs,
     machine::{Login, Now},
-    slurm::{SlurmWatch, lists},
+    slurm::{SlurmWatch, first_of, lists},
 };
 use gpuwatch_proto::{AskSlurm, SlurmReport, Start};
 use proptest::prelude::*;
@@ -135,6 +135,12 @@ fn a_login_node_counts_only_the_gpus_that_a_job_could_get() {
         Vec::from_iter(counts),
         [("h100", 3, 1, 0), ("", 1, 0, 3), ("", 0, 0, 2), ("", 0, 2, 0)]
     );
+}
+
+#[test]
+fn a_lists_first_node_is_spelt_as_it_is_there() {
+    let lists = ["n1", "gpu-[07-09,12],a", "r[2,4]n[1-3]x", ""];
+    assert_eq!(lists.map(first_of), ["n1", "gpu-07", "r2n1x", ""]);
 }
 
 #[test]

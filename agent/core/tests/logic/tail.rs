@@ -7,7 +7,7 @@ use gpuwatch_core::{
     discover::log_notes,
     logs::Logs,
     machine::{Answer, Login, Machine, Now, ReadLimit, Refusal},
-    tail::Tail,
+    tail::{Tail, estimated_times},
 };
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
 use proptest::prelude::*;
@@ -354,4 +354,22 @@ fn a_padded_log_is_read_from_its_start_however_large_and_left_when_rotated() {
     world.machine.append(LOG, b"step=2 loss=2.5\n");
     world.settle();
     assert_eq!(world.stored, [1, 2]);
+}
+
+#[test]
+fn the_lines_that_a_job_has_already_written_are_dated_from_its_start_and_later_ones_are_not() {
+    let (mut machine, mut tail) =
+        (Fake { time: 1_300_000, ..Fake::default() }, Tail::new(LOG, Arc::default()));
+    machine.append(LOG, b"step=1 loss=3\nstep=2 loss=2\nstep=3 loss=1\n");
+    machine.time += 60_000;
+    tail.set_job_start(Some(1000.0));
+    let mut read = |machine: &mut Fake, limit| {
+        let (request, clock) = (tail.request(limit), machine.clock());
+        let answer = run(machine.read(std::slice::from_ref(&request))).remove(0);
+        let batches = run(tail.absorb(machine, (&request, answer), clock));
+        Vec::from_iter(batches.iter().flat_map(estimated_times).map(|it| it.map(f64::round)))
+    };
+    assert_eq!(read(&mut machine, 30), [Some(1100.0), Some(1200.0)]);
+    machine.append(LOG, b"step=4 loss=0\n");
+    assert_eq!(read(&mut machine, 100), [Some(1300.0), None]);
 }

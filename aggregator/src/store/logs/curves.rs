@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use gpuwatch_core::{
     compact::{self, Admission, MAX_POINTS},
     redact,
+    tail::estimated_times,
 };
 use gpuwatch_proto::{Curve, LatestValue, LogBatch, Point, PointId, Sample};
 use rusqlite::{Connection, Result};
@@ -63,7 +64,7 @@ pub fn append(
     }
     let mut heads = heads(db, run)?;
     let mut rivals = Rivals::of(db, run, source.log)?;
-    for sample in &batch.samples {
+    for (sample, estimate) in batch.samples.iter().zip(estimated_times(batch)) {
         let Some(name) = batch.names.get(sample.name as usize) else { continue };
         let Some(mut at) = find_or_add(db, run, name, source, &mut heads)? else { continue };
         if let Some(suffix) = rivals.suffix_against(heads[at].log) {
@@ -96,7 +97,7 @@ pub fn append(
                 sample.value,
                 sample.step.map(u64::cast_signed),
                 sample.epoch,
-                sample.time.filter(|time| time.is_finite()).unwrap_or(now),
+                sample.time.or(estimate).filter(|time| time.is_finite()).unwrap_or(now),
             ),
         )?;
         (head.count, head.stored) = (head.count + 1, head.stored + 1);

@@ -23,6 +23,7 @@ use super::{
         attempts::{self, Attempt},
         joining,
         run_logs::NAME,
+        slurm_views,
     },
 };
 
@@ -77,9 +78,14 @@ pub fn record(
     };
     let is_readable = batch.summary.as_ref().is_none_or(|summary| summary.error.is_none());
     let login = is_readable.then_some(&boot.login);
+    let of_queue = cursor.writer.filter(|job| job.from_slurm);
+    let is_open = match of_queue.map(|job| attempts::find(db, boot, job)).transpose()?.flatten() {
+        Some(attempt) => cursor.open && !slurm_views::has_processes(db, &attempt.run)?,
+        None => cursor.open,
+    };
     db.run(
         "UPDATE logs SET cursor = ?, open = ?, read_time = ?, login = coalesce(?, login) WHERE id = ?",
-        (cursor.encode_to_vec(), cursor.open, now, login, log),
+        (cursor.encode_to_vec(), is_open, now, login, log),
     )?;
     let attempt = batch.job.map(|job| attempts::find(db, boot, job)).transpose()?.flatten();
     let job_run = attempt.as_ref().map(|attempt| job_run(db, attempt)).transpose()?;

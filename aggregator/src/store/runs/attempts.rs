@@ -7,7 +7,7 @@ use gpuwatch_proto::{Job, Jobs, ProcessId, Search};
 use prost::Message;
 use rusqlite::{Connection, Result};
 
-use super::launches;
+use super::{launches, slurm_views};
 use crate::store::{
     Boot, SLURM_BOOT,
     db::sql::{Sql, message},
@@ -72,7 +72,11 @@ pub fn record(
             }
             continue;
         }
-        db.run("UPDATE attempts SET alive = 1, login = ? WHERE id = ?", (login, attempt.id))?;
+        let counts = !(process.from_slurm && slurm_views::has_processes(db, &attempt.run)?);
+        db.run(
+            "UPDATE attempts SET alive = ?, login = ? WHERE id = ?",
+            (counts, login, attempt.id),
+        )?;
         // A source that has just started does not know which GPUs a job held before.
         job.training |= before.training;
         job.gpus = if job.gpus.is_empty() { before.gpus.clone() } else { job.gpus };
@@ -80,6 +84,9 @@ pub fn record(
         job.search.iter_mut().for_each(|search| search.candidates.clear());
         new_groups.extend(key(&job).filter(|_| key(&job) != key(before)));
         save(db, &attempt, &job)?;
+        if job.slurm.is_some() && job.training && !before.training {
+            touched.extend(slurm_views::join(db, attempt.id, &job)?);
+        }
         touched.insert(attempt.run);
     }
     for key in new_groups {

@@ -30,9 +30,12 @@ pub fn latest(db: &Connection, run: &str) -> Result<Vec<Part>> {
 /// Returns the runs that this has changed or done away with.
 pub fn gather(db: &Connection, key: &str) -> Result<BTreeSet<String>> {
     let sql = "SELECT DISTINCT launch FROM attempts WHERE alive AND group_key = ? ORDER BY launch";
+    let with_parts = |launch| Ok((launch, parts(db, launch)?));
+    let launches = db.all(sql, [key], |row| row.get(0))?.into_iter().map(with_parts);
+    let mut launches = launches.collect::<Result<Vec<_>>>()?;
+    name_masters(launches.iter_mut().flat_map(|(_, parts)| parts).collect());
     let mut teams: Vec<(Vec<i64>, Vec<Part>)> = Vec::new();
-    for launch in db.all(sql, [key], |row| row.get(0))? {
-        let parts = parts(db, launch)?;
+    for (launch, parts) in launches {
         let fitting = teams.iter_mut().filter(|(_, team)| can_be_one(team, &parts));
         match fitting.max_by_key(|(_, team)| starts(team, &parts) || starts(&parts, team)) {
             Some((launches, team)) => {
@@ -86,12 +89,18 @@ pub fn nodes(parts: &[Part], first: &str) -> Vec<Node> {
     hosts.into_iter().filter(|_| spans_hosts(parts)).map(node).collect()
 }
 
+/// The queue's view of a Slurm job is no part of it once its processes are known.
 fn parts(db: &Connection, launch: i64) -> Result<Vec<Part>> {
     let sql = "SELECT host, login, alive, job FROM attempts WHERE launch = ? ORDER BY id";
-    db.all(sql, [launch], |row| {
+    let mut parts = db.all(sql, [launch], |row| {
         let job = message(row, 3)?.unwrap_or_default();
         Ok(Part { host: row.get(0)?, login: row.get(1)?, alive: row.get(2)?, job })
-    })
+    })?;
+    let is_process = |part: &Part| !part.job.id.is_some_and(|id| id.from_slurm);
+    if parts.iter().any(is_process) {
+        parts.retain(is_process);
+    }
+    Ok(parts)
 }
 
 fn run_of(db: &Connection, launch: i64) -> Result<String> {
@@ -100,6 +109,27 @@ fn run_of(db: &Connection, launch: i64) -> Result<String> {
 
 fn spans_hosts(parts: &[Part]) -> bool {
     parts.iter().any(|part| part.host != parts[0].host)
+}
+
+/// Gives the parts that meet at one host a name for it in common. A master's own addresses are
+/// then dropped, since many hosts have one and the same, such as Docker's.
+fn name_masters(mut parts: Vec<&mut Part>) {
+    let mut masters = Vec::new();
+    for Part { host, job, .. } in parts.iter_mut().map(|part| &mut **part) {
+        if let Some(group) = job.group.as_mut().filter(|group| group.is_master) {
+            let name = format!("host {host}");
+            masters.push((std::mem::replace(&mut group.master, vec![name.clone()]), name));
+        }
+    }
+    let groups = parts.into_iter().filter_map(|part| part.job.group.as_mut());
+    for group in groups.filter(|group| !group.is_master) {
+        let named = masters.iter().filter(|(names, _)| overlap(names, &group.master));
+        group.master.extend(Vec::from_iter(named.map(|(_, name)| name.clone())));
+    }
+}
+
+fn overlap(these: &[String], those: &[String]) -> bool {
+    these.iter().any(|it| those.contains(it))
 }
 
 /// A job that comes after another on one host is the next launch, though the last lingers
@@ -111,7 +141,11 @@ fn can_be_one(these: &[Part], those: &[Part]) -> bool {
         };
         let are_two_steps = ours.is_srun && theirs.is_srun
             || ours.step.zip(theirs.step).is_some_and(|(ours, theirs)| ours != theirs);
+        let meet_apart = !ours.master.is_empty()
+            && !theirs.master.is_empty()
+            && !overlap(&ours.master, &theirs.master);
         !are_two_steps
+            && !meet_apart
             && match a.host == b.host {
                 true => a.alive && b.alive,
                 false => ours.node.is_none() || ours.node != theirs.node,

@@ -10,6 +10,7 @@ pub mod rhythm;
 pub mod run_logs;
 pub mod run_name;
 pub mod slurm_jobs;
+pub mod slurm_views;
 
 use std::{
     collections::BTreeSet,

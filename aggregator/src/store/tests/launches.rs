@@ -1,6 +1,6 @@
 //! Restarts, and jobs on several hosts.
 
-use gpuwatch_proto::{EventKind, JobGroup, Run};
+use gpuwatch_proto::{EventKind, JobGroup, Run, SlurmJob};
 
 use super::*;
 
@@ -122,7 +122,12 @@ async fn two_slurm_steps_at_once_are_two_runs_each_with_its_own_srun() {
         id: Some(process(pid)),
         training: true,
         own: true,
-        group: Some(JobGroup { key: "slurm 7".into(), node: None, step, is_srun: step.is_none() }),
+        group: Some(JobGroup {
+            key: "slurm 7".into(),
+            step,
+            is_srun: step.is_none(),
+            ..JobGroup::default()
+        }),
         search: Some(Search { subject: command.into(), ..Search::default() }),
         ..Job::default()
     };
@@ -135,6 +140,59 @@ async fn two_slurm_steps_at_once_are_two_runs_each_with_its_own_srun() {
     }
     assert_eq!(first.spans().await, ["gpu1 a1 a2", "gpu1 b1 b2"]);
     assert_eq!(first.beside("a1").listed().await[0].pid, Some(1));
+}
+
+#[tokio::test]
+async fn nodes_that_meet_at_one_host_are_one_run_whatever_each_calls_it() {
+    let first = Host::new();
+    for (host, is_master, master) in [
+        ("a2", false, "a-ib 10.1.0.1"),
+        ("a3", false, "10.0.0.1"),
+        ("b1", true, "10.0.0.2 172.17.0.1"),
+        ("gpu1", true, "10.0.0.1 10.1.0.1 172.17.0.1"),
+        ("b2", false, "b 10.0.0.2"),
+        ("c2", false, "c"),
+        ("c3", false, "c"),
+    ] {
+        let master = master.split(' ').map(Into::into).collect();
+        let group = JobGroup { key: "rendezvous".into(), master, is_master, ..JobGroup::default() };
+        let job =
+            Job { id: Some(process(1)), training: true, group: Some(group), ..Job::default() };
+        first.0.record_jobs(&first.beside(host).1, true, report(vec![job]), NOW).await.unwrap();
+    }
+    let (b, c) = (first.beside("b1"), first.beside("c2"));
+    let spans = [first.spans().await, b.spans().await, c.spans().await];
+    assert_eq!(spans, [["a2 a3 gpu1"], ["b1 b2"], ["c2 c3"]]);
+}
+
+#[tokio::test]
+async fn a_slurm_job_that_its_node_and_a_login_node_both_report_is_one_run_of_the_nodes() {
+    let job = |id, user: &str| Job {
+        id: Some(id),
+        training: true,
+        own: true,
+        slurm: Some(SlurmJob { id: 7, ..SlurmJob::default() }),
+        search: Some(Search { user: Some(user.into()), ..Search::default() }),
+        ..Job::default()
+    };
+    let tell = async |host: &Host, jobs: &[Job]| {
+        host.0.record_jobs(&host.1, true, report(jobs.into()), NOW).await.unwrap();
+    };
+    let queued = [job(ProcessId { pid: 7, start_ticks: 0, from_slurm: true }, "ana")];
+    for is_node_first in [true, false] {
+        let node = Host::new();
+        let (login, of_node) = (node.beside("login"), [job(process(1), "ana")]);
+        let mut reports = [(&login, &queued), (&node, &of_node), (&login, &queued)];
+        for (host, jobs) in &mut reports[is_node_first.into()..] {
+            tell(host, *jobs).await;
+        }
+        tell(&node.beside("other"), &[job(process(1), "bo")]).await;
+        let [run] = login.listed().await.try_into().unwrap();
+        assert_eq!((&*run.host, run.pid, run.nodes, run.events), ("gpu1", Some(1), vec![], vec![]));
+        // The queue is up to 30 s behind, and a script may go on to other work.
+        tell(&node, &[]).await;
+        assert_eq!(node.runs().await, [(Some(1), true, vec![])]);
+    }
 }
 
 #[tokio::test]
