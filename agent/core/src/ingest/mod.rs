@@ -27,7 +27,7 @@ use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
-const STATE_VERSION: u8 = 6;
+const STATE_VERSION: u8 = 7;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
 /// on where reading was stopped and resumed.
@@ -47,6 +47,10 @@ impl Ingest {
         let (framing, memory): (Framing, Memory) = match from.state.split_first() {
             Some((&STATE_VERSION, state)) => {
                 postcard::from_bytes(state).map_err(|_| StateError::Damaged)?
+            }
+            // Version 6 lacks only the list of units, which comes last. A zero is an empty list.
+            Some((6, state)) => {
+                postcard::from_bytes(&[state, &[0]].concat()).map_err(|_| StateError::Damaged)?
             }
             Some(_) => return Err(StateError::OtherVersion),
             None => return Err(StateError::Damaged),

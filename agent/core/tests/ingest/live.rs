@@ -140,3 +140,23 @@ fn a_file_made_again_gives_its_points_again() {
     reading.ingest.next_file();
     assert_eq!(reading.feed("step=1 loss=2.5\n").take(), ["loss=2.5@1", "loss=2.5@1"]);
 }
+
+#[test]
+fn a_curve_stays_in_its_first_unit_also_across_a_checkpoint() {
+    let mut reading = Reading::of("step=1 step_time=980ms mem: 900 MiB, iter time: 0.5 s\n");
+    reading.take();
+    reading.ingest = Ingest::resume(Arc::default(), &reading.ingest.checkpoint()).unwrap();
+    assert_eq!(
+        reading.feed("step=2 step_time=1.1s mem: 1.5 GiB, iter time: 450 ms\n").take(),
+        ["step_time=1100@2", "mem=1536@2", "iter time=0.45@2"]
+    );
+}
+
+/// The state was stored by a build with that version, after `step,loss,acc` and two rows.
+#[test]
+fn a_checkpoint_of_version_6_still_knows_its_tables_header() {
+    let checkpoint = Checkpoint { offset: 35, state: include_bytes!("state-6.bin").into() };
+    let mut reading = Reading::new();
+    reading.ingest = Ingest::resume(Arc::default(), &checkpoint).unwrap();
+    assert_eq!(reading.feed("3,2.0,0.3\n").take(), ["loss=2@3", "acc=0.3@3"]);
+}

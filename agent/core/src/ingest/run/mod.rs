@@ -11,6 +11,7 @@ mod probation;
 mod progress;
 mod reach;
 mod section;
+mod units;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,7 @@ use position::{Place, Position};
 use probation::Occasion;
 use progress::progress_of;
 use section::Section;
+use units::Units;
 
 /// With this many more values than stray words, a line is a report even if it is indented.
 const DENSE_FIELDS: usize = 3;
@@ -48,6 +50,7 @@ pub(super) struct Run {
     /// Where training was at its latest metric.
     last_trained: Place,
     at_chore: bool,
+    units: Units,
 }
 
 impl Run {
@@ -112,6 +115,8 @@ impl Run {
         if !has_fields && kind != Kind::Metrics {
             return;
         }
+        let fields = record.fields.iter_mut().filter(|field| field.scale.is_some());
+        fields.filter(|it| kind.trust(it) != Trust::None).for_each(|it| self.units.convert(it));
         self.position.resolve(record);
         if has_fields && self.points.repeats_line(record, self.position.epoch()) {
             return;

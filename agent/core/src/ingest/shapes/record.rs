@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::bar::Bar;
 use crate::ingest::Clock;
 use crate::ingest::text::{
-    Form, Grammar, Lexicon, Meaning, Number, Quantity, Role, Split, Unit, read_timestamp, unix_time,
+    Form, Grammar, Lexicon, Meaning, Number, Quantity, Role, Scale, Split, Unit, read_timestamp,
+    unix_time,
 };
 
 const MAX_FIELDS: usize = 512;
@@ -31,6 +32,7 @@ pub struct Field {
     name: Range<usize>,
     pub meaning: Meaning,
     pub number: Number,
+    pub scale: Option<Scale>,
     pub link: Link,
     /// The split that the words around it give it.
     pub context: Option<Split>,
@@ -159,14 +161,26 @@ impl Record {
     /// Takes a named number, where `key` is what the name means.
     pub fn add_number(&mut self, name: &str, key: Meaning, quantity: Quantity, link: Link) {
         if !self.add_non_field(key, quantity, link) {
+            let at = self.fields.len();
             self.push_field(name, key, quantity.number, link);
+            self.set_unit(at, quantity.unit);
         }
     }
 
     /// Takes a number with a nested name, where `key` is what the last part means.
     pub fn add_nested(&mut self, path: &str, key: Meaning, quantity: Quantity, link: Link) {
         if !self.add_non_field(key, quantity, link) {
+            let at = self.fields.len();
             self.add_field(path, quantity.number, link);
+            self.set_unit(at, quantity.unit);
+        }
+    }
+
+    /// Gives a unit to the field at this place, if one was added there.
+    #[inline]
+    pub fn set_unit(&mut self, at: usize, unit: &str) {
+        if let Some(field) = self.fields.get_mut(at).filter(|_| !unit.is_empty()) {
+            field.scale = Scale::of(unit);
         }
     }
 
@@ -269,7 +283,7 @@ impl Record {
         let context = self.marker.filter(|split| split.is_held_out());
         let context = context.or_else(|| self.split_of_neighbour(meaning)).or(self.marker);
         let (name, offset) = (start..self.names.len(), self.offset);
-        self.fields.push(Field { name, meaning, number, link, context, offset });
+        self.fields.push(Field { name, meaning, number, scale: None, link, context, offset });
     }
 
     /// Takes a counter, unless the value cannot be a position.

@@ -15,16 +15,18 @@ impl<'a> Scanner<'a, '_> {
     /// `loss=0.3 lr=0.1`. Says whether there was one.
     pub(super) fn read_plain_pairs(&mut self) -> bool {
         let length = self.rest.len();
-        let mut next = self.rest;
+        let (mut next, mut last) = (self.rest, 0);
         while starts_word(next)
+            && let at = self.record.fields.len()
             && let Some(rest) = self.read_plain_pair(next)
         {
+            last = at;
             (self.rest, self.after_last_field) = (rest, rest);
             next = take_while(rest, |byte| matches!(byte, b' ' | b',' | b'|')).1;
         }
         let has_read = self.rest.len() < length;
         if has_read {
-            self.skip_unit_and_average();
+            self.read_unit_and_average(last);
         }
         has_read
     }
@@ -89,10 +91,11 @@ impl<'a> Scanner<'a, '_> {
         }
         self.note_words_before(name, phrase);
         self.rest = rest;
+        let at = self.record.fields.len();
         if !self.add_under_label(key, quantity.number) && !self.read_slashed(name, quantity, link) {
             self.record.add_number(name, key, quantity, link);
         }
-        self.skip_unit_and_average();
+        self.read_unit_and_average(at);
         true
     }
 
@@ -152,8 +155,9 @@ impl<'a> Scanner<'a, '_> {
         self.record.marker = marker.or(self.record.marker);
     }
 
-    /// Skips the ` s` of `79.0 s` and the ` (0.7)` of `0.4 (0.7)`.
-    fn skip_unit_and_average(&mut self) {
+    /// Takes the ` s` of `79.0 s` for the unit of the field `at` that place, and skips the ` (0.7)`
+    /// of `0.4 (0.7)`.
+    fn read_unit_and_average(&mut self, at: usize) {
         let text = skip_spaces(self.rest);
         if text.starts_with('(')
             && !self.read_split_after_value()
@@ -173,6 +177,7 @@ impl<'a> Scanner<'a, '_> {
                 && (is_rate(word) || unit.grammar == Grammar::Measure)
             {
                 self.record.hints.mentions_memory |= unit.is_memory;
+                self.record.set_unit(at, word);
                 self.rest = rest;
             }
         }
