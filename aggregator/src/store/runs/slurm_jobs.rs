@@ -12,6 +12,8 @@ use crate::store::db::sql::{Sql, message};
 pub const JOB_END_SLACK_SECONDS: f64 = 10.0;
 /// How far a node's clock may be behind its controller's.
 const CLOCK_SLACK_SECONDS: f64 = 60.0;
+const LAST_WORDS: [(&str, Outcome); 2] =
+    [("DUE TO TIME LIMIT", Outcome::TimeLimit), ("DUE TO NODE FAILURE", Outcome::JobFailed)];
 
 /// Returns the runs that this is news of.
 pub fn record(db: &Connection, host: &str, jobs: &[SlurmJob]) -> Result<BTreeSet<String>> {
@@ -65,6 +67,14 @@ fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
         run.cause =
             Some(Cause { text, time: job.end_time, outcome: outcome.into(), ..Cause::default() });
     }
+    // Slurm may have forgotten the job by now, but it wrote in the log why it stopped it.
+    if state.is_empty()
+        && run.outcome() == Cancelled
+        && let Some(cause) = &mut run.cause
+        && let Some((_, outcome)) = LAST_WORDS.iter().find(|it| cause.text.contains(it.0))
+    {
+        (cause.outcome, run.outcome) = ((*outcome).into(), (*outcome).into());
+    }
     let has_completed = state == "COMPLETED";
     // Slurm forgets a job a few minutes after its end, so that may never have been told.
     if run.end_time.is_some() && job.is_live() {
@@ -103,6 +113,23 @@ mod tests {
             ("COMPLETING", Ok, Ok),
         ] {
             assert_eq!(judged(state, in_log, 99.0), (expected, state == "COMPLETED"), "{state}");
+        }
+    }
+
+    #[test]
+    fn a_job_whose_end_slurm_never_told_is_judged_by_slurms_line_in_its_log() {
+        for (why, expected) in [
+            ("DUE TO TIME LIMIT ", TimeLimit),
+            ("DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ", JobFailed),
+            ("DUE TO PREEMPTION ", Cancelled),
+            ("", Cancelled),
+        ] {
+            let text = format!("*** JOB 12 ON node1 CANCELLED AT 2026-03-02T12:00:00 {why}***");
+            let cause = Some(Cause { text, ..Cause::default() });
+            let mut run =
+                Run { outcome: Cancelled.into(), cause, end_time: Some(99.0), ..Run::default() };
+            judge(&mut run, SlurmJob { state: Some("RUNNING".into()), ..SlurmJob::default() });
+            assert_eq!(run.outcome(), expected, "{why}");
         }
     }
 
