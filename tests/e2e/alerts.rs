@@ -54,6 +54,19 @@ fn alerts_when(lab: &Lab, is_right: impl Fn(&Value) -> bool) -> Value {
 }
 
 #[test]
+fn a_members_error_line_goes_to_their_own_destination_and_not_to_a_shared_one() {
+    let (lab, host) = Lab::with_host();
+    let shared = service(&lab, "slack", "/services/T0/B0/key", "");
+    let own = service(&lab, "webhook", "/hook", "users = 'tester'");
+    lab.run(&["token", "create", "tester", "--role", "member"]).ok();
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    crash(&lab, &host, "job", "private words");
+    let [shared, own] = [shared, own].map(|it| it.wait_for(1)[0].to_string());
+    assert!(shared.contains("has failed") && !shared.contains("private words"), "{shared}");
+    assert!(own.contains("private words"), "{own}");
+}
+
+#[test]
 fn each_service_gets_its_own_format_with_no_mention_or_markup() {
     let (mut lab, host) = Lab::with_host();
     lab.append(Lab::SETTINGS, "[alerts]\ndashboard_url = 'https://gpus.example.org'\n");

@@ -103,6 +103,14 @@ impl Tokens {
         self.holder_of_hash(&hash(secret))
     }
 
+    /// The users besides the owner who have a token.
+    pub fn colleagues(&self) -> Vec<String> {
+        let mut users =
+            self.file.look(|it| Vec::from_iter(it.tokens.iter().map(|it| it.user.clone())));
+        users.retain(|user| *user != self.owner.1.user);
+        users
+    }
+
     pub fn holder_of_hash(&self, sha256: &str) -> Option<Caller> {
         if sha256 == self.owner.0 {
             return Some(self.owner.1.clone());

@@ -12,7 +12,9 @@ use tokio::{
 };
 
 use super::{Alerts, ledger::Ledger, services};
-use crate::{clock::wall, fleet::Fleet, http::Answer, link::Audience, store::StoreError};
+use crate::{
+    access::Tokens, clock::wall, fleet::Fleet, http::Answer, link::Audience, store::StoreError,
+};
 
 const TICK: Duration = Duration::from_millis(500);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -31,6 +33,7 @@ pub struct Alerting {
 
 struct Shared {
     alerts: Alerts,
+    tokens: Arc<Tokens>,
     /// Told whenever the queue changes. It holds whether the server is stopping.
     bell: watch::Sender<bool>,
     /// Why the last save failed. Its lock keeps saves in order.
@@ -38,10 +41,19 @@ struct Shared {
 }
 
 impl Alerting {
-    pub async fn start(alerts: Alerts, fleet: Fleet, audience: Audience) -> Result<Self> {
+    pub async fn start(
+        alerts: Alerts,
+        fleet: Fleet,
+        audience: Audience,
+        tokens: Arc<Tokens>,
+    ) -> Result<Self> {
         alerts.load().await?;
-        let shared =
-            Arc::new(Shared { alerts, bell: watch::Sender::new(false), saving: Mutex::default() });
+        let shared = Arc::new(Shared {
+            alerts,
+            tokens,
+            bell: watch::Sender::new(false),
+            saving: Mutex::default(),
+        });
         let couriers = tokio::spawn(shared.clone().keep_couriers(audience));
         let ours = shared.clone();
         let watcher = tokio::spawn(async move {
@@ -141,13 +153,14 @@ impl Shared {
         while !*bell.borrow_and_update() {
             let settings = changes.borrow_and_update().clone();
             let next = self.alerts.ledger().next_message(&name);
-            let Some((to, (number, message))) = settings.destination(&name).zip(next) else {
+            let Some((to, (number, mut message))) = settings.destination(&name).zip(next) else {
                 tokio::select! {
                     _ = bell.changed() => continue,
                     _ = changes.changed() => continue,
                 }
             };
             let _ = timeout(SAVE_DEADLINE, self.save()).await;
+            services::withhold_logs(&mut message, to, &self.tokens.colleagues());
             let answer = services::send(message, to, &settings).await;
             self.change(|ledger| ledger.settle(number, &answer, wall()));
             let _ = timeout(SAVE_DEADLINE, self.save()).await;

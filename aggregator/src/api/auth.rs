@@ -34,7 +34,7 @@ pub enum Gate {
 }
 
 pub struct Public {
-    pub tokens: Tokens,
+    pub tokens: Arc<Tokens>,
     pub sessions: Sessions,
     streams: Arc<Semaphore>,
     streams_by_user: Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -56,7 +56,7 @@ enum Proof {
 }
 
 impl Gate {
-    pub fn by_token(tokens: Tokens, sessions: Sessions) -> Self {
+    pub fn by_token(tokens: Arc<Tokens>, sessions: Sessions) -> Self {
         let (streams, streams_by_user) = (Arc::new(Semaphore::new(MAX_STREAMS)), Mutex::default());
         Self::Token(Arc::new(Public { tokens, sessions, streams, streams_by_user }))
     }

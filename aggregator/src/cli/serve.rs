@@ -1,7 +1,7 @@
 //! `aggregator serve`.
 
 use std::{
-    collections::BTreeSet, convert::Infallible, future::pending, io, process::ExitCode,
+    collections::BTreeSet, convert::Infallible, future::pending, io, process::ExitCode, sync::Arc,
     time::Duration,
 };
 
@@ -82,7 +82,7 @@ impl Serve {
         let _lock = state.lock()?;
         let port = self.listen.open(&settings, &state).await?;
         let token = state.token()?;
-        let tokens = Tokens::load(state.tokens(), &token, Caller::owner(&settings.user))?;
+        let tokens = Arc::new(Tokens::load(state.tokens(), &token, Caller::owner(&settings.user))?);
         let sessions = Sessions::new(state.sessions());
         let link = login_link::line(&port, &sessions, &token)?;
         let store = Store::open(&state.database())?;
@@ -102,9 +102,8 @@ impl Serve {
         let engine = Engine::start(settings, reach.ssh_config, store, reception, hosts).await;
         engine.desk.serve();
         let recording = Recording::start(engine.clone(), retention);
-        let alerting =
-            Alerting::start(engine.alerts.clone(), engine.fleet.clone(), engine.audience.clone())
-                .await?;
+        let Engine { alerts, fleet, audience, .. } = engine.clone();
+        let alerting = Alerting::start(alerts, fleet, audience, tokens.clone()).await?;
         // The server is of use even if nobody reads this.
         let _ = render::print(&format!(
             "Serving on {}, with the token in {}\nWatching {watching}. Try `{} status`.\n{link}\n",

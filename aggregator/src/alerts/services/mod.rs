@@ -50,6 +50,14 @@ pub async fn send(
     }
 }
 
+/// Takes out the text of logs that must not go there.
+pub fn withhold_logs(message: &mut AlertMessage, to: &AlertDestination, colleagues: &[String]) {
+    for alert in &mut message.alerts {
+        let may_quote = to.may_quote(alert.user.as_deref(), colleagues);
+        alert.cause.take_if(|cause| !may_quote && cause.log.is_some());
+    }
+}
+
 /// The least time between two messages. Slack takes one a second.
 pub fn least_pause(to: &AlertDestination) -> Duration {
     Duration::from_secs(matches!(to.service, Service::Slack(_)).into())
@@ -61,14 +69,11 @@ pub fn check(to: &AlertDestination) -> Result<()> {
 }
 
 fn pack(
-    mut message: AlertMessage,
+    message: AlertMessage,
     to: &AlertDestination,
     settings: &AlertSettings,
     now: f64,
 ) -> Result<Parcel> {
-    for alert in &mut message.alerts {
-        alert.cause.take_if(|cause| !to.quote_logs && cause.log.is_some());
-    }
     let server = own_name();
     let text = Text::of(&message, &server, settings.dashboard_url.as_ref());
     let post = |hook, reader| web::Post::new(hook, to, reader);

@@ -62,9 +62,26 @@ fn a_failure_is_told_with_its_cause_unless_logs_are_not_to_be_quoted() {
     for kind in ["webhook", "slack", "ntfy", "feishu"] {
         for quotes in [true, false] {
             let to = destination(kind, &format!("quote_logs = {quotes}"));
-            let body = post(failure("llama", "no room"), &to).1.to_string();
+            let mut message = failure("llama", "no room");
+            withhold_logs(&mut message, &to, &[]);
+            let body = post(message, &to).1.to_string();
             assert_eq!([body.contains("no room"), body.contains("train.py")], [quotes; 2]);
         }
+    }
+}
+
+#[test]
+fn by_default_a_colleagues_log_is_quoted_only_to_them() {
+    for (settings, expected) in [
+        ("", [false, true, true]),
+        ("users = 'ana'", [true, true, true]),
+        ("users = ['ana', 'bo']", [false, true, true]),
+        ("quote_logs = true", [true, true, true]),
+        ("users = 'ana'\nquote_logs = false", [false, false, false]),
+    ] {
+        let to = destination("slack", settings);
+        let quoted = [Some("ana"), Some("owner"), None].map(|it| to.may_quote(it, &["ana".into()]));
+        assert_eq!(quoted, expected, "{settings}");
     }
 }
 

@@ -21,9 +21,19 @@ const RELAY_PORT: u16 = 25;
 pub struct AlertDestination {
     pub service: Service,
     pub filter: Filter,
-    pub quote_logs: bool,
+    quote_logs: Option<bool>,
     pub ca_file: Option<PathBuf>,
     pub credentials: Option<Credentials>,
+}
+
+impl AlertDestination {
+    /// Whether a line from this user's log may be sent. Roles keep a colleague's log text from
+    /// the rest of the team, so by default it goes only to a destination that is theirs alone.
+    pub fn may_quote(&self, user: Option<&str>, colleagues: &[String]) -> bool {
+        let is_private = |user: &str| colleagues.iter().any(|it| it == user);
+        let by_default = user.is_none_or(|user| !is_private(user) || self.filter.users == [user]);
+        self.quote_logs.unwrap_or(by_default)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -125,7 +135,7 @@ impl TryFrom<Table> for AlertDestination {
             hosts: table.hosts.0,
             labels: table.labels.0,
         };
-        let (quote_logs, ca_file) = (table.quote_logs.unwrap_or(true), table.ca_file);
+        let (quote_logs, ca_file) = (table.quote_logs, table.ca_file);
         Ok(Self { service, filter, quote_logs, ca_file, credentials })
     }
 }
