@@ -13,7 +13,8 @@ pub fn grpcurl(server: &Server, token: Option<&str>, request: &str, method: &str
     let mut grpcurl = tool("grpcurl");
     grpcurl.args(["-plaintext", "-d", request]);
     if let Some(token) = token {
-        grpcurl.args(["-H", &format!("authorization: Bearer {token}")]);
+        grpcurl.args(["-expand-headers", "-H", "authorization: Bearer ${GPUWATCH_TOKEN}"]);
+        grpcurl.env("GPUWATCH_TOKEN", token);
     }
     grpcurl.args([&server.address, method]);
     grpcurl
