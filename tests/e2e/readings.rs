@@ -114,6 +114,7 @@ fn every_figure_is_reported(mode: Mode) {
         "ecc_corrected_errors": 0, "ecc_uncorrected_errors": 0, "xids": [],
         "compute_mode": "default", "recovery_action": "none", "row_remapping": "none",
         "may_hide_processes": true, "minor_number": 0, "denied": false, "rocm_device": null,
+        "has_unlisted_desktop": false,
         "working": true, "idle_since": null, "claim": null, "allocation": null,
         "users": [{ "name": "tester", "gpus": 1, "processes": 1, "memory_bytes": 1000 * MIB }],
         "processes": [
