@@ -6,6 +6,8 @@ use super::{Cgroup, Command, Environment};
 
 const TORCH_PORT: &str = "29500";
 const RENDEZVOUS_PORT: &str = "29400";
+/// What torchrun tells its ranks when neither an option nor a variable names a master.
+const DEFAULT_MASTERS: [&str; 2] = ["127.0.0.1", "localhost"];
 const MAX_KEY_BYTES: usize = 512;
 
 /// `members` are the launcher and then its ranks. Slurm's word comes first, since only that is
@@ -21,8 +23,10 @@ pub(super) fn of<'a>(
     let step = step.filter(|_| members.clone().all(|it| mpi(it).is_none()));
     let by_slurm = slurm(command, cgroup, members.clone().next()?);
     let by_slurm = by_slurm.map(|group| JobGroup { step, is_srun: command.is_srun(), ..group });
+    let mut masters = members.clone().filter_map(|it| it.get("MASTER_ADDR"));
+    let has_default_master = masters.all(|master| DEFAULT_MASTERS.contains(&master));
     let by_ranks = || members.find_map(|it| mpi(it).or(torch(it)));
-    let group = by_slurm.or_else(|| launcher(command)).or_else(by_ranks);
+    let group = by_slurm.or_else(|| launcher(command, has_default_master)).or_else(by_ranks);
     group
         .filter(|group| group.master.iter().chain([&group.key]).all(|it| it.len() <= MAX_KEY_BYTES))
 }
@@ -38,7 +42,7 @@ fn slurm(command: &Command, cgroup: &Cgroup, environment: &Environment) -> Optio
 }
 
 /// By the options of torchrun, DeepSpeed or Accelerate.
-fn launcher(command: &Command) -> Option<JobGroup> {
+fn launcher(command: &Command, has_default_master: bool) -> Option<JobGroup> {
     let any = |names: &[&str]| names.iter().find_map(|name| command.option(name));
     let size = any(&["--nnodes", "--num_machines", "--num_nodes", "--world_info"]);
     size.filter(|size| command.is_launcher() && !["1", "1:1"].contains(size))?;
@@ -50,7 +54,7 @@ fn launcher(command: &Command) -> Option<JobGroup> {
         },
         None => {
             // Only torchrun has this default. The others may have the address from a file.
-            let default = any(&["--nnodes"]).map(|_| "localhost");
+            let default = any(&["--nnodes"]).filter(|_| has_default_master).map(|_| "localhost");
             let port = any(&["--master_port", "--main_process_port"]).unwrap_or(TORCH_PORT);
             (any(&["--master_addr", "--main_process_ip"]).or(default)?, port)
         }

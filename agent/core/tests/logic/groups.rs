@@ -72,6 +72,20 @@ fn a_launcher_or_slurm_names_the_job_and_perhaps_the_node() {
             "rendezvous 29500 ",
             Some(0),
         ),
+        // torchrun can have its master from `PET_MASTER_ADDR`, which only its ranks then show.
+        (
+            &["torchrun --nnodes 2 train.py", "MASTER_ADDR=a WORLD_SIZE=4; python train.py"],
+            "ranks 29500 4",
+            None,
+        ),
+        (
+            &[
+                "torchrun --nnodes 2 train.py",
+                "MASTER_ADDR=127.0.0.1 WORLD_SIZE=4; python train.py",
+            ],
+            "rendezvous 29500 ",
+            None,
+        ),
         (
             &["torchrun train.py", "MASTER_ADDR=a WORLD_SIZE=16 GROUP_RANK=1; python train.py"],
             "ranks 29500 16",
