@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bucket::{Bucket, Millis};
 
-/// The start and end of each unbroken stretch, which has its end and not its start.
+/// Unbroken stretches, as their ends by their starts. A stretch includes its end but not its start.
 #[derive(Default)]
 pub struct Covered(BTreeMap<Millis, Millis>);
 

@@ -13,7 +13,7 @@ use crate::{
 const LEAST_SECONDS: f64 = 5.0;
 
 impl Tail {
-    /// Takes the stamp of a file that is about to be read for the first time, or after a break.
+    /// Takes the stamp of a file that is about to be read for the first time on this connection.
     pub(super) async fn find_backlog<M: Machine>(
         &mut self,
         machine: &mut M,

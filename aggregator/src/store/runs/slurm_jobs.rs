@@ -12,7 +12,8 @@ use crate::store::db::sql::{Sql, message};
 pub const JOB_END_SLACK_SECONDS: f64 = 10.0;
 /// How far a node's clock may be behind its controller's.
 const CLOCK_SLACK_SECONDS: f64 = 60.0;
-const LAST_WORDS: [(&str, Outcome); 2] =
+/// What Slurm adds to its line of cancellation in a job's output, where the job has failed.
+const STOP_REASONS: [(&str, Outcome); 2] =
     [("DUE TO TIME LIMIT", Outcome::TimeLimit), ("DUE TO NODE FAILURE", Outcome::JobFailed)];
 
 /// Returns the runs that this is news of.
@@ -71,7 +72,7 @@ fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
     if state.is_empty()
         && run.outcome() == Cancelled
         && let Some(cause) = &mut run.cause
-        && let Some((_, outcome)) = LAST_WORDS.iter().find(|it| cause.text.contains(it.0))
+        && let Some((_, outcome)) = STOP_REASONS.iter().find(|it| cause.text.contains(it.0))
     {
         (cause.outcome, run.outcome) = ((*outcome).into(), (*outcome).into());
     }

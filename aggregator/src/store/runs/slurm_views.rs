@@ -11,7 +11,7 @@ use crate::store::{
     db::sql::{Sql, message},
 };
 
-/// Joins a live attempt to the other view of its Slurm job, if there is one. Returns both runs.
+/// Joins a live attempt that is training to the other view of its Slurm job, if there is one. Returns both runs.
 pub fn join(db: &Connection, attempt: i64, job: &Job) -> Result<Vec<String>> {
     let candidates = db.all(
         "SELECT other.job, min(own.launch, other.launch), max(own.launch, other.launch),
@@ -28,7 +28,7 @@ pub fn join(db: &Connection, attempt: i64, job: &Job) -> Result<Vec<String>> {
             Ok((message::<Job>(row, 0)?.unwrap_or_default(), launches, runs))
         },
     )?;
-    let is_same = |other: &Job| other.training && job.training && user(other) == user(job);
+    let is_same = |other: &Job| other.training && user(other) == user(job);
     let Some((_, launches, [own, other])) = candidates.into_iter().find(|it| is_same(&it.0)) else {
         return Ok(Vec::new());
     };
