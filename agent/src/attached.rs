@@ -33,6 +33,8 @@ that you watch from:
 For a host with no SSH, `aggregator join-token NAME` gives the agent that dials
 the aggregator instead, gpuwatch-push.
 
+It can also start a job and record how it ends: see `run --help`.
+
 Options: --help, --version";
 
 pub fn main() -> ExitCode {

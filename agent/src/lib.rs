@@ -8,7 +8,9 @@
 #[cfg(target_env = "musl")]
 mod allocator;
 pub mod attached;
+mod bell;
 mod clock;
+mod exits;
 mod follower;
 mod gpu;
 mod local;
@@ -16,6 +18,7 @@ mod outbox;
 mod program;
 pub mod push;
 mod refusal;
+mod run;
 mod sampler;
 mod watch;
 

@@ -7,13 +7,26 @@ use std::{
     process::ExitCode,
 };
 
-use crate::{Outcome, gpu};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::{Outcome, exits, gpu};
 
 /// The jobs come first.
 const NICENESS: i32 = 10;
+/// Enough to hold every log and every job's process at their limits. The usual 1,024 is not.
+const OPEN_FILES: u64 = 2048;
 
 /// `command` returns what to tell the user, or `None` if the arguments make no sense.
-pub fn run(name: &str, help: &str, command: fn(&[&str]) -> Option<Outcome<String>>) -> ExitCode {
+pub fn run(
+    name: &'static str,
+    help: &str,
+    command: fn(&[&str]) -> Option<Outcome<String>>,
+) -> ExitCode {
+    // What follows `run` is the job's, even `--help`.
+    let mut words = env::args_os().skip(1);
+    if words.next().is_some_and(|word| word == "run") {
+        return crate::run::main(name, words);
+    }
     let arguments: Vec<String> = env::args_os().map(|it| it.to_string_lossy().into()).collect();
     let arguments: Vec<&str> = arguments.iter().skip(1).map(String::as_str).collect();
     let outcome = match arguments[..] {
@@ -40,7 +53,11 @@ pub fn say(line: &str) {
 
 /// Runs the connection of an agent that is here to watch. There is nothing to say afterwards.
 pub fn watch_host(work: Pin<&mut dyn Future<Output = Outcome>>) -> Outcome<String> {
-    // Failing to give way is no reason to stop.
+    exits::start()?;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|it| it.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
+    // Failing at either of these is no reason to stop.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
     let _ = rustix::process::nice(NICENESS);
     let ended = block_on(work);
     gpu::end_calls();

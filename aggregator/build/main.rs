@@ -15,13 +15,14 @@ use std::{
 
 type Agents = Vec<(String, PathBuf)>;
 
-const AGENT_SOURCES: [&str; 6] = [
+const AGENT_SOURCES: [&str; 7] = [
     "agent/Cargo.toml",
     "agent/build",
     "agent/src",
     "agent/core/Cargo.toml",
     "agent/core/src",
     "agent/uplink",
+    "agent/wrapper",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -44,8 +44,6 @@ mod why;
 
 use std::{io, process::ExitCode};
 
-use anyhow::Result;
-
 /// A reading is made on one thread and freed on another, which the system's allocator is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -54,7 +52,7 @@ fn main() -> ExitCode {
     if let Some(code) = gpuwatch_deploy::serve_as_askpass() {
         return code;
     }
-    match run(cli::Cli::from_arguments()) {
+    match cli::Cli::from_arguments().run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -62,14 +60,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn run(cli: cli::Cli) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(cli.run());
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

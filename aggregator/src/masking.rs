@@ -2,7 +2,7 @@
 //! masked by an earlier, weaker rule, and a push agent may still have that rule.
 
 use gpuwatch_core::redact;
-use gpuwatch_proto::{Alert, Run, report};
+use gpuwatch_proto::{Alert, Run, RunEvent, report};
 
 /// What the fleet shows of a report with no store in between.
 pub fn report(report: &mut report::Kind) {
@@ -23,7 +23,9 @@ pub fn report(report: &mut report::Kind) {
 pub fn run(run: &mut Run) {
     let evidence = run.evidence.iter_mut().map(|line| &mut line.text);
     let cause = run.cause.iter_mut().map(|cause| &mut cause.text);
-    let events = run.events.iter_mut().flat_map(|event| &mut event.detail);
+    let events = run.events.iter_mut().flat_map(|RunEvent { detail, cause, .. }| {
+        detail.iter_mut().chain(cause.iter_mut().map(|cause| &mut cause.text))
+    });
     run.command.iter_mut().chain(evidence).chain(cause).chain(events).for_each(redact::in_place);
 }
 

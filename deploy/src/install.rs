@@ -28,6 +28,8 @@ impl Agent {
 /// An agent that is in place and has been seen to run.
 pub struct Installed {
     pub path: String,
+    /// A link to it, which stays the same through upgrades.
+    pub lasting_path: String,
     /// 0 if it was there already.
     pub uploaded_bytes: usize,
 }
@@ -54,8 +56,11 @@ pub async fn install(
     };
     let (name, size) = (agent.file_name(), agent.bytes.len());
     let arguments = |place| format!("{} {name} {size} {}", quote(place), agent.sha256);
-    let installed =
-        |place, uploaded_bytes| Installed { path: format!("{place}/{name}"), uploaded_bytes };
+    let installed = |place, uploaded_bytes| Installed {
+        path: format!("{place}/{name}"),
+        lasting_path: format!("{place}/agent.{arch}"),
+        uploaded_bytes,
+    };
 
     for place in &places {
         if verdict(&shell.run(&format!("gw_adopt {}", arguments(place))).await?).is_ok() {

@@ -5,6 +5,7 @@
 umask 077
 # Hosts that share a home can share a name too, such as localhost.
 gw_host=$(echo "$(uname -n)-$(uname -m)" | sed 's/[^A-Za-z0-9._-]/_/g')
+gw_link=agent.$(uname -m)
 gw_upload=upload-$gw_host-$$
 
 # Prints the system, the architecture, then each place for the agent, best first.
@@ -34,6 +35,8 @@ gw_is_whole() {
 
 # DIR NAME. Another aggregator may be pruning, so the mark is never seen half written.
 gw_mark() {
+    # For people to type: unlike the agent's own name, this stays the same through upgrades.
+    [ "$(readlink "$1/$gw_link")" = "$2" ] || ln -sf "$2" "$1/$gw_link"
     if grep -qsxF "$2" "$1/used-by-$gw_host"; then
         touch "$1/used-by-$gw_host"
     else
@@ -120,6 +123,7 @@ gw_receive() {
 
 # DIR. Deletes it, and a ~/.cache that was made for it, if they are empty.
 gw_tidy() {
+    [ -e "$1/$gw_link" ] || rm -f "$1/$gw_link"
     rmdir "$1" && [ "$1" = "$HOME/.cache/gpuwatch" ] && rmdir "$HOME/.cache"
 } 2>/dev/null
 

@@ -140,3 +140,8 @@ impl GpuProcess {
         !matches!(self.kind(), ProcessKind::Graphics | ProcessKind::Display)
     }
 }
+
+impl crate::Obstacle {
+    /// The reasons that no job's end takes away.
+    pub const LASTING: [&str; 6] = ["model", "memory", "mig", "vendor", "broken", "prohibited"];
+}

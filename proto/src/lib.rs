@@ -1,6 +1,7 @@
 //! The messages and services of `gpuwatch/v1/*.proto`.
 
 mod encoded;
+mod exit;
 mod gpu;
 #[cfg(feature = "json")]
 mod json;
@@ -9,6 +10,7 @@ mod slurm;
 mod words;
 
 pub use encoded::{EncodedGetFleetResponse, EncodedWatchFleetResponse};
+pub use exit::signal_name;
 pub use words::Word;
 
 include!(concat!(env!("OUT_DIR"), "/gpuwatch.v1.rs"));

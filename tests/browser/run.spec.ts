@@ -181,7 +181,7 @@ test("a run says why it has no curve, or why it failed", async ({ lab, page }) =
     .getByRole("link", { name: /Run failed/ })
     .click();
   const why = region(page, "What happened");
-  await expect(why).toContainText(/failed · exception.*20\/20/);
+  await expect(why).toContainText(/failed · exception · exit code 1.*20\/20/);
   await expect(why).toContainText(/RuntimeError: shapes do not match.*train\.py:\d+/);
   await why.getByRole("button").click();
   await expect(region(page, "Log").locator("mark")).toContainText("RuntimeError");

@@ -59,7 +59,7 @@ fn removal_spares_the_agent_of_another_host_with_the_same_home() {
     lab.enrol(&host, Mode::Agent, &[]);
     host.sh("cd .cache/gpuwatch; cp used-by-* used-by-another-host");
     lab.run(&["remove", "gpu1"]).ok();
-    assert_eq!(host.sh("ls .cache/gpuwatch | cut -d- -f1 | xargs"), "agent agent used\n");
+    assert_eq!(host.sh("ls .cache/gpuwatch | cut -c-5 | xargs"), "agent agent agent used-\n");
 }
 
 #[test]

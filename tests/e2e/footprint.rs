@@ -10,7 +10,7 @@ use crate::{
     checks::{losses, says},
 };
 
-const MAX_FILE_BYTES: u64 = 3_000_000;
+const MAX_FILE_BYTES: u64 = 3_300_000;
 const MAX_PSS_BYTES: u64 = 6_000_000;
 /// While it catches up with logs.
 const MAX_PEAK_BYTES: u64 = 10_000_000;

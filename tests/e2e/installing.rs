@@ -79,7 +79,7 @@ fn aggregators_that_deploy_at_once_all_get_the_agent() {
             });
         }
     });
-    assert_eq!(installed(&host).len(), 3, "{:?}", host.files());
+    assert_eq!(installed(&host).len(), 4, "{:?}", host.files());
     assert!(!host.files().iter().any(|file| file.starts_with("/tmp/")));
 }
 
@@ -99,7 +99,7 @@ fn an_upload_that_is_cut_short_leaves_nothing_and_is_made_again() {
 
     host.sh("rm .bashrc");
     assert_eq!(lab.enrol(&host, Mode::Agent, &[])["mode"], "agent");
-    assert_eq!(installed(&host).len(), 3, "{:?}", host.files());
+    assert_eq!(installed(&host).len(), 4, "{:?}", host.files());
 }
 
 #[test]

@@ -13,7 +13,7 @@ in_both_modes!(
     an_exception_that_is_survived_is_only_an_event,
     running_out_of_memory_is_told_as_that,
     a_loss_of_nan_is_one_incident_though_the_job_then_dies,
-    a_kill_is_no_failure,
+    a_kill_is_no_failure_and_is_told,
     a_job_that_dies_with_its_gpu_has_failed,
     a_hang_with_idle_gpus_stalls_and_clears,
     a_hang_at_full_load_and_low_power_looks_like_a_collective,
@@ -178,12 +178,14 @@ fn a_loss_of_nan_is_one_incident_though_the_job_then_dies(mode: Mode) {
     scene.told(&["raised non_finite_loss"]);
 }
 
-fn a_kill_is_no_failure(mode: Mode) {
+fn a_kill_is_no_failure_and_is_told(mode: Mode) {
     let scene = Scene::halfway(mode, "finish");
     scene.host.sh(&format!("kill -9 {}", scene.pid));
-    let why = scene.comes_to("ended", "ok", 5);
+    let why = scene.comes_to("ended", if mode == Mode::Agent { "killed" } else { "ok" }, 5);
     assert_eq!(json!([why["step"], why["cause"], why["evidence"]]), json!([40, null, []]));
-    scene.told(&[]);
+    let told = scene.told(&["raised run_killed"]);
+    assert_eq!(told[0]["alerts"][0]["signal"], why["signal"]);
+    assert_eq!(says(&told[0]["body"], "SIGKILL"), mode == Mode::Agent, "{told:?}");
 }
 
 fn a_job_that_dies_with_its_gpu_has_failed(mode: Mode) {
@@ -238,7 +240,11 @@ fn a_restart_continues_the_curve_and_clears_the_failure(mode: Mode) {
     scene.host.start("job", &format!("{resumed} >>train.log"));
     scene.run_when(|run| run["state"] == "running" && losses(run) == 60);
     scene.host.sh("touch job/go");
-    assert_eq!(event_kinds(&scene.finishes()), ["run_restarted"]);
+    let why = scene.finishes();
+    assert_eq!(event_kinds(&why), ["run_restarted"]);
+    assert_is_the_shape_error(&why["events"][0]["cause"]);
+    let text = scene.lab.run(&["why", &scene.id]).ok();
+    assert!(text.contains("Error before a restart") && text.contains("ended (traceback"), "{text}");
     let curves = scene.lab.json(&["curves", &scene.id]);
     let loss = list(&curves["series"]).iter().find(|curve| curve["name"] == "loss").unwrap();
     assert_eq!(loss["restarts"], json!([40]));

@@ -103,18 +103,15 @@ fn a_node_shows_its_jobs_keeps_their_gpus_and_takes_their_end_from_slurm(mode: M
 
     host.sh("touch stop");
     let waited = lab.run(&["wait", text(&run_of(&runs, doomed)["id"])]);
-    assert_eq!(waited.code, Some(3), "{}", waited.stdout);
-    assert!(
-        waited.stdout.contains("failed (job_failed)") && waited.stdout.contains("exit code 3"),
-        "{}",
-        waited.stdout
-    );
-    let asked = queries(&host) - asked;
-    assert!(
-        (2..=1 + began.elapsed().as_secs() / 30).contains(&asked),
-        "{asked} in {:?}",
-        began.elapsed()
-    );
+    // Only the agent can tell that it was the script around the training that failed.
+    let (code, words) = match mode {
+        Mode::Agent => (0, ["finished", "exit code 0"]),
+        Mode::Ssh => (3, ["failed (job_failed)", "exit code 3"]),
+    };
+    assert_eq!(waited.code, Some(code), "{}", waited.stdout);
+    assert!(words.iter().all(|it| waited.stdout.contains(it)), "{}", waited.stdout);
+    let asked = eventually(|| queries(&host) - asked, |asked| *asked >= 2);
+    assert!(asked <= 1 + began.elapsed().as_secs() / 30, "{asked} in {:?}", began.elapsed());
 }
 
 /// The jobs are shell loops, which gpuwatch would not take for training if it saw their processes.

@@ -107,19 +107,18 @@ fn rotation_of_every_kind_loses_and_repeats_nothing(mode: Mode) {
 
 fn a_restart_that_appends_continues_the_run_and_one_that_truncates_starts_another(mode: Mode) {
     let (lab, host, _server) = Lab::watching(mode, &[]);
-    let stop = |pid| {
-        host.sh(&format!("kill {pid}"));
-    };
     let first = host.start("job", "python3 -u train.py --last 8 >train.log");
     let run = wait_for_steps(&lab, 8);
-    stop(first);
+    host.sh(&format!("kill {first}"));
     lab.run_when(|run| run["state"] == "ended");
 
     let second = host.start("job", "python3 -u train.py --first 9 >>train.log");
     let continued = lab.run_when(|run| losses(run) == 20 && run["state"] == "running");
     assert_eq!((&continued["id"], &continued["pid"]), (&run["id"], &second.into()));
 
-    stop(second);
+    host.sh("touch job/stop");
+    lab.run_when(|run| run["state"] == "finished");
+    host.sh("rm job/stop");
     host.start("job", "python3 -u train.py --steps 50 >train.log");
     let runs = lab.runs_when(|runs| {
         runs.len() == 2 && losses(&runs[1]) == 50 && runs[0]["state"] == "finished"

@@ -13,7 +13,8 @@
  *
  * A value may also be "n/a", "denied", "error" or "reset". "lost=1" drops a GPU off the bus,
  * and "hidden=1" keeps it from this login. In a name, "_" stands for a space. "mode" and
- * "recovery" take NVML's numbers, and "remap" is 1 while pending and 2 once failed.
+ * "recovery" take NVML's numbers, and "remap" is 1 while pending and 2 once failed. "serial" is
+ * added to the number in the UUID, for a test whose GPUs must differ from every other test's.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +38,7 @@ struct event { device gpu; u64 type, code; unsigned gpu_instance, compute_instan
 static const char defaults[] = " util=0 used=0 total=81559 temp=30 power=70000 limit=700000"
                                " fan=n/a sm=345 mem=2619 throttle=1 list=0 lost=0 hidden=0"
                                " corrected=0 uncorrected=0 events=0 slot=0 name=Stand-in_GPU"
-                               " mode=0 minor=n/a remap=0 recovery=0";
+                               " mode=0 minor=n/a remap=0 recovery=0 serial=0";
 static char driver[64];
 static int is_mismatched;
 static struct gpu gpus[MAX_GPUS], instances[MAX_GPUS][NVML_MIG_SLOTS];
@@ -140,7 +141,8 @@ int nvmlDeviceGetName(device gpu, char *text, unsigned size) {
 }
 
 int nvmlDeviceGetUUID(device gpu, char *text, unsigned size) {
-    snprintf(text, size, "%s-%08u-0000-0000-0000-%012u", gpu->is_instance ? "MIG" : "GPU", gpu->slot, gpu->index);
+    snprintf(text, size, "%s-%08u-0000-0000-0000-%012u", gpu->is_instance ? "MIG" : "GPU", gpu->slot,
+             gpu->index + atoi(value_in(gpu->figures, "serial")));
     return NVML_SUCCESS;
 }
 

@@ -3,11 +3,14 @@
 # homes and temporary directories exist nowhere else. It ends when its stdin
 # closes, and takes every process of the host with it.
 #
-# Usage: boot.sh DIRECTORY
+# Usage: boot.sh DIRECTORY FRAMEWORKS
 set -eu
 
 mount --bind "$1" /mnt
 cd /mnt
+# The Python that has PyTorch, where every account can reach it.
+mkdir frameworks
+[ ! -d "$2" ] || mount --bind -o ro "$2" frameworks
 mkdir -p home/tester home/neighbour home/from-ldap tmp extrausers
 chown 4001:4001 home/tester
 chown 4002:4002 home/neighbour

@@ -61,6 +61,7 @@ impl Host {
         unshare.args((network == Network::Own).then_some("--net"));
         unshare.args(["--mount", "--pid", "--fork", "--mount-proc", "--kill-child", "bash"]);
         let boot = unshare.arg(repository().join("tests/host/boot.sh")).arg(directory.path());
+        boot.arg(repository().join("target/tools/frameworks"));
         let init = Running::start(boot.stdin(Stdio::piped()));
         init.line(|line| line == "booted");
 
@@ -219,6 +220,13 @@ impl Host {
         eventually(|| self.as_root("sinfo -ho %T"), |state| state == "idle\n");
     }
 
+    /// Keeps later logins from asking a pidfd for an exit status, as a kernel before 6.15 does.
+    pub fn age_kernel(&self) {
+        run(Command::new("cp").arg(concat!(env!("OUT_DIR"), "/old-kernel")).arg(self.path("bin")))
+            .ok();
+        self.set_login_shell("/mnt/bin/old-kernel");
+    }
+
     pub fn set_login_shell(&self, shell: &str) {
         // In place, since the file is mounted over /etc/passwd.
         self.as_root(&format!(
@@ -327,7 +335,8 @@ fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus, network: Network
             .ok();
         }
     }
-    for job in ["train.py", "scenario.py", "logger.py", "steady.py"] {
+    for job in ["train.py", "scenario.py", "logger.py", "steady.py", "frameworks.py", "witness.py"]
+    {
         fs::copy(repository().join("tests/jobs").join(job), directory.join(job)).unwrap();
     }
     fs::write(directory.join("authorized_keys"), authorized_keys).unwrap();

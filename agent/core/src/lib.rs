@@ -2,8 +2,8 @@
 //! or clock: it is told the time, and asks a [`machine::Machine`] for bytes.
 //!
 //! Data flows one way. [`gpu`] and [`host`] give a reading. [`process`] names the
-//! GPUs' processes and groups them into jobs, and [`slurm`] adds those on other
-//! nodes. [`logs`] has [`discover`] find each
+//! GPUs' processes and groups them into jobs, [`slurm`] adds those on other nodes, and
+//! [`records`] those that `aggregator run` has started. [`logs`] has [`discover`] find each
 //! job's files and [`tail`] feed them to [`ingest`]. [`packing`] makes the reports small,
 //! and wherever the points end up, [`compact`] bounds them.
 
@@ -17,6 +17,7 @@ pub mod logs;
 pub mod machine;
 pub mod packing;
 pub mod process;
+pub mod records;
 pub mod redact;
 pub mod slurm;
 mod sort;

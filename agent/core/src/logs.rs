@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gpuwatch_proto::{Candidate, Cursor, Job, Jobs, LogBatch, ProcessId, Search, Start};
+use gpuwatch_proto::{Candidate, Cursor, Exit, Job, Jobs, LogBatch, ProcessId, Search, Start};
 
 use crate::{
     discover::{Claims, Discovery, Found, LogPattern, no_curve_reason},
     ingest::{Clock, Rules},
     machine::{Answer, Forecast, Listing, Login, Machine, Now, Read},
     process::JobTree,
+    records::Records,
     slurm::SlurmWatch,
     sort,
     tail::{PANE_PREFIX, Pane, Tail},
@@ -41,6 +42,9 @@ pub struct Logs {
     jobs: Vec<JobTree>,
     /// Slurm has yet to say which of its jobs are alive.
     awaits_slurm: bool,
+    records: Records,
+    /// Those that have yet to be reported.
+    exits: Vec<Exit>,
     discovery: Discovery,
     claims: Claims,
     tails: BTreeMap<String, Tail>,
@@ -56,6 +60,7 @@ impl Logs {
         let rules = Arc::new(
             Rules::new(&rules.patterns, &rules.include, &rules.exclude).unwrap_or_default(),
         );
+        let records = Records::new(login.clone(), start.max_record_age, &start.cursors);
         // A log left open is read to its end, even if its job ended while we were away.
         let (open, resting): (Vec<_>, _) =
             start.cursors.into_iter().partition(|cursor| cursor.open);
@@ -64,6 +69,8 @@ impl Logs {
             patterns: start.logs.iter().map(|text| LogPattern::new(text, &login.home)).collect(),
             jobs: Vec::new(),
             awaits_slurm: false,
+            records,
+            exits: Vec::new(),
             discovery: Discovery::new(start.tmux),
             claims: Claims::default(),
             tails: tails.collect(),
@@ -82,10 +89,16 @@ impl Logs {
         let named = self.patterns.iter().filter_map(|pattern| pattern.listings(now)).flatten();
         let moved = self.tails.values().filter(|tail| tail.place().rotated_path.is_some());
         forecast.listings.extend(named.chain(moved.map(Tail::parts)));
+        self.records.add_forecast(&mut forecast, now);
         for pane in self.tails.keys().filter_map(|path| Pane::of_log(path)) {
             forecast.commands.push(pane.capture().into_iter().map(Into::into).collect());
         }
         forecast
+    }
+
+    /// Takes the exits that the kernel has told of. Call it before the update that lacks their jobs.
+    pub fn add_exits(&mut self, exits: Vec<Exit>) {
+        self.exits.extend(exits);
     }
 
     /// Takes the live jobs, looks for their logs, and starts or stops following.
@@ -97,6 +110,8 @@ impl Logs {
     ) -> Result<(), M::Error> {
         let elsewhere = slurm.jobs(now.steady);
         (self.jobs, self.awaits_slurm) = (jobs, elsewhere.is_none());
+        let exits = self.records.update(machine, &mut self.jobs, now).await?;
+        self.exits.extend(exits);
         self.jobs.extend(elsewhere.into_iter().flatten());
         let has_curves = |job| has_curves(&self.claims, &self.tails, job);
         self.discovery.update(machine, &self.jobs, has_curves, now).await?;
@@ -111,7 +126,7 @@ impl Logs {
         self.assign(machine).await
     }
 
-    /// The jobs, if they differ from the last that were returned. Send them before any batch.
+    /// The jobs, if they differ from the last that were returned or one has exited. Send them before any batch.
     pub fn changed_jobs(&mut self) -> Option<Jobs> {
         let whole_jobs = self.jobs.iter().filter(|job| !self.claims.is_merged(job.id));
         let jobs = Jobs {
@@ -119,8 +134,12 @@ impl Logs {
             jobs: whole_jobs.map(|job| self.describe_job(job)).collect(),
             patterns: self.patterns.iter().map(|pattern| self.describe_pattern(pattern)).collect(),
             awaits_slurm: self.awaits_slurm,
+            exits: Vec::new(),
         };
-        (self.reported.as_ref() != Some(&jobs)).then(|| self.reported.insert(jobs).clone())
+        (self.reported.as_ref() != Some(&jobs) || !self.exits.is_empty()).then(|| Jobs {
+            exits: std::mem::take(&mut self.exits),
+            ..self.reported.insert(jobs).clone()
+        })
     }
 
     /// One read of up to `limit` new bytes for each log that is `wanted`, so that none starves another.
@@ -137,13 +156,19 @@ impl Logs {
         (request, answer): (&Request, Answer),
         clock: Clock,
     ) -> Result<Vec<LogBatch>, M::Error> {
-        match self.tails.get_mut(&request.log) {
-            // An update since the request may have changed what is needed.
-            Some(tail) if tail.request(request.limit) == request.read => {
-                tail.absorb(machine, (&request.read, answer), clock).await
-            }
-            _ => Ok(Vec::new()),
+        // An update since the request may have changed what is needed.
+        let tail = self.tails.get_mut(&request.log);
+        let Some(tail) = tail.filter(|tail| tail.request(request.limit) == request.read) else {
+            return Ok(Vec::new());
+        };
+        let batches = tail.absorb(machine, (&request.read, answer), clock).await?;
+        if !tail.is_behind()
+            && let Some(ended) = self.records.end_replay(&request.log)
+        {
+            tail.set_job(None);
+            self.jobs.retain(|job| job.id != ended);
         }
+        Ok(batches)
     }
 
     pub async fn read_panes<M: Machine>(
@@ -172,7 +197,8 @@ impl Logs {
 
     /// Whether a log's past is still being read. One that grows too fast may stay behind for good.
     pub fn is_backfilling(&self) -> bool {
-        self.files().any(|(_, tail)| tail.is_behind() && tail.unread_bytes() == 0)
+        self.records.is_backfilling()
+            || self.files().any(|(_, tail)| tail.is_behind() && tail.unread_bytes() == 0)
     }
 
     /// A name that is new to us may be a followed log's new name, and not another log.
@@ -278,6 +304,13 @@ impl Logs {
         sort::by(&mut gpus, Ord::cmp);
         gpus.dedup();
 
+        let purposes = |part: &JobTree| {
+            self.discovery
+                .findings(part.id)
+                .map(|it| it.purpose())
+                .into_iter()
+                .chain([part.purpose])
+        };
         let findings = self.discovery.findings(job.id);
         let candidates =
             findings.iter().flat_map(|findings| &findings.candidates).map(|found| Candidate {
@@ -303,6 +336,7 @@ impl Logs {
             start_time: job.start_time,
             own: job.uid == self.login.uid,
             training: job.id.from_slurm
+                || job.own_log.is_some()
                 || !gpus.is_empty()
                 || parts().any(|part| part.command.looks_like_training()),
             gpus,
@@ -310,6 +344,10 @@ impl Logs {
             group: parts().find_map(|part| part.group.clone()),
             slurm: job.slurm.clone(),
             container: job.container.clone(),
+            purpose: parts().flat_map(purposes).max().unwrap_or_default().into(),
+            name: job.name.clone(),
+            claimed_gpus: job.claimed_gpus.clone(),
+            notes: None,
         }
     }
 

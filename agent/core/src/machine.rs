@@ -49,6 +49,7 @@ pub enum GpuUse {
 /// What the logic will ask next unless something has changed. A shell asks it all ahead, at once.
 #[derive(Debug, Default)]
 pub struct Forecast {
+    pub stats: Vec<u32>,
     pub open_files: Vec<u32>,
     pub listings: Vec<Listing>,
     pub commands: Vec<Vec<String>>,
@@ -60,6 +61,7 @@ pub struct Login {
     pub uid: u32,
     pub home: String,
     pub boot_id: String,
+    pub host_name: String,
 }
 
 /// The time, by both of its meanings.

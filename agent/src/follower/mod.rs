@@ -23,12 +23,11 @@ use gpuwatch_core::{
 };
 use gpuwatch_proto::{CaughtUp, LogBatch, ReadText, Start, report::Kind};
 
-use self::{
-    slurm::Slurm,
-    waiter::{Bell, Waiter},
-};
+use self::{slurm::Slurm, waiter::Waiter};
 use crate::{
+    bell::Bell,
     clock::{HostClock, processor_time, steady},
+    exits,
     local::{self, Local},
     outbox::{Closed, Outbox},
 };
@@ -74,6 +73,7 @@ impl Follower {
             quiet: BTreeSet::new(),
             followed: Vec::new(),
             allowance: Allowance::new(processor_time()),
+            exit_count: 0,
         };
         thread::Builder::new().name("follower".into()).spawn(move || reader.run(&news, &asked))?;
         Ok(follower)
@@ -119,6 +119,8 @@ struct Reader {
     /// The logs whose curves a client is waiting on.
     followed: Vec<String>,
     allowance: Allowance,
+    /// How many of the agent's exits this connection has taken.
+    exit_count: u64,
 }
 
 impl Reader {
@@ -174,6 +176,7 @@ impl Reader {
         if let Some(report) = self.slurm.poll(now) {
             self.outbox.add(Kind::Slurm(report))?;
         }
+        self.logs.add_exits(exits::since(&mut self.exit_count));
         local::run(self.logs.update(&mut self.local, (jobs, &self.slurm.watch), now));
         self.report_jobs()?;
         self.read(turn_bytes, |_| true)?;

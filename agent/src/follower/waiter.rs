@@ -7,27 +7,17 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io,
     mem::MaybeUninit,
-    os::fd::OwnedFd,
+    os::fd::{AsFd, OwnedFd},
     sync::Arc,
     time::Duration,
 };
 
 use rustix::{
-    event::{EventfdFlags, PollFd, PollFlags, eventfd, poll},
+    event::{PollFd, PollFlags, poll},
     fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
 };
 
-use crate::local::mounts;
-
-#[derive(Clone)]
-pub(super) struct Bell(Arc<OwnedFd>);
-
-impl Bell {
-    pub fn ring(&self) {
-        // It fails only when it is already ringing as loudly as it can.
-        let _ = rustix::io::write(&*self.0, &1_u64.to_ne_bytes());
-    }
-}
+use crate::{bell::Bell, local::mounts};
 
 pub(super) struct Waiter {
     bell: Bell,
@@ -37,7 +27,7 @@ pub(super) struct Waiter {
 
 impl Waiter {
     pub fn new() -> io::Result<(Self, Bell)> {
-        let bell = Bell(Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?));
+        let bell = Bell::new()?;
         let inotify =
             inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new);
         Ok((Self { bell: bell.clone(), inotify, watches: BTreeMap::new() }, bell))
@@ -67,12 +57,12 @@ impl Waiter {
 
     /// Returns the files that were written.
     pub fn wait(&mut self, timeout: Option<Duration>) -> BTreeSet<String> {
-        let sources = self.inotify.iter().chain([&self.bell.0]);
+        let sources = self.inotify.iter().map(AsFd::as_fd).chain([self.bell.as_fd()]);
         let mut sources: Vec<PollFd<'_>> =
-            sources.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         // An early return, or a bell that did not ring, only costs one more turn of the loop.
         let _ = poll(&mut sources, timeout.and_then(|it| it.try_into().ok()).as_ref());
-        let _ = rustix::io::read(&*self.bell.0, &mut [0; 8]);
+        self.bell.silence();
 
         let mut written = BTreeSet::new();
         let Some(inotify) = &self.inotify else { return written };

@@ -62,5 +62,6 @@ pub fn login() -> Login {
         uid: rustix::process::geteuid().as_raw(),
         home: env::var("HOME").unwrap_or_default(),
         boot_id: proc::text("/proc/sys/kernel/random/boot_id").trim().into(),
+        host_name: rustix::system::uname().nodename().to_string_lossy().into(),
     }
 }

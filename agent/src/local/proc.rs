@@ -25,6 +25,11 @@ pub fn text(path: &str) -> String {
     lossy(bytes(path, MAX_FILE_BYTES))
 }
 
+/// What an open file says now. Empty if it cannot be read.
+pub fn reread(file: &File) -> String {
+    lossy(read_all(file, MAX_FILE_BYTES).unwrap_or_default())
+}
+
 /// For files that are read at every tick. To open one costs more than to read it.
 #[derive(Default)]
 pub struct HeldFiles(RefCell<BTreeMap<String, Held>>);
@@ -46,11 +51,11 @@ impl HeldFiles {
         }
         // If its process has ended, the path may name another's file by now.
         let Ok(file) = File::open(path) else { return String::new() };
-        let bytes = read_all(&file, MAX_FILE_BYTES).unwrap_or_default();
+        let text = reread(&file);
         if held.len() < MAX_HELD_FILES {
             held.insert(path.into(), Held { file, is_used: true });
         }
-        lossy(bytes)
+        text
     }
 
     /// Those that have not been read since this was last called.

@@ -37,6 +37,7 @@ Commands:
   start      Start it again, as after a reboot. This takes --foreground too
   stop       Stop it until the next `start`
   leave      Stop it, and delete its key and files
+  run        Start a job, and record how it ends: see `run --help`
 
 Example:
   echo TOKEN | ./gpuwatch-push join https://lab:7610 --at-boot

@@ -19,6 +19,7 @@ use gpuwatch_proto::{GpuReading, HostLoad, Reading};
 use self::own_processes::OwnProcesses;
 use crate::{
     clock::{steady, wall},
+    exits,
     follower::Follower,
     gpu::{Gpus, sysfs},
     local::{self, Local, mounts, proc},
@@ -146,6 +147,7 @@ impl Sampler {
         let time = (self.load.boot(), steady());
         let held = if gpus.gpus.is_empty() { &mut self.lent } else { &mut gpus.gpus };
         let jobs = local::run(self.tracker.update(&mut Local::default(), stats, held, time));
+        exits::watch(&jobs);
         self.members = jobs.iter().flat_map(|job| job.members.iter().copied()).collect();
         let (disks, answers, time) = (mounts::disks(), self.answers, Some(wall()));
         (

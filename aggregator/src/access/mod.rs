@@ -35,7 +35,10 @@ impl Caller {
     pub fn censor(&self, run: &mut Run) {
         if !self.may_read_logs_of(run.user.as_deref()) {
             run.evidence.clear();
-            run.cause.take_if(|cause| cause.log.is_some());
+            for cause in run.events.iter_mut().map(|event| &mut event.cause).chain([&mut run.cause])
+            {
+                cause.take_if(|cause| cause.log.is_some());
+            }
         }
     }
 

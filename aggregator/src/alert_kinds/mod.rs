@@ -10,8 +10,9 @@ use gpuwatch_proto::{
 
 pub use self::filter::Filter;
 
-pub const ALL: [AlertKind; 16] = [
+pub const ALL: [AlertKind; 17] = [
     RunFailed,
+    RunKilled,
     RunStalled,
     NonFiniteLoss,
     LossSpike,
@@ -45,7 +46,7 @@ pub enum Nature {
 
 pub fn nature(kind: AlertKind) -> Nature {
     match kind {
-        RunFailed | Xid => Nature::Mishap,
+        RunFailed | RunKilled | Xid => Nature::Mishap,
         LossSpike | ErrorSurvived | RunFinished | RunEnded | Unspecified => Nature::Notice,
         RunStalled | NonFiniteLoss | GpuBroken | ThermalThrottling | DiskFilling | DiskFull
         | HostGone | Storage | GpuHeld | RunShortOfTime => Nature::Condition,
@@ -64,6 +65,7 @@ pub fn severity(kind: AlertKind) -> Severity {
 pub fn includes(kind: AlertKind, alert: &Alert) -> bool {
     match (kind, alert.kind()) {
         (Xid, GpuBroken) => alert.xid.is_some(),
+        (RunEnded, RunKilled) => true,
         (NonFiniteLoss, RunFailed) => alert.outcome() == Outcome::Nan,
         (wanted, kind) => wanted == kind,
     }

@@ -105,6 +105,7 @@ struct Deployed {
     host: Host,
     uploaded_bytes: u64,
     notes: Vec<String>,
+    agent_path: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -148,6 +149,7 @@ impl DeployAgent {
                 outcomes.hosts.iter().map(|deployed| deployed.host.clone()).collect();
             render::print(&format!("\n{}", render::fleet(&hosts)))?;
         }
+        explain_running(&outcomes.hosts);
         if client.is_standalone && !outcomes.hosts.is_empty() {
             explain_serving();
         }
@@ -224,10 +226,29 @@ async fn enrol(client: &Client, spec: HostSpec) -> Result<Deployed> {
                     host: enrolled.host.unwrap_or_default(),
                     uploaded_bytes: enrolled.uploaded_bytes,
                     notes: enrolled.notes,
+                    agent_path: enrolled.agent_path,
                 });
             }
             None => {}
         }
+    }
+}
+
+/// Of many hosts, the first stands for all.
+fn explain_running(hosts: &[Deployed]) {
+    let Some((host, path)) =
+        hosts.iter().find_map(|it| Some((&it.host.name, it.agent_path.as_ref()?)))
+    else {
+        return;
+    };
+    for line in [
+        "",
+        &format!(
+            "Jobs need no change. To be certain of how one ends, start it like this on {host}:"
+        ),
+        &format!("    {} run -- python train.py", gpuwatch_deploy::quote(path)),
+    ] {
+        render::note(line);
     }
 }
 

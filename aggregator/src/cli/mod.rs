@@ -1,4 +1,4 @@
-//! The commands. All but `serve` and `parse` are clients of the gRPC services.
+//! The commands. All but `serve`, `parse` and `run` are clients of the gRPC services.
 
 mod alerts;
 mod backup;
@@ -22,6 +22,7 @@ mod parse;
 mod pause;
 mod release;
 mod remove;
+mod run;
 mod runs;
 mod serve;
 mod session;
@@ -61,6 +62,7 @@ Examples:
   aggregator deploy-agent gpu1    Enrol a host that `ssh gpu1` reaches
   aggregator status               See which GPUs are free
   aggregator free -n 2            Pick two for a job
+  aggregator run -- python a.py   Start a job, and record how it ends
   aggregator top                  Keep an eye on the GPUs and runs
   aggregator runs                 See the training jobs
   aggregator curves 3fa9          Draw a run's curves
@@ -89,6 +91,7 @@ enum Command {
     Idle(idle::Idle),
     Usage(usage::Usage),
     Top(top::Top),
+    Run(run::Run),
     Runs(runs::Runs),
     Curves(curves::Curves),
     Logs(logs::Logs),
@@ -143,7 +146,18 @@ impl Cli {
         cli
     }
 
-    pub async fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<ExitCode> {
+        if let Command::Run(command) = self.command {
+            return Ok(command.run(self.reach));
+        }
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result = runtime.block_on(self.run_async());
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn run_async(self) -> Result<ExitCode> {
         let Self { command, mut reach } = self;
         if let Some(file) = reach.ssh_config.as_mut().filter(|file| file.as_os_str() != "none") {
             // The server, and the settings, need it to mean the same from any directory.
@@ -160,6 +174,7 @@ impl Cli {
             Command::Idle(command) => command.run(reach).await,
             Command::Usage(command) => command.run(reach).await,
             Command::Top(command) => command.run(reach).await,
+            Command::Run(_) => unreachable!("it is run without a runtime"),
             Command::Runs(command) => command.run(reach).await,
             Command::Curves(command) => command.run(reach).await,
             Command::Logs(command) => command.run(reach).await,

@@ -23,7 +23,7 @@ use crate::{
 #[command(after_help = "\
 Exit codes:
   0 finished    1 error, or timed out    2 wrong usage    3 failed    4 stalled
-  5 ended, with no sign either way
+  5 cancelled, killed, or gone with no sign either way
 
 Examples:
   aggregator wait 3fa9 && python evaluate.py

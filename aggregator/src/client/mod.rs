@@ -42,7 +42,7 @@ pub use self::{
 };
 use crate::{
     api,
-    engine::Engine,
+    engine::{Engine, this_machine},
     names::{Selector, Source},
     push::Reception,
     render,
@@ -94,6 +94,8 @@ pub enum Need<'a> {
     Run(&'a str),
     /// Only what is saved.
     Record,
+    /// A reading from this machine, whatever is enrolled.
+    ThisMachine,
 }
 
 pub struct Client {
@@ -124,6 +126,11 @@ impl Client {
             attend::start(client.control(), logins).await?;
         }
         Ok(client)
+    }
+
+    /// An engine of its own, even if a server is running: that may not watch this machine.
+    pub async fn to_this_machine(reach: Reach) -> Result<Self> {
+        Self::standalone(reach, &StateDir::locate()?, Need::ThisMachine).await
     }
 
     /// `None` if no server is named, and this user has none running.
@@ -216,10 +223,11 @@ impl Client {
         let mut settings = Settings::load()?;
         settings.idle_stop.0 = None;
         let book = Book::new(&settings, &reach);
-        let uses_runs = !matches!(need, Need::Control(_) | Need::Readings(_));
+        let uses_runs = !matches!(need, Need::Control(_) | Need::Readings(_) | Need::ThisMachine);
         let store = Store::scratch(uses_runs.then(|| state.database()).as_deref())?;
         let hosts = match need {
             Need::Control(_) | Need::Record => Vec::new(),
+            Need::ThisMachine => vec![this_machine()],
             Need::Readings(named) | Need::Logs(named) | Need::Stream(named) => {
                 book.to_read(named)?
             }
@@ -238,7 +246,7 @@ impl Client {
         let (client, _) = Self::to_engine(engine).await?;
         match need {
             Need::Control(_) | Need::Stream(_) | Need::Record => {}
-            Need::Readings(_) => client.wait_while(is_connecting).await?,
+            Need::Readings(_) | Need::ThisMachine => client.wait_while(is_connecting).await?,
             Need::Logs(_) | Need::Run(_) => {
                 client.wait_while(|host| is_connecting(host) || host.backfilling).await?
             }

@@ -1,10 +1,9 @@
 //! Which GPUs have a job that has just started. While it loads its data, it holds only a context.
 
+use gpuwatch_core::gpu::free::has_hidden_process;
 use gpuwatch_proto::{Figure, GpuProcess, GpuReading};
 
 const NEW_SECONDS: f64 = 300.0;
-/// A context takes more memory than this, and the driver itself less.
-const LEAST_CONTEXT_BYTES: u64 = 200 << 20;
 
 /// The processes that tell no start time, each with when it was first seen.
 #[derive(Default)]
@@ -48,11 +47,6 @@ impl Arrivals {
         let mut starts = jobs(gpu).filter_map(|process| process.start_time).chain(first_seen);
         starts.any(|start| now - start < NEW_SECONDS)
     }
-}
-
-/// Whether its memory shows a process that the driver leaves out of a container's list.
-pub(super) fn has_hidden_process(gpu: &GpuReading) -> bool {
-    gpu.may_hide_processes && !gpu.unified_memory && gpu.unlisted_bytes() >= LEAST_CONTEXT_BYTES
 }
 
 fn jobs(gpu: &GpuReading) -> impl Iterator<Item = &GpuProcess> {

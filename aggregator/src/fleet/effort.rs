@@ -33,6 +33,7 @@ pub struct Effort {
     gpus: Gpus,
     /// The highest share of its limit that one of its own GPUs draws.
     power: f64,
+    gpu_count: usize,
     pub is_cpu_busy: Option<bool>,
 }
 
@@ -48,7 +49,12 @@ impl Effort {
             Some(_) => Gpus::Working,
         };
         self.gpus = self.gpus.max(sign);
+        self.gpu_count += 1;
         self.power = self.power.max(power.filter(|_| !is_shared).unwrap_or(0.0));
+    }
+
+    pub fn gpu_count(&self) -> usize {
+        self.gpu_count
     }
 
     pub fn power(&self) -> f64 {

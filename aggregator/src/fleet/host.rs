@@ -62,6 +62,8 @@ pub(super) struct Link {
     pub idle: bool,
     /// `None` until it has said which jobs are alive, since contact was last lost.
     pub searches: Option<Vec<Search>>,
+    /// Those that `aggregator run` keeps for its live jobs.
+    pub claimed_gpus: Vec<u32>,
     paused: bool,
     reads_gpus: bool,
     boot_id: String,
@@ -104,6 +106,7 @@ impl Link {
 
     pub fn lose_contact(&mut self, error: String) {
         self.go_offline(error);
+        self.claimed_gpus.clear();
         (self.searches, self.backfilling, self.reads_gpus, self.idle) = (None, false, false, false);
     }
 
@@ -232,7 +235,8 @@ impl Machine {
         host.users = users::of_gpus(&host.gpus);
         host.slurm = lead.slurm.summary();
         let slurm_trouble = lead.slurm.trouble(&host.gpus);
-        judge_gpus(host, (&mut self.idleness, &self.arrivals, &lead.slurm), terms, now);
+        let in_runs = Vec::from_iter(links().flat_map(|link| link.claimed_gpus.iter().copied()));
+        judge_gpus(host, (&mut self.idleness, &self.arrivals, &lead.slurm), (terms, &in_runs), now);
         self.host.warnings = self.warnings();
         self.host.problems = problems::of_host(&self.host, &self.heat, slurm_trouble);
     }
@@ -294,7 +298,7 @@ impl Machine {
 fn judge_gpus(
     host: &mut Host,
     (idleness, arrivals, slurm): (&mut Idleness, &Arrivals, &SlurmView),
-    terms: &Terms,
+    (terms, in_runs): (&Terms, &[u32]),
     now: f64,
 ) {
     let (read_time, interval, count) = (host.read_time(), host.interval(), host.gpus.len());
@@ -303,7 +307,8 @@ fn judge_gpus(
     let claims = Vec::from_iter(terms.claims.iter().filter(|claim| claim.is_on(host)));
     for gpu in &mut host.gpus {
         let with = |hold| claims.iter().find(|claim| claim.hold(gpu, now) == Some(hold));
-        let is_taken = with(Hold::Taken).is_some();
+        let index = gpu.reading.as_ref().and_then(|reading| reading.index);
+        let is_taken = with(Hold::Taken).is_some() || index.is_some_and(|it| in_runs.contains(&it));
         gpu.claim = with(Hold::Waiting).map(|claim| claim.summary());
         let may_be_allocated = slurm.annotate(gpu, count, now);
         let has_newcomer = gpu.reading.as_ref().is_some_and(|it| arrivals.has_newcomer(it, now));

@@ -72,7 +72,9 @@ pub fn of_run(run: &Run, now: f64) -> Option<Problem> {
     };
     let detail = match kind {
         ProblemKind::RunShortOfTime => run.slurm.as_ref()?.id.to_string(),
-        _ => run.stall.as_ref().map(|stall| stall.detail.clone()).or(run.outcome().word())?,
+        ProblemKind::RunStalled => run.stall.as_ref()?.detail.clone(),
+        _ if run.outcome().is_more_than_a_status() => run.outcome().word()?,
+        _ => run.exit_status()?,
     };
     Some(Problem { run: Some(run.id.clone()), ..new(kind, Some(&run.host), &detail) })
 }

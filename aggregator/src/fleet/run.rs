@@ -42,6 +42,9 @@ impl RunEntry {
         if let Some(progress) = &facts.run.progress {
             self.pace.observe(progress, now);
         }
+        if facts.run.pid != self.facts.run.pid {
+            self.vigil = Vigil::default();
+        }
         self.facts = facts;
     }
 
@@ -50,6 +53,7 @@ impl RunEntry {
         self.judged_time = now;
         let stall = self.vigil.judge(&self.facts, sight.effort, patience, now);
         let mut run = verdict::run(&self.facts, sight.in_contact, stall, now);
+        run.events.extend(self.vigil.return_to_work());
         let is_running = run.state() == RunState::Running;
         if let Some(progress) = run.progress.as_mut().filter(|_| is_running) {
             self.pace.complete(progress);

@@ -46,8 +46,8 @@ pub enum Event {
     Slurm(Box<SlurmReport>),
     /// How long its GPUs had been idle when they were last saved, by their ids.
     Spells(Vec<(String, Spell)>),
-    /// The store now knows which jobs are alive.
-    Jobs(Vec<Search>),
+    /// The store now knows which jobs are alive. With them, the GPUs that `aggregator run` keeps for some.
+    Jobs(Vec<Search>, Vec<u32>),
     Runs(RunChanges),
     CaughtUp,
     /// How what it sends is being cut down, or that it no longer is.
@@ -124,6 +124,11 @@ impl State {
         runs
     }
 
+    /// The same runs, with all else that is known of them.
+    pub fn facts(&self, hosts: &[String]) -> Vec<RunFacts> {
+        self.runs.on(hosts).map(|entry| entry.facts.clone()).collect()
+    }
+
     pub fn summary(&self, names: &[String], now: f64) -> Summary {
         let hosts = Vec::from_iter(self.each_host(names));
         let runs = self.runs.on(names);
@@ -170,7 +175,7 @@ impl State {
         }
         let Some(entry) = self.hosts.get_mut(name) else { return };
         let Some(link) = entry.machine.links.get_mut(login) else { return };
-        let concerns_host = !matches!(event, Event::Jobs(_));
+        let concerns_host = !matches!(&event, Event::Jobs(_, gpus) if *gpus == link.claimed_gpus);
         let gpus_before = entry.machine.host.gpus.len();
         match event {
             Event::Added(enrolment) => {
@@ -193,7 +198,9 @@ impl State {
                 link.slurm.learn_order(&entry.machine.host.gpus);
             }
             Event::Spells(spells) => entry.machine.idleness.restore(spells),
-            Event::Jobs(searches) => link.searches = Some(searches),
+            Event::Jobs(searches, gpus) => {
+                (link.searches, link.claimed_gpus) = (Some(searches), gpus)
+            }
             Event::Runs(runs) => return self.take_runs(runs, name, now),
             Event::Capped(how) => link.login.capped = how,
             Event::CaughtUp => (link.backfilling, link.idle) = (false, false),

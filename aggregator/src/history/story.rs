@@ -30,6 +30,9 @@ impl Story {
         }
         if self.events != run.events {
             let new = run.events.iter().filter(|event| !self.events.contains(event));
+            // A stall that ends with work, and not with progress, is told among these.
+            let has_resumed = new.clone().any(|event| event.kind() == EventKind::RunResumed);
+            self.stalled_since.take_if(|_| has_resumed && run.stall.is_none());
             news.extend(new.map(|it| (it.time.unwrap_or(now), it.kind(), it.detail.clone())));
             self.events = run.events.clone();
         }

@@ -56,7 +56,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Stage {
     Doing(String),
-    Up { uploaded_bytes: usize },
+    Up { uploaded_bytes: usize, agent_path: Option<String> },
     Down(String),
 }
 

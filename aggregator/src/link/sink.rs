@@ -20,7 +20,7 @@ use crate::{
     fleet::{Event, Fleet, Session},
     masking,
     names::Source,
-    store::{GpuError, RunChanges, Store, StoreError},
+    store::{GpuError, LISTED_SECONDS, RunChanges, Store, StoreError},
 };
 
 /// Each batch's changes are held until the call ends, and other hosts wait for it.
@@ -68,6 +68,7 @@ pub struct Sink {
     /// What the fleet was last told of that.
     notice: Option<String>,
     pub(super) uploaded_bytes: usize,
+    pub(super) agent_path: Option<String>,
 }
 
 impl Sink {
@@ -98,6 +99,7 @@ impl Sink {
             guard: Guard::default(),
             notice: None,
             uploaded_bytes: 0,
+            agent_path: None,
         }
     }
 
@@ -197,6 +199,11 @@ impl Sink {
         Ok((cursors, slurm))
     }
 
+    /// A command with no server has no use for the jobs that it would not list.
+    pub(super) fn max_record_age(&self) -> Option<f64> {
+        self.store.is_scratch.then_some(LISTED_SECONDS)
+    }
+
     pub(super) fn doing(&self, what: &str) {
         self.reach(Stage::Doing(what.into()));
     }
@@ -237,7 +244,8 @@ impl Sink {
         // A session's first whole reading is as fresh as any could be.
         self.refreshes.answer(if self.has_read { answers } else { u64::MAX });
         self.has_read = true;
-        self.reach(Stage::Up { uploaded_bytes: self.uploaded_bytes });
+        let agent_path = self.agent_path.take();
+        self.reach(Stage::Up { uploaded_bytes: self.uploaded_bytes, agent_path });
         Ok(())
     }
 
@@ -264,6 +272,7 @@ impl Sink {
         self.slurm.sift(jobs, &watched);
         let searches = jobs.iter().filter_map(|job| job.search.clone());
         let searches = searches.chain(report.patterns.drain(..)).collect();
+        let claimed_gpus = jobs.iter().flat_map(|job| job.claimed_gpus.clone()).collect();
         let is_in_slurm = jobs.iter().any(|job| job.slurm.is_some());
         self.boot_id.clone_from(&report.boot_id);
         let runs = self.store.record_jobs(&self.source, reads_gpus, report, wall()).await?;
@@ -272,7 +281,7 @@ impl Sink {
         if is_in_slurm {
             self.record_slurm().await?;
         }
-        self.tell(Event::Jobs(searches)).await;
+        self.tell(Event::Jobs(searches, claimed_gpus)).await;
         Ok(())
     }
 

@@ -41,6 +41,7 @@ impl Skew {
             }
             report::Kind::Jobs(jobs) => {
                 jobs.jobs.iter_mut().for_each(|job| correct(&mut job.start_time));
+                jobs.exits.iter_mut().for_each(|exit| correct(&mut exit.time));
             }
             report::Kind::Slurm(slurm) => {
                 slurm

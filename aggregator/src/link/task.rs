@@ -138,6 +138,7 @@ impl Task {
             |sent, total| self.sink.doing(&format!("uploading the agent: {}%", 100 * sent / total));
         let installed = install::install(shell, &AGENTS, progress).await?;
         self.sink.uploaded_bytes += installed.uploaded_bytes;
+        self.sink.agent_path = Some(installed.lasting_path);
         Ok(installed.path)
     }
 
@@ -171,6 +172,7 @@ impl Task {
         self.sink.late.needs_gpus =
             start_directive(&self.spec, true).gpu_source.as_deref() != Some("none");
         let slurm = start.slurm.map(|ask| AskSlurm { delay, has_answered, ..ask });
-        Ok(Start { interval, cursors, rules: Some(self.rules.clone()), slurm, ..start })
+        let (rules, max_record_age) = (Some(self.rules.clone()), self.sink.max_record_age());
+        Ok(Start { interval, cursors, rules, slurm, max_record_age, ..start })
     }
 }

@@ -33,7 +33,8 @@ impl Reception {
         };
         let joined = resident::join(&mut shell, &agent.path, joining).await;
         let notes = joined.inspect_err(|_| self.withdraw(&spec.name))?;
-        Ok(Enrolled { host: None, uploaded_bytes: agent.uploaded_bytes as u64, notes })
+        let (uploaded_bytes, agent_path) = (agent.uploaded_bytes as u64, Some(agent.lasting_path));
+        Ok(Enrolled { host: None, uploaded_bytes, notes, agent_path })
     }
 
     /// For an agent that cannot call to learn that it is revoked, as well as one that can.

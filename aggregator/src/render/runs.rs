@@ -68,6 +68,7 @@ pub fn run_heading(run: &Run) -> String {
         Some(places),
         run.user.clone(),
         Some(state(run)),
+        further_status(run),
         run.progress.as_ref().map(progress),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
@@ -123,12 +124,30 @@ pub fn searches(searches: &[Search]) -> String {
     blocks.collect::<Vec<_>>().join("\n")
 }
 
+/// Such as "failed (oom)" or, where the exit status is all that is known, "failed (exit code 7)".
 pub fn state(run: &Run) -> String {
     let state = run.state().word().unwrap_or("unknown".into());
-    match run.outcome().word().filter(|_| run.outcome() != Outcome::Ok) {
-        Some(outcome) => format!("{state} ({outcome})"),
-        None => state,
+    let trouble = match run.outcome() {
+        Outcome::Ok | Outcome::Unspecified => None,
+        outcome if outcome.is_more_than_a_status() => outcome.word(),
+        _ => run.exit_status(),
+    };
+    trouble.map_or(state.clone(), |trouble| format!("{state} ({trouble})"))
+}
+
+/// Such as "with exit code 7" or "with signal SIGKILL".
+pub fn status(run: &Run) -> Option<String> {
+    let relayed = run.fatal_signal().map(|signal| format!(", which stands for {signal}"));
+    match (&run.signal, run.exit_code) {
+        (Some(signal), _) => Some(format!("with signal {signal}")),
+        (_, code) => Some(format!("with exit code {}{}", code?, relayed.unwrap_or_default())),
     }
+}
+
+/// The [`status`], unless the [`state`] says as much.
+pub fn further_status(run: &Run) -> Option<String> {
+    let is_said = run.outcome() > Outcome::Ok && !run.outcome().is_more_than_a_status();
+    status(run).filter(|_| !is_said)
 }
 
 fn colour(state: RunState) -> Style {

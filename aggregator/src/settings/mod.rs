@@ -154,9 +154,10 @@ impl Default for Settings {
 
 impl Default for Thresholds {
     fn default() -> Self {
+        let free = gpuwatch_core::gpu::free::Thresholds::default();
         Self {
-            utilization_percent: Percent(10.0),
-            memory_percent: Percent(5.0),
+            utilization_percent: Percent(free.utilization_percent),
+            memory_percent: Percent(free.memory_percent),
             held_after: Delay(Duration::from_secs(600)),
         }
     }

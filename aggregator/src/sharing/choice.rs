@@ -2,11 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use gpuwatch_core::gpu::selecting;
 use gpuwatch_proto::{
     FindFreeGpusRequest, Gpu, GpuReading, GpuState, Host, Miss, Obstacle, Offer, Word,
 };
-
-use super::environment;
 
 pub struct Choice<'a> {
     pub host: &'a Host,
@@ -50,10 +49,11 @@ pub fn choose<'a>(
 impl Choice<'_> {
     pub fn offer(&self) -> Offer {
         let shared = self.gpus.iter().filter(|gpu| is_shared(gpu));
+        let all = Vec::from_iter(self.host.gpus.iter().filter_map(|gpu| gpu.reading.as_ref()));
         Offer {
             host: self.host.name.clone(),
             gpus: self.gpus.iter().map(|gpu| gpu.index()).collect(),
-            env: environment::selecting(&self.gpus, self.host, self.wants_uuids),
+            env: selecting(&self.gpus, &all, self.wants_uuids).into_iter().collect(),
             models: self.gpus.iter().map(|gpu| gpu.name().into()).collect(),
             shared_gpus: shared.map(|gpu| gpu.index()).collect(),
             claim: None,
@@ -151,9 +151,7 @@ impl Sorted<'_> {
 
     /// A host that has the right GPUs, though they are taken, is nearer than one that has not.
     fn distance(&self, count: usize) -> impl Ord + use<> {
-        let unfit = ["model", "memory", "mig", "vendor", "broken", "prohibited"]
-            .iter()
-            .filter_map(|it| self.obstacles.get(*it));
+        let unfit = Obstacle::LASTING.iter().filter_map(|it| self.obstacles.get(*it));
         let suitable = self.host.gpus.len() - unfit.map(Vec::len).sum::<usize>();
         Reverse((
             suitable.min(count),

@@ -5,11 +5,11 @@
 
 mod choice;
 mod claims;
-mod environment;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    borrow::Cow,
     ops::RangeInclusive,
     sync::{Arc, Weak},
     time::Duration,
@@ -17,7 +17,8 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use data_encoding::HEXLOWER;
-use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Release};
+use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuState, Host, Release};
+use gpuwatch_wrapper::LocalClaims;
 use tokio::{runtime::Handle, sync::Mutex, task::spawn_blocking, time::sleep};
 
 use self::claims::Claims;
@@ -63,7 +64,8 @@ impl Sharing {
         let mut keeper = self.0.clone().lock_owned().await;
         keeper.catch_up().await?;
         let (seconds, user) = (wanted.claim_seconds, user.to_owned());
-        let look = move |state: &State| look(state, &hosts, &wanted);
+        let local = LocalClaims::read();
+        let look = move |state: &State| look(state, &hosts, (&wanted, &local));
         let (found, _) = keeper.fleet.ask(look.clone()).await.map_err(stopped)?;
         let Some(seconds) = seconds.filter(|_| found.offer.is_some()) else { return Ok(found) };
 
@@ -110,9 +112,10 @@ impl Keeper {
 fn look(
     state: &State,
     hosts: &[String],
-    wanted: &FindFreeGpusRequest,
+    (wanted, local): (&FindFreeGpusRequest, &LocalClaims),
 ) -> (FindFreeGpusResponse, Option<Claim>) {
-    match choice::choose(state.each_host(hosts), wanted, wall()) {
+    let marked = Vec::from_iter(state.each_host(hosts).map(|host| with_local_claims(host, local)));
+    match choice::choose(marked.iter().map(AsRef::as_ref), wanted, wall()) {
         Ok(choice) => {
             let gpus = choice.gpus.iter().map(|gpu| ClaimedGpu::new(gpu)).collect();
             let (host, boot_id) = (machine(choice.host).into(), choice.host.boot_id.clone());
@@ -135,6 +138,22 @@ fn look(
             (FindFreeGpusResponse { offer: None, nearest, slurm_unallocated_gpus }, None)
         }
     }
+}
+
+/// `aggregator run` claims a GPU some seconds before its host's reports show that.
+fn with_local_claims<'a>(host: &'a Host, local: &LocalClaims) -> Cow<'a, Host> {
+    let mut host = Cow::Borrowed(host);
+    if host.boot_id() == local.boot_id {
+        let is_claimed = |gpu: &&mut Gpu| {
+            gpu.state() == GpuState::Free && gpu.reading.as_ref().is_some_and(|it| local.has(it))
+        };
+        host.to_mut()
+            .gpus
+            .iter_mut()
+            .filter(is_claimed)
+            .for_each(|it| it.set_state(GpuState::Claimed));
+    }
+    host
 }
 
 /// Changes the file under its lock, and then the fleet's copy. It runs to its end even if cancelled.

@@ -23,7 +23,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const FIGURES: [&str; 3] = ["cpu_percent", "memory_used_bytes", "fullest_disk_percent"];
 
 pub async fn gather(engine: &Engine, run: &Run, now: f64) -> Result<Vec<Scene>, Status> {
-    try_join_all(run.places().map(|(host, gpus)| scene(engine, run, host, gpus, now))).await
+    let is_end_timed = engine.store.run(&run.id).await?.is_some_and(|it| it.found_time.is_some());
+    let scenes = run.places().map(|(host, gpus)| scene(engine, run, host, gpus, now));
+    Ok(try_join_all(scenes).await?.into_iter().map(|it| Scene { is_end_timed, ..it }).collect())
 }
 
 async fn scene(
@@ -34,7 +36,7 @@ async fn scene(
     now: f64,
 ) -> Result<Scene, Status> {
     let name = [host.to_owned()];
-    let (live, runs) = fleet.ask(move |it| (it.hosts(&name).pop(), it.runs(&name))).await?;
+    let (live, runs) = fleet.ask(move |it| (it.hosts(&name).pop(), it.facts(&name))).await?;
     // A killed job's memory is free at once, so only the readings just before its end can tell.
     if let Some((end, read)) = run.end_time.zip(live.as_ref().and_then(|host| host.read_time)) {
         timeout(SAVE_DEADLINE, saved(store, host, end.min(read))).await.unwrap_or(Ok(()))?;
@@ -59,6 +61,7 @@ async fn scene(
         holdings: store.archive().holdings(listing()?).await?.holdings,
         live,
         runs,
+        is_end_timed: false,
         readings,
     })
 }

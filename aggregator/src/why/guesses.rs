@@ -15,6 +15,22 @@ pub fn of(run: &Run, findings: &[Finding], earliest_end_time: Option<f64>) -> Ve
         .iter()
         .any(|it| [Xid, GpuBroken].contains(&it.kind()) && it.time >= moment - DYING_SECONDS);
     let guesses = match (run.state(), run.outcome()) {
+        (RunState::Ended, Outcome::Killed) => vec![
+            (gpu_failed, "it was killed because it hung on the GPU that had the error"),
+            (true, usual_sender(&run.fatal_signal().unwrap_or_default())),
+        ],
+        (RunState::Failed, Outcome::ExitCode | Outcome::Crash) => vec![
+            (gpu_failed, "it followed from the GPU's error"),
+            (has(DiskFull), "it could not write to the full disk, not even its error"),
+        ],
+        (RunState::Failed, Outcome::Oom)
+            if run.fatal_signal().is_some_and(|it| it == "SIGKILL") =>
+        {
+            vec![(
+                true,
+                "the kernel's out-of-memory killer: the host or the job's cgroup ran out of memory",
+            )]
+        }
         (RunState::Ended, Outcome::Ok | Outcome::Unspecified) => vec![
             (has(Reboot), "the reboot ended it"),
             (gpu_failed, "the GPU's error ended it"),
@@ -36,4 +52,20 @@ pub fn of(run: &Run, findings: &[Finding], earliest_end_time: Option<f64>) -> Ve
         _ => Vec::new(),
     };
     guesses.into_iter().filter(|(fits, _)| *fits).map(|(_, guess)| guess.into()).collect()
+}
+
+fn usual_sender(signal: &str) -> &'static str {
+    match signal {
+        "SIGHUP" => {
+            "its terminal or SSH session was closed, which sends SIGHUP. torchrun heeds that even \
+             under `nohup`, so start it in tmux or with `setsid`"
+        }
+        "SIGKILL" => {
+            "SIGKILL usually comes from `kill -9`, from a scheduler or a container that is \
+             stopping, or from a watchdog of memory such as earlyoom or systemd-oomd"
+        }
+        "SIGPIPE" => "the program that read its output had gone, which sends SIGPIPE",
+        "SIGQUIT" => "someone pressed Ctrl-\\ at its terminal, which sends SIGQUIT",
+        _ => "a scheduler or a person sent that signal, and the job had no handler for it",
+    }
 }

@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashSet};
 
-use gpuwatch_proto::{Finding, FindingKind, GpuProcess, Run};
+use gpuwatch_proto::{Finding, FindingKind, GpuProcess, Holding, Run};
 
-use super::findings::Inquiry;
-use crate::units::GIBIBYTE;
+use super::{findings::Inquiry, scene::Scene};
+use crate::{store::RunFacts, units::GIBIBYTE};
 
 const MAX_NEIGHBOURS: usize = 3;
 /// One that left longer ago than this was no longer in the run's way.
@@ -22,7 +22,7 @@ struct Neighbour {
 pub fn of(inquiry: &Inquiry<'_>) -> Vec<Finding> {
     let mut all = on_record(inquiry);
     all.extend(present(inquiry).into_iter().chain(other_jobs(inquiry)));
-    all.retain(|it| inquiry.scene.gpus.contains(&it.gpu) && it.since <= inquiry.last_alive);
+    all.retain(|it| inquiry.scene.gpus.contains(&it.gpu) && it.since <= surely_alive(inquiry));
     all.sort_by_key(|it| Reverse(it.memory_bytes));
     let mut told = HashSet::new();
     all.retain(|it| told.insert((it.gpu, it.who.clone())));
@@ -38,10 +38,25 @@ pub fn of(inquiry: &Inquiry<'_>) -> Vec<Finding> {
     findings.take(MAX_NEIGHBOURS).collect()
 }
 
+/// A run is found gone up to a reading late, and by then the next job may have its GPU.
+fn surely_alive(Inquiry { run, scene, last_alive, .. }: &Inquiry<'_>) -> f64 {
+    let is_late = run.end_time == Some(*last_alive) && !scene.is_end_timed;
+    let interval = scene.live.as_ref().and_then(|host| host.interval).filter(|_| is_late);
+    last_alive - interval.map_or(0.0, |interval| interval / 2.0)
+}
+
 /// A process with no known owner may be the run's own.
 fn stranger(run: &Run, user: Option<&String>) -> Option<String> {
     user.filter(|user| run.user.as_ref().is_some_and(|own| own != *user))
         .map(|user| format!("User {user}"))
+}
+
+/// A holding is dated from the reading before the one that first showed it.
+fn first_seen(scene: &Scene, held: &Holding) -> f64 {
+    let interval = scene.live.as_ref().and_then(|host| host.interval).unwrap_or(0.0);
+    // The record marks a gap a millisecond after a reading.
+    let later = scene.readings.times.iter().filter(|time| **time > held.start_time + 0.002);
+    later.fold(held.start_time + interval, |first, time| first.min(*time))
 }
 
 fn on_record(inquiry: &Inquiry<'_>) -> Vec<Neighbour> {
@@ -51,7 +66,7 @@ fn on_record(inquiry: &Inquiry<'_>) -> Vec<Neighbour> {
         Some(Neighbour {
             gpu: held.gpu.as_ref()?.index?,
             who: stranger(inquiry.run, held.user.as_ref())?,
-            since: held.start_time,
+            since: first_seen(inquiry.scene, held),
             memory_bytes: held.peak_memory_bytes,
         })
     });
@@ -77,7 +92,7 @@ fn present(inquiry: &Inquiry<'_>) -> Vec<Neighbour> {
 /// The record goes by user, so it cannot tell these from the run itself.
 fn other_jobs(inquiry: &Inquiry<'_>) -> Vec<Neighbour> {
     let Inquiry { run, scene, last_alive, live, .. } = inquiry;
-    let is_sibling = |other: &&Run| {
+    let is_sibling = |RunFacts { run: other, .. }: &&RunFacts| {
         let overlaps = other
             .end_time
             .is_none_or(|end| end > (last_alive - LEFT_SECONDS).max(run.start_time + LEFT_SECONDS));
@@ -88,13 +103,16 @@ fn other_jobs(inquiry: &Inquiry<'_>) -> Vec<Neighbour> {
         let processes = &gpus.find(|gpu| gpu.index == Some(index))?.processes;
         processes.iter().find(|it: &&GpuProcess| Some(it.pid) == other.pid)?.memory_bytes
     };
-    let neighbours = scene.runs.iter().filter(is_sibling).flat_map(|other| {
-        other.gpus_on(&scene.host).iter().map(move |&gpu| Neighbour {
-            gpu,
-            who: format!("Run {} of the same user", other.id),
-            since: other.start_time,
-            memory_bytes: memory(other, gpu),
-        })
-    });
+    let neighbours = scene.runs.iter().filter(is_sibling).flat_map(
+        |RunFacts { run: other, gpu_time, .. }| {
+            other.gpus_on(&scene.host).iter().map(move |&gpu| Neighbour {
+                gpu,
+                who: format!("Run {} of the same user", other.id),
+                // It may have waited for the GPU long after it started.
+                since: gpu_time.unwrap_or(other.start_time),
+                memory_bytes: memory(other, gpu),
+            })
+        },
+    );
     neighbours.collect()
 }

@@ -13,7 +13,7 @@ const LEAST_GAP_SECONDS: f64 = 10.0;
 
 /// When the outage began that hid the run's end, if one did.
 pub fn before_end(run: &Run, scene: &Scene) -> Option<f64> {
-    let end = run.end_time?;
+    let end = run.end_time.filter(|_| !scene.is_end_timed)?;
     let outages = [in_readings(scene, end), in_events(scene, end)].into_iter().flatten();
     // A run that began in an outage is known only because it was alive after that.
     let hiding = outages.filter(|it| run.start_time < it.start && !outlived(run, scene, it));

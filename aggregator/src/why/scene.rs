@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, Host, Run};
 
+use crate::store::RunFacts;
+
 /// How long before an end or a stall something counts as having happened then.
 pub const LEAD_SECONDS: f64 = 300.0;
 /// A driver's error can be noticed after the end that it caused.
@@ -21,7 +23,9 @@ pub struct Scene {
     /// As it is now, if it is watched.
     pub live: Option<Host>,
     /// The listed runs there.
-    pub runs: Vec<Run>,
+    pub runs: Vec<RunFacts>,
+    /// The run's `end_time` is that of its exit, and not when it was found to be gone.
+    pub is_end_timed: bool,
     /// Those of the [`window`] or, if an outage fills that, of the time before the outage.
     pub readings: GetHistoryResponse,
     pub events: Vec<FleetEvent>,

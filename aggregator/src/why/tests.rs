@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
+use crate::store::RunFacts;
 
 /// 01:00:00 on the first day of 1970.
 const END: f64 = 3600.0;
@@ -148,9 +149,8 @@ fn a_viewer_gets_no_log_text_and_is_told_so() {
 fn seeing_nothing_differs_from_not_having_looked() {
     let seen = answer(vanished(), calm());
     assert!(seen.guesses.is_empty() && seen.earliest_end_time.is_none());
-    assert!(
-        shown(&seen).ends_with("its end.\nNothing unusual was seen on its GPUs or its host.\n")
-    );
+    assert!(shown(&seen).contains("its end.\nIts exit status is not known."));
+    assert!(shown(&seen).ends_with("\nNothing unusual was seen on its GPUs or its host.\n"));
     let unseen = shown(&answer(vanished(), Scene { readings: Default::default(), ..calm() }));
     assert!(unseen.contains("No readings of gpu1") && !unseen.contains("Nothing unusual"));
 }
@@ -214,7 +214,13 @@ fn an_xid_counts_once_and_only_on_its_gpu_at_that_time() {
 
 #[test]
 fn a_neighbour_shared_its_gpu_while_it_was_alive() {
-    let sibling = |start_time, end_time| Run { id: "b".into(), start_time, end_time, ..vanished() };
+    let beside = |start_time, gpu_time, end_time| {
+        let run = Run { id: "b".into(), start_time, end_time, ..vanished() };
+        let facts = |run| RunFacts { run, gpu_time: Some(gpu_time), ..RunFacts::default() };
+        let mut scene = Scene { runs: vec![facts(vanished()), facts(run)], ..calm() };
+        scene.live.as_mut().unwrap().interval = Some(3.0);
+        scene
+    };
     let held = |user, index, span| Scene { holdings: vec![holding(user, index, span)], ..calm() };
     let mut now = calm();
     now.live.as_mut().unwrap().gpus[0].users =
@@ -225,9 +231,12 @@ fn a_neighbour_shared_its_gpu_while_it_was_alive() {
         (vanished(), held("ana", 0, (600.0, 3599.0)), false),
         (vanished(), held("bo", 0, (100.0, 3500.0)), false),
         (vanished(), held("bo", 0, (3602.0, 3615.0)), false),
-        (vanished(), Scene { runs: vec![vanished(), sibling(3000.0, None)], ..calm() }, true),
-        (vanished(), Scene { runs: vec![sibling(3601.0, None)], ..calm() }, false),
-        (vanished(), Scene { runs: vec![sibling(0.0, Some(601.0))], ..calm() }, false),
+        (vanished(), beside(3000.0, 3596.9, None), true),
+        (vanished(), beside(3601.0, 3602.0, None), false),
+        (vanished(), beside(0.0, 1.0, Some(601.0)), false),
+        // The reading that found the run gone was the first to show the next job on its GPU.
+        (vanished(), beside(3000.0, 3599.9, None), false),
+        (vanished(), Scene { is_end_timed: true, ..beside(3000.0, 3599.9, None) }, true),
         (vanished(), now.clone(), false),
         (run(RunState::Running, Outcome::Ok), now, true),
     ] {

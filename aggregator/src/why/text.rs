@@ -25,11 +25,10 @@ pub fn text(answer: &ExplainRunResponse) -> String {
 
 /// What `aggregator wait` prints, without the newline.
 pub fn one_line(run: &Run) -> String {
-    let place = place(run).map(|place| format!(" at {place}")).unwrap_or_default();
     let cause = run.cause.as_ref().map(|cause| &cause.text);
-    let reason = run.stall.as_ref().map(|stall| &stall.detail).or(cause);
-    let reason = reason.map(|text| format!(": {}", shortened(text))).unwrap_or_default();
-    harmless_line(&format!("{} {}{place}{reason}", title(run), verb(run)))
+    let reasons = run.stall.iter().map(|stall| &stall.detail).chain(cause);
+    let reasons = String::from_iter(reasons.map(|text| format!(": {}", shortened(text))));
+    harmless_line(&format!("{} {}{reasons}", title(run), predicate(run)))
 }
 
 pub(super) fn in_zone(answer: &ExplainRunResponse, zone: TimeZone) -> String {
@@ -41,6 +40,7 @@ pub(super) fn in_zone(answer: &ExplainRunResponse, zone: TimeZone) -> String {
     lines.extend(runs::overrun(run).map(|why| format!("It is short of time: {why}.")));
     lines.extend(first_error(run));
     lines.extend((answer.log_withheld && run.log.is_some()).then(|| WITHHELD.into()));
+    lines.extend(earlier_error(run));
     let events = Vec::from_iter(run.events.iter().rev().map(|it| event(it, &clock)));
     lines.extend(list("In the run, latest first:", events, SHOWN_EVENTS));
     let findings = answer.findings.iter().map(|it| finding(it, run, &clock));
@@ -85,12 +85,12 @@ fn heading(run: &Run) -> String {
     format!("{}{user} on {}{more}", title(run), run.host)
 }
 
-/// Such as "failed (oom)" or "is running".
-fn verb(run: &Run) -> String {
-    let state = run.state().word().unwrap_or("unknown".into());
-    let outcome = run.outcome().word().filter(|_| run.outcome() != Outcome::Ok);
-    let outcome = outcome.map(|outcome| format!(" ({outcome})")).unwrap_or_default();
-    format!("{}{state}{outcome}", if run.end_time.is_some() { "" } else { "is " })
+/// Such as "failed (oom) at step 40/100 with exit code 1" or "is running".
+fn predicate(run: &Run) -> String {
+    let verb = run.end_time.is_none().then(|| "is".into());
+    let place = place(run).map(|place| format!("at {place}"));
+    let words = [verb, Some(runs::state(run)), place, runs::further_status(run)];
+    Vec::from_iter(words.into_iter().flatten()).join(" ")
 }
 
 /// Such as "step 120/500" or "epoch 3/10, step 4200".
@@ -102,7 +102,7 @@ fn place(run: &Run) -> Option<String> {
 }
 
 fn verdict(run: &Run, earliest_end_time: Option<f64>, clock: &Clock) -> String {
-    let (verb, at) = (verb(run), place(run).map(|it| format!(" at {it}")).unwrap_or_default());
+    let (did, at) = (predicate(run), place(run).map(|it| format!(" at {it}")).unwrap_or_default());
     let moved =
         run.progress_time.map(|time| format!(" Its last progress was {}.", clock.ago(time)));
     let moved = moved.unwrap_or_default();
@@ -114,23 +114,28 @@ fn verdict(run: &Run, earliest_end_time: Option<f64>, clock: &Clock) -> String {
             )
         }
         (Some(end), Some(earliest), _) => format!(
-            "It {verb}{at}, between {} and {}, while its host was not being read.",
+            "It {did}, between {} and {}, while its host was not being read.",
             clock.show(earliest),
             clock.show(end)
         ),
         (Some(end), None, _) => format!(
-            "It {verb}{at}, at {} ({}), after {}.",
+            "It {did}, at {} ({}), after {}.",
             clock.show(end),
             clock.ago(end),
             units::duration(end - run.start_time)
         ),
+        (None, _, Some(stall)) if stall.usual_gap_seconds == 0.0 => format!(
+            "It {did}, with no sign of work since {} ({}).",
+            clock.show(stall.since),
+            clock.ago(stall.since)
+        ),
         (None, _, Some(stall)) => format!(
-            "It {verb}{at}, with no progress since {} ({}). Its usual gap is {}.",
+            "It {did}, with no progress since {} ({}). Its usual gap is {}.",
             clock.show(stall.since),
             clock.ago(stall.since),
             units::duration(stall.usual_gap_seconds.max(1.0))
         ),
-        _ if run.state() == RunState::Running => format!("It {verb}{at}.{moved}"),
+        _ if run.state() == RunState::Running => format!("It {did}.{moved}"),
         _ => {
             let why = match run.pid {
                 _ if run.from_slurm => "Slurm is not being heard. It may well be running",
@@ -145,15 +150,25 @@ fn verdict(run: &Run, earliest_end_time: Option<f64>, clock: &Clock) -> String {
 
 /// Where it came from and its line or, for a run with no cause, what its log shows. Not yet harmless.
 pub fn first_error(run: &Run) -> Vec<String> {
-    let quote = |text: &str| format!("  > {}", shortened(text));
     match &run.cause {
-        Some(cause) => vec![origin(cause), quote(&cause.text)],
+        Some(cause) => vec![format!("First error, {}:", origin(cause)), quote(&cause.text)],
         None if run.evidence.is_empty() => Vec::new(),
         None => {
             let quotes = run.evidence.iter().take(SHOWN_QUOTES).map(|it| quote(&it.text));
             ["Its log says:".into()].into_iter().chain(quotes).collect()
         }
     }
+}
+
+/// That of the last attempt that had one, before the present attempt.
+fn earlier_error(run: &Run) -> Vec<String> {
+    let cause = run.events.iter().rev().find_map(|event| event.cause.as_ref());
+    let lines = |it: &Cause| [format!("Error before a restart, {}:", origin(it)), quote(&it.text)];
+    cause.into_iter().flat_map(lines).collect()
+}
+
+fn quote(text: &str) -> String {
+    format!("  > {}", shortened(text))
 }
 
 fn origin(cause: &Cause) -> String {
@@ -168,7 +183,7 @@ fn origin(cause: &Cause) -> String {
         cause.file.as_ref().map(|file| format!("at {file}{line}")),
         cause.log.as_ref().map(|log| format!("in {log}")),
     ];
-    format!("First error, {}:", Vec::from_iter(parts.into_iter().flatten()).join(", "))
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 fn event(event: &RunEvent, clock: &Clock) -> String {
@@ -177,6 +192,7 @@ fn event(event: &RunEvent, clock: &Clock) -> String {
         EventKind::LossSpike => "Loss spike".into(),
         EventKind::ErrorSurvived => "Survived an error".into(),
         EventKind::RunRestarted => "Restarted".into(),
+        EventKind::RunResumed => "Went back to work after a stall".into(),
         other => other.word().unwrap_or("event".into()).replace('_', " "),
     };
     let time = event.time.map(|time| clock.show(time) + "  ").unwrap_or_default();
@@ -200,11 +216,31 @@ fn list(heading: &str, items: Vec<String>, limit: usize) -> Vec<String> {
 /// Having seen nothing is worth saying, and differs from not having looked.
 fn absences(run: &Run, answer: &ExplainRunResponse) -> Vec<String> {
     let mut lines = Vec::new();
-    if run.state() == RunState::Ended && run.outcome() != Outcome::Cancelled {
-        lines.push(match run.outcome() {
-            Outcome::Unspecified => "No log of it was read, so nothing says how it ended.".into(),
-            _ => "Its log shows neither an error nor that it reached its end.".into(),
-        });
+    let absence = match (run.state(), run.outcome()) {
+        (RunState::Ended, Outcome::Unspecified) => {
+            Some("No log of it was read, so nothing says how it ended.")
+        }
+        (RunState::Ended, Outcome::Ok) if run.progress.as_ref().is_some_and(|it| it.complete) => {
+            Some("It had stalled after its last step, so it may have been killed there.")
+        }
+        (RunState::Ended, Outcome::Ok) => {
+            Some("Its log shows neither an error nor that it reached its end.")
+        }
+        (_, Outcome::ExitCode | Outcome::Crash) if run.log.is_some() => {
+            Some("Its log shows no error. `aggregator logs` has its last words.")
+        }
+        _ => None,
+    };
+    lines.extend(absence.map(Into::into));
+    if run.state() == RunState::Ended
+        && run.exit_status().is_none()
+        && !run.from_slurm
+        && run.outcome() != Outcome::Cancelled
+    {
+        lines.push(
+            "Its exit status is not known. `aggregator run -- COMMAND` records that on any host."
+                .into(),
+        );
     }
     if run.from_slurm {
         lines.push("Its nodes are not watched, so nothing is known of its GPUs.".into());

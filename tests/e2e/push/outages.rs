@@ -84,6 +84,24 @@ fn readings_and_curves_from_an_outage_arrive_afterwards_at_their_own_times() {
 }
 
 #[test]
+fn an_exit_status_from_an_outage_arrives_afterwards_with_its_own_time() {
+    let (scene, _server) = Scene::start();
+    let Scene { lab, host, relay, is_down } = &scene;
+    let pid = host.start("job", "python3 -u train.py >train.log");
+    lab.run_when(|run| losses(run) == 20);
+    is_down.store(true, SeqCst);
+    relay.cut();
+    status_when(lab, "gpu1", |it| it["online"] == false);
+    let killed: f64 = host.sh(&format!("kill -SEGV {pid}; date +%s.%N")).trim().parse().unwrap();
+    scene.load_unheard(0);
+    is_down.store(false, SeqCst);
+
+    let run = lab.run_when(|run| run["end_time"].is_number());
+    assert_eq!([&run["state"], &run["signal"]], ["failed", "SIGSEGV"]);
+    assert!((run["end_time"].as_f64().unwrap() - killed).abs() < 2.0, "{run} {killed}");
+}
+
+#[test]
 fn readings_that_went_into_a_silent_network_are_sent_again() {
     let (scene, _server) = Scene::start();
     scene.relay.freeze();

@@ -76,7 +76,8 @@ fn the_recipes_that_are_shown_are_the_ones_that_are_sent() {
 
     host.as_root("printf '#!/bin/dash\\ntee -a /tmp/sent | /bin/dash \"$@\"\\n' >/mnt/bin/sh; chmod 755 /mnt/bin/sh");
     lab.run(&["deploy-agent", "gpu1", "--ssh-only"]).ok();
-    let sent = host.sh("cat /tmp/sent");
+    let sent =
+        host.sh("sed \"s,/home/tester/\\(.*\\)/runs/[^']*,/home/USER/\\1/runs/HOST,\" /tmp/sent");
     let is_definition = |line: &&str| line.starts_with("    ") || line.ends_with("() {");
     let definitions: Vec<&str> = sent.lines().filter(is_definition).collect();
     assert!(definitions.len() > 50, "{sent}");

@@ -8,6 +8,7 @@ use crate::{process::JobTree, tail::Tail};
 const REDIRECT: &str =
     "Start it with `> train.log 2>&1`, or name its log with `deploy-agent --log`";
 
+const NOT_FOUND: &str = "no log of it was found, since only its command line can be seen";
 const BINARY: &str = "the log is binary, not text. Name a text log instead";
 const NOTHING_PARSES: &str = "nothing in the log parses as a metric. \
     Print lines like `step=1 loss=0.5`, or add a pattern under [curves] in the settings";
@@ -23,26 +24,27 @@ pub(crate) fn no_curve_reason(
     }
     let readable: Vec<&&Tail> = logs.iter().filter(|log| log.refusal().is_none()).collect();
     if readable.is_empty() {
-        return Some(
-            match (job, logs.first().and_then(|log| Some((log.file(), log.refusal()?)))) {
-                (Some((job, findings)), _)
-                    if findings.output == Output::Hidden && job.uid != own_uid =>
-                {
-                    format!(
-                        "the job is another account's, and no log of it is readable. \
-                     Enrol the host as {} to see its curves",
-                        job.user
-                    )
-                }
-                (_, Some((path, refusal))) => format!("{path} is not read: {refusal}"),
-                (Some((_, findings)), None) => without_a_log(findings),
-                (None, None) => "no file matches yet".into(),
-            },
-        );
+        let refused = logs.first().and_then(|log| Some((log.file(), log.refusal()?)));
+        let refused = refused.map(|(path, refusal)| format!("{path} is not read: {refusal}"));
+        return Some(match (job, refused) {
+            (Some((job, findings)), refused)
+                if findings.output == Output::Hidden && job.uid != own_uid =>
+            {
+                format!(
+                    "the job is another account's, and {}. Enrol the host as {} to see its curves",
+                    refused.as_deref().unwrap_or(NOT_FOUND),
+                    job.user
+                )
+            }
+            (_, Some(refused)) => refused,
+            (Some((_, findings)), None) => without_a_log(findings),
+            (None, None) => "no file matches yet".into(),
+        });
     }
 
-    let may_buffer =
-        job.is_some_and(|(job, it)| it.output == Output::File && job.command.may_buffer());
+    let may_buffer = job.is_some_and(|(job, findings)| {
+        findings.output == Output::File && job.own_log.is_none() && job.command.may_buffer()
+    });
     let is_empty = readable.iter().all(|log| log.bytes_read() == 0);
     Some(match (is_empty, may_buffer) {
         _ if readable.iter().all(|log| log.is_binary()) => BINARY.into(),

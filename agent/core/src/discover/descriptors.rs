@@ -43,6 +43,8 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     findings.is_piped = is_piped(job, open);
     findings.cwd = open.get(&job.id.pid).map(|leader| leader.cwd.clone());
     let Some(leader) = open.get(&job.id.pid) else { return };
+    findings.reads_terminal =
+        leader.link(0).is_some_and(|it| it.starts_with("/dev/pts/") || it.starts_with("/dev/tty"));
     let members: Vec<&OpenFiles> = job.members.iter().filter_map(|pid| open.get(pid)).collect();
     let mut add = |path: &str, strength, reason| {
         findings.add(Found { path: path.into(), reason, strength, size: None });
@@ -92,7 +94,7 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     }
 
     findings.output = match leader.link(1).unwrap_or("/dev/null") {
-        link if OpenFiles::is_file(link) || piped_to_file => Output::File,
+        link if OpenFiles::is_file(link) || piped_to_file || job.own_log.is_some() => Output::File,
         "/dev/null" => Output::Discarded,
         link if link.starts_with("/dev/") => Output::Terminal(link.into()),
         link if link.starts_with('/') => Output::Deleted,

@@ -6,17 +6,19 @@ mod descriptors;
 mod paths;
 mod pattern;
 mod view;
+mod waiting;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gpuwatch_proto::ProcessId;
+use gpuwatch_proto::{ProcessId, Purpose};
 
-use self::view::Views;
 pub(crate) use self::{advice::no_curve_reason, claims::Claims, pattern::LogPattern};
 pub use self::{
     advice::{log_notes, no_curve_in_log},
     pattern::check_pattern,
+    waiting::waiting_question,
 };
+use self::{view::Views, waiting::Waiting};
 use crate::{
     machine::{Forecast, Listing, Machine, Now, OpenFiles},
     process::JobTree,
@@ -79,6 +81,8 @@ pub(crate) struct Findings {
     pub candidates: Vec<Found>,
     pub output: Output,
     is_piped: bool,
+    reads_terminal: bool,
+    waiting: Waiting,
     cwd: Option<String>,
     views: Views,
     first_look: Duration,
@@ -92,6 +96,22 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    /// What its process has been seen to wait for.
+    pub fn purpose(&self) -> Purpose {
+        self.waiting.purpose
+    }
+
+    /// A job with curves is no server, and one with no terminal has no prompt but in its log.
+    fn may_be_waiting(&self, has_curves: bool) -> bool {
+        !self.is_busy && self.output != Output::Hidden && (!has_curves || self.reads_terminal)
+    }
+
+    fn add_own_log(&mut self, job: &JobTree) {
+        let Some(path) = job.own_log.clone() else { return };
+        let reason = "`aggregator run` keeps its output there".into();
+        self.add(Found { path, reason, strength: Strength::Stream, size: None });
+    }
+
     fn add(&mut self, found: Found) {
         if self.candidates.iter().any(|known| is_rotation(&known.path, &found.path)) {
             return;
@@ -188,8 +208,13 @@ impl Discovery {
         let mut forecast = Forecast::default();
         for job in jobs {
             let has_curves = has_curves(job.id);
-            let due = self.findings(job.id).filter(|findings| findings.is_due(has_curves, now));
-            let Some(findings) = due else { continue };
+            let Some(findings) = self.findings(job.id) else { continue };
+            if findings.may_be_waiting(has_curves) {
+                forecast.commands.extend(findings.waiting.question(job, now));
+            }
+            if !findings.is_due(has_curves, now) {
+                continue;
+            }
             forecast.open_files.extend(&job.members);
             forecast.open_files.extend(descriptors::readers(job).filter(|_| findings.is_piped));
             let places = findings.places(job, has_curves, now);
@@ -216,6 +241,11 @@ impl Discovery {
             let new = || Findings { first_look: now, seen_from_birth, ..Findings::default() };
             let findings = self.findings.entry(job.id).or_insert_with(new);
             findings.candidates.iter_mut().for_each(|found| found.size = None);
+            if findings.may_be_waiting(has_curves(job.id)) {
+                let age = now.saturating_sub(findings.first_look);
+                findings.waiting.check(machine, job, (age, now)).await?;
+            }
+            findings.add_own_log(job);
             if findings.is_due(has_curves(job.id), now) {
                 findings.last_look = Some(now);
                 due.push(job);

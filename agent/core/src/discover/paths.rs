@@ -104,7 +104,9 @@ impl Place {
         let is_walk = self.listing.depth > 0;
         files.retain(|file| {
             let is_recent = file.stamp.modified >= start as i64;
-            file.uid == job.uid && is_recent && !(is_walk && file.relative.contains("wandb/"))
+            let is_copy =
+                job.copies.contains(&file.path) || is_walk && file.relative.contains("wandb/");
+            file.uid == job.uid && is_recent && !is_copy
         });
         let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
         files.retain(|file| !paths.iter().any(|log| is_rotation(log, &file.path)));

@@ -5,15 +5,18 @@
 //! source and read it the same way.
 
 mod call;
+pub mod free;
 mod health;
 mod json;
 mod lane;
 mod roster;
 mod search;
+mod selection;
 mod sources;
 mod watch;
 
 pub use call::{Call, Errand, Output, TOOL_DIRECTORIES};
+pub use selection::selecting;
 pub use watch::GpuWatch;
 
 /// What `gpu_source` may be set to.

@@ -26,6 +26,6 @@ pub fn parse_utc_offset(text: &str) -> Option<i32> {
 }
 
 /// The number after `name`, on the first line that starts with it.
-fn field(text: &str, name: &str) -> Option<u64> {
+pub(crate) fn field(text: &str, name: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }

@@ -51,7 +51,7 @@ pub struct Progress {
     /// Units a second, from the log's own bars or timestamps.
     pub per_second: Option<f64>,
     pub seconds_left: Option<f64>,
-    /// The log shows the loop's very end. `current` equals `total` all through the last epoch.
+    /// The log shows the loop's very end, or says that it is done. `current` equals `total` all through the last epoch.
     pub complete: bool,
 }
 
@@ -123,6 +123,15 @@ pub struct Event {
     pub detail: String,
 }
 
+/// What a job that is not training waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Requests.
+    Server,
+    /// A person, at a debugger's prompt.
+    Interactive,
+}
+
 /// What the log says so far, beside its points.
 #[derive(Clone, Debug, PartialEq, Default)]
 pub struct Summary {
@@ -130,6 +139,11 @@ pub struct Summary {
     pub outcome: Outcome,
     pub evidence: Vec<Evidence>,
     pub cause: Option<Cause>,
+    /// A launcher, a runtime or a shell says that a process died of the failure.
+    pub fatal: bool,
+    /// The log says that training is done, or has stopped on purpose.
+    pub done: bool,
+    pub purpose: Option<Purpose>,
     /// The latest few, oldest first.
     pub events: Vec<Event>,
     /// Since its last training step, the log has told of an evaluation, a checkpoint or the like.

@@ -17,8 +17,8 @@ mod text;
 use std::sync::Arc;
 
 pub use api::{
-    Cause, Checkpoint, Clock, Event, EventKind, Evidence, Outcome, Point, Progress, Source,
-    StateError, Summary,
+    Cause, Checkpoint, Clock, Event, EventKind, Evidence, Outcome, Point, Progress, Purpose,
+    Source, StateError, Summary,
 };
 pub use health::Echo;
 pub(crate) use input::without_terminal_codes;
@@ -48,10 +48,9 @@ impl Ingest {
             Some((&STATE_VERSION, state)) => {
                 postcard::from_bytes(state).map_err(|_| StateError::Damaged)?
             }
-            // Version 6 lacks only the list of units, which comes last. A zero is an empty list.
-            Some((6, state)) => {
-                postcard::from_bytes(&[state, &[0]].concat()).map_err(|_| StateError::Damaged)?
-            }
+            // Version 6 lacks only the last few fields, each of which reads zeros as its default.
+            Some((6, state)) => postcard::from_bytes(&[state, &[0; 16]].concat())
+                .map_err(|_| StateError::Damaged)?,
             Some(_) => return Err(StateError::OtherVersion),
             None => return Err(StateError::Damaged),
         };

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::health::{Health, Witness};
+use super::health::{Health, Witness, is_prompt};
 use super::input::{BinaryGauge, KEPT_BUFFER_BYTES, clean};
 use super::run::{Run, Scratch};
 use super::shapes::{
     Block, Line, Patterns, Record, Spread, Tables, TooDeep, find_bar, read_message, read_prefix,
 };
-use super::{Clock, Point, Rules, Summary};
+use super::{Clock, Point, Purpose, Rules, Summary};
 use crate::redact::is_secret_number;
 
 /// Writers that share a file can put several records on one line.
@@ -117,6 +117,9 @@ impl Reader {
         } else {
             // `Saving… ` often waits on its line for the `done`.
             summary.at_chore |= Health::tells_of_chore(cleaned.text);
+        }
+        if is_prompt(cleaned.text) {
+            summary.purpose = Some(Purpose::Interactive);
         }
         summary.skipped_lines = self.memory.too_deep_lines;
         summary.binary = gauge.is_binary() && !self.memory.run.has_curves();

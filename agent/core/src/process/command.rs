@@ -1,6 +1,6 @@
 //! What a command line says about a process.
 
-use gpuwatch_proto::ProcessKind;
+use gpuwatch_proto::{ProcessKind, Purpose};
 
 use crate::{machine::file_name, redact};
 
@@ -19,15 +19,29 @@ const DESKTOP_PROGRAMS: &str = "X Xorg Xorg.bin Xvnc Xwayland Hyprland alacritty
 const TRAINING_WORDS: [&str; 6] = ["train", "finetun", "fine_tun", "fine-tun", "distill", "sft"];
 const TRAINING_FLAGS: [&str; 5] = ["--lr", "--learning", "--epochs", "--max_steps", "--max-steps"];
 
+/// Words in the name of a program, script or module that waits for requests, or for a person.
+const SERVER_WORDS: &str = "api app comfyui demo gradio gunicorn hypercorn lmdeploy ollama serve server \
+    serving sglang streamlit tritonserver uvicorn vllm webui";
+const INTERACTIVE_WORDS: &str = "ipdb ipykernel ipython jupyter marimo pdb pudb pydevconsole";
+/// An editor's debugger starts the job through a script in one of these packages.
+const DEBUGGERS: [&str; 2] = ["debugpy", "pydevd"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Command {
     argv: Vec<String>,
     masked: String,
+    purpose: Purpose,
 }
 
 impl Command {
     pub fn new(argv: Vec<String>) -> Self {
-        Self { masked: redact::command_line(&argv), argv }
+        let command = Self { masked: redact::command_line(&argv), argv, ..Self::default() };
+        Self { purpose: command.find_purpose(), ..command }
+    }
+
+    /// For a job of which only the masked line is known.
+    pub(crate) fn of_masked(masked: String) -> Self {
+        Self { masked, ..Self::default() }
     }
 
     /// The whole line, with secrets masked.
@@ -73,6 +87,33 @@ impl Command {
         (self.is_launcher() && self.is_interpreter())
             || TRAINING_WORDS.iter().any(|word| entry.contains(word))
             || self.arguments().iter().any(is_training_flag)
+    }
+
+    pub(crate) fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
+    fn find_purpose(&self) -> Purpose {
+        let (entry, name) = (self.entry(), file_name(self.entry()).to_lowercase());
+        let has_any = |words: &str| {
+            let mut own = name.split(|char: char| !char.is_ascii_alphabetic());
+            own.any(|own| words.split(' ').any(|word| word == own))
+        };
+        let mut options = self.arguments().iter().take_while(|it| it.starts_with('-'));
+        // The entry of an interpreter that runs no script is the interpreter itself.
+        let has_prompt = self.is_interpreter()
+            && (entry == self.program() && !self.arguments().contains(&"-".into())
+                || self.program().starts_with("ipython")
+                || options.any(|it| it == "-i"));
+        // `srun` and `mpirun` sit idle while their tasks work on other hosts.
+        let only_waits = self.is_launcher() && !self.is_interpreter();
+        match () {
+            _ if has_prompt || has_any(INTERACTIVE_WORDS) => Purpose::Interactive,
+            _ if DEBUGGERS.iter().any(|debugger| entry.contains(debugger)) => Purpose::Interactive,
+            _ if self.looks_like_training() && !only_waits => Purpose::Training,
+            _ if has_any(SERVER_WORDS) => Purpose::Server,
+            _ => Purpose::Unspecified,
+        }
     }
 
     pub(crate) fn is_launcher(&self) -> bool {

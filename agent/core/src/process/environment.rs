@@ -4,7 +4,8 @@
 pub struct Environment(Vec<(&'static str, String)>);
 
 impl Environment {
-    pub const NAMES: [&str; 14] = [
+    pub const NAMES: [&str; 15] = [
+        crate::records::VARIABLE,
         "SLURM_JOB_ID",
         "SLURM_JOB_NAME",
         "SLURM_STEP_ID",
@@ -20,7 +21,7 @@ impl Environment {
         "OMPI_COMM_WORLD_SIZE",
         "OMPI_COMM_WORLD_LOCAL_SIZE",
     ];
-    const MAX_VALUE_BYTES: usize = 256;
+    const MAX_VALUE_BYTES: usize = 512;
 
     /// Each entry is `NAME=value`.
     pub fn parse<'a>(entries: impl Iterator<Item = &'a str>) -> Self {

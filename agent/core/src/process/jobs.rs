@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use gpuwatch_proto::{Container, JobGroup, JobWork, ProcessId, SlurmJob};
+use gpuwatch_proto::{Container, JobGroup, JobWork, ProcessId, Purpose, SlurmJob};
 
 use super::{Cgroup, Command, Environment, ProcStat, group};
-use crate::{host::Boot, slurm::shown_name, sort};
+use crate::{host::Boot, records, slurm::shown_name, sort};
 
 /// How far above a rank its launcher can be.
 pub(super) const MAX_ANCESTORS: usize = 5;
@@ -40,6 +40,17 @@ pub struct JobTree {
     /// Where Slurm sends the output of a job that has no process here.
     /// Each comes as the names that it may have.
     pub outputs: Vec<Vec<String>>,
+    /// By its members' commands.
+    pub purpose: Purpose,
+    /// The first member that is no mere shell.
+    pub program: Option<u32>,
+    /// Set if `aggregator run` started it. The fields below come from that record.
+    pub record_path: Option<String>,
+    pub name: Option<String>,
+    pub own_log: Option<String>,
+    /// Other files that its output goes to.
+    pub copies: Vec<String>,
+    pub claimed_gpus: Vec<u32>,
 }
 
 impl JobTree {
@@ -68,6 +79,10 @@ impl Process {
 
     pub fn command(&self) -> Option<&Command> {
         self.identity.as_ref().map(|(_, command)| &**command)
+    }
+
+    fn record_path(&self) -> Option<&str> {
+        self.environment.get(records::VARIABLE)
     }
 
     pub fn uid(&self) -> Option<u32> {
@@ -115,6 +130,7 @@ impl Table {
                 command: command.clone(),
                 start_time: boot.start_time(id.start_ticks),
                 members: vec![id.pid],
+                record_path: leader.record_path().map(Into::into),
                 ..JobTree::default()
             });
             job.gpus.extend(gpu);
@@ -134,6 +150,9 @@ impl Table {
             self.add_relatives(job, &leaders);
             job.group = self.group(job);
             let members = || job.members.iter().filter_map(|pid| self.0.get(pid));
+            let purposes = members().filter_map(Process::command).map(Command::purpose);
+            job.purpose = purposes.max().unwrap_or_default();
+            job.program = members().find(|it| !it.stat.is_plumbing()).map(|it| it.stat.id.pid);
             job.slurm = members().find_map(Process::slurm_job);
             job.container = members().find_map(|process| process.cgroup.container.clone());
         }
@@ -189,7 +208,10 @@ impl Table {
             let same_account = parent.identity.as_ref().filter(|(parent_uid, _)| parent_uid == uid);
             let Some((_, parent_command)) = same_account else { break };
             let is_worker = child.stat.id == leader.stat.id && command.is_worker_of(parent_command);
-            if is_worker || parent_command.is_launcher() {
+            // All that one `aggregator run` has started is one job.
+            let is_same_run =
+                parent.record_path().is_some_and(|it| child.record_path() == Some(it));
+            if is_worker || is_same_run || parent_command.is_launcher() {
                 leader = parent;
             }
             child = parent;

@@ -3,6 +3,7 @@
 mod cgroup;
 mod command;
 mod containers;
+pub mod death;
 mod environment;
 mod group;
 mod jobs;
@@ -21,3 +22,4 @@ pub use jobs::JobTree;
 pub use sight::{PID_NAMESPACE, Sight};
 pub use stat::ProcStat;
 pub use tracker::Tracker;
+pub(crate) use users::Users;

@@ -9,7 +9,7 @@ use crate::machine::Machine;
 const RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(super) struct Users {
+pub(crate) struct Users {
     /// A name, or when to ask again.
     names: HashMap<u32, Result<String, Duration>>,
 }

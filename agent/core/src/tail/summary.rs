@@ -3,7 +3,7 @@
 use gpuwatch_proto::{self as proto, LogSummary};
 
 use crate::{
-    ingest::{Cause, Event, EventKind, Outcome, Summary},
+    ingest::{Cause, Event, EventKind, Outcome, Purpose, Summary},
     redact,
 };
 
@@ -26,6 +26,14 @@ pub fn summarize(summary: Summary) -> LogSummary {
         cause: summary.cause.map(cause),
         events: summary.events.into_iter().map(event).collect(),
         at_chore: summary.at_chore,
+        done: summary.done,
+        fatal: summary.fatal,
+        purpose: match summary.purpose {
+            None => proto::Purpose::Unspecified,
+            Some(Purpose::Server) => proto::Purpose::Server,
+            Some(Purpose::Interactive) => proto::Purpose::Interactive,
+        }
+        .into(),
         skipped_lines: summary.skipped_lines,
         binary: summary.binary,
         ..LogSummary::default()
@@ -63,5 +71,5 @@ fn event(Event { kind, offset, step, time, detail }: Event) -> proto::RunEvent {
         EventKind::ErrorSurvived => proto::EventKind::ErrorSurvived,
     };
     let detail = Some(redact::text(&detail));
-    proto::RunEvent { kind: kind.into(), time, step, offset: Some(offset), detail }
+    proto::RunEvent { kind: kind.into(), time, step, offset: Some(offset), detail, cause: None }
 }

@@ -31,6 +31,9 @@ fn describe(reading: &Reading) -> String {
     let mut lines = vec![format!("outcome: {:?}", summary.outcome)];
     lines.extend(summary.evidence.iter().map(|line| format!("evidence: {}", line.text)));
     lines.extend(summary.cause.as_ref().map(describe_cause));
+    let flags = [(summary.fatal, "fatal"), (summary.done, "done")];
+    lines.extend(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_string()));
+    lines.extend(summary.purpose.map(|purpose| format!("purpose: {purpose:?}")));
     lines.extend(summary.events.iter().map(describe_event));
     lines.extend(summary.progress.map(|progress| {
         let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();

@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod chores;
+mod endings;
 mod events;
 mod live;
 mod progress;

@@ -222,3 +222,31 @@ proptest! {
         prop_assert_eq!(Cgroup::parse(&text), expected);
     }
 }
+
+#[test]
+fn a_command_may_show_what_a_job_is_for() {
+    use gpuwatch_proto::Purpose::*;
+    for (command, expected) in [
+        ("python train.py --port 8000", Training),
+        ("python main.py --lr 0.1", Training),
+        ("python /home/jupyter/app/observe.py", Unspecified),
+        ("srun python main.py --lr 0.1", Unspecified),
+        ("python -m vllm.entrypoints.openai.api_server", Server),
+        ("python /env/bin/vllm serve model", Server),
+        ("python app.py", Server),
+        ("python -m ipykernel_launcher -f a.json", Interactive),
+        ("python -m pdb train.py", Interactive),
+        ("python -i train.py", Interactive),
+        ("python /x/ms-python.debugpy-2026/debugpy/launcher 5678 -- train.py", Interactive),
+        ("python", Interactive),
+        ("python -", Unspecified),
+    ] {
+        let mut machine = Fake::default();
+        machine.spawn(7, 1, UID, command);
+        let stats = vec![machine.processes[0].0.clone()];
+        let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
+        let jobs =
+            run(Tracker::new(UID, Sight::default()).update(&mut machine, stats, &mut [], time));
+        assert_eq!(jobs[0].purpose, expected, "{command}");
+    }
+}

@@ -9,6 +9,7 @@ mod gpu;
 mod groups;
 mod host;
 mod jobs;
+mod records;
 mod redact;
 mod slurm;
 mod tail;

@@ -34,13 +34,14 @@ impl Detector {
                 self.take_event(event, run, now);
             }
         }
-        for kind in [RunFailed, RunStalled, NonFiniteLoss, RunShortOfTime] {
+        for kind in [RunFailed, RunKilled, RunStalled, NonFiniteLoss, RunShortOfTime] {
             let sign = if is_alive { self.sign(kind, run, now) } else { Sign::Unknown };
             self.weigh(key(run, kind), sign, now);
         }
         match run.state() {
             RunState::Failed => self.take_end(RunFailed, run, was_seen_alive, now),
             RunState::Finished => self.take_end(RunFinished, run, was_seen_alive, now),
+            RunState::Ended if is_killed(run) => self.take_end(RunKilled, run, was_seen_alive, now),
             RunState::Ended => self.take_end(RunEnded, run, was_seen_alive, now),
             _ => {}
         }
@@ -48,19 +49,26 @@ impl Detector {
 
     /// What a live run shows of a kind of trouble.
     fn sign(&self, kind: AlertKind, run: &Run, now: f64) -> Sign {
-        let has_moved_since = |kind| {
+        let is_after_last = |kind, time: f64| {
             let last = self.incidents.latest(&key(run, kind)).map(|alert| alert.start_time);
-            last.is_none_or(|last| run.progress_time() > last + ROUNDING_SECONDS)
+            last.is_none_or(|last| time > last + ROUNDING_SECONDS)
+        };
+        let has_moved_since = |kind| is_after_last(kind, run.progress_time());
+        let is_back_at_work = |event: &RunEvent| {
+            event.kind() == EventKind::RunResumed && is_after_last(RunStalled, event.time())
         };
         let present = |time| Sign::Present(Box::new(self.of_run(kind, run, time)));
         let absent = |what| Sign::Absent(sentence(run, what));
         match (kind, run.outcome(), &run.stall) {
             (RunStalled, _, Some(stall)) => present(stall.since),
             (RunStalled, ..) if has_moved_since(RunStalled) => absent("is making progress again"),
+            (RunStalled, ..) if run.events.iter().any(is_back_at_work) => {
+                absent("is at work again")
+            }
             // Until a restarted run prints something, its outcome is that of the last attempt.
             (NonFiniteLoss, Outcome::Nan, _) if has_moved_since(RunFailed) => present(now),
             (NonFiniteLoss, Outcome::Ok, _) => absent("has a finite loss again"),
-            (RunFailed, Outcome::Ok, None) if has_moved_since(RunFailed) => {
+            (RunFailed | RunKilled, Outcome::Ok, None) if has_moved_since(kind) => {
                 absent("is running again")
             }
             (RunShortOfTime, ..) if run.overrun_seconds.is_some() => present(now),
@@ -99,7 +107,9 @@ impl Detector {
             Some(told) => self.incidents.rewrite(&told, alert, now),
             None => is_news.then(|| self.incidents.raise(alert, now)),
         };
-        let overcome = (kind == RunFinished).then_some(RunFailed);
+        let overcome = [RunFailed, RunKilled].into_iter().filter(|_| kind == RunFinished);
+        // Why it was killed may be learnt a moment later, from its GPU or from Slurm.
+        let overcome = overcome.chain((kind == RunFailed).then_some(RunKilled));
         for ended in [RunStalled, NonFiniteLoss, RunShortOfTime].into_iter().chain(overcome) {
             self.incidents.close(&key(run, ended), Some(title.clone()), heir.as_deref(), now);
         }
@@ -124,6 +134,8 @@ impl Detector {
     fn of_run(&self, kind: AlertKind, run: &Run, time: f64) -> Alert {
         let (what, more) = match kind {
             RunFailed => ("has failed", failure(run.outcome()).map(Into::into)),
+            RunKilled if run.outcome() == Outcome::Killed => ("has been killed", None),
+            RunKilled => ("has vanished", Some("short of its end and with no error".into())),
             RunStalled => ("has stalled", stall(run)),
             NonFiniteLoss => ("has a loss that is not finite", None),
             RunShortOfTime => ("is short of time", runs::overrun(run)),
@@ -137,9 +149,12 @@ impl Detector {
         let other_hosts = Vec::from_iter(others.cloned());
         let hosts = other_hosts.iter().chain([&run.host]).filter_map(|name| self.hosts.get(name));
         let labels: BTreeSet<String> = hosts.flat_map(|host| host.labels.clone()).collect();
-        let cause = run.cause.clone().filter(|_| matches!(kind, RunFailed | NonFiniteLoss));
+        let cause = run
+            .cause
+            .clone()
+            .filter(|_| matches!(kind, RunFailed | RunKilled | RunStalled | NonFiniteLoss));
         Alert {
-            detail: joined([position(run), more]),
+            detail: joined([position(run), more, runs::status(run)]),
             host: Some(run.host.clone()),
             other_hosts,
             labels: labels.into_iter().collect(),
@@ -148,6 +163,8 @@ impl Detector {
             user: run.user.as_deref().map(shortened),
             step: step(run),
             outcome: run.outcome,
+            exit_code: run.exit_code,
+            signal: run.signal.clone(),
             cause: cause.map(|cause| Cause {
                 text: shortened(&cause.text),
                 file: cause.file.as_deref().map(shortened),
@@ -156,6 +173,11 @@ impl Detector {
             ..draft(kind, sentence(run, what), time)
         }
     }
+}
+
+/// By a signal that is not how its owner would cancel it, or by something unknown before its end.
+fn is_killed(run: &Run) -> bool {
+    run.outcome() == Outcome::Killed || run.outcome() == Outcome::Ok && run.is_short_of_its_end()
 }
 
 fn key(run: &Run, kind: AlertKind) -> Key {
@@ -167,7 +189,8 @@ fn is_alike(a: &Alert, b: &Alert) -> bool {
     let wording = |alert: &Alert| {
         alert.cause.as_ref().map(|cause| cause.text.replace(|char: char| char.is_numeric(), ""))
     };
-    a.outcome == b.outcome && wording(a) == wording(b)
+    (a.outcome, a.exit_code, &a.signal) == (b.outcome, b.exit_code, &b.signal)
+        && wording(a) == wording(b)
 }
 
 fn sentence(run: &Run, what: &str) -> String {
@@ -190,8 +213,12 @@ fn position(run: &Run) -> Option<String> {
 
 fn stall(run: &Run) -> Option<String> {
     let stall = run.stall.as_ref()?;
-    let usual = units::duration(stall.usual_gap_seconds);
-    Some(format!("where its pauses had been up to {usual}. {}", stall.detail))
+    Some(match stall.usual_gap_seconds {
+        0.0 => stall.detail.clone(),
+        gap => {
+            format!("where its pauses had been up to {}. {}", units::duration(gap), stall.detail)
+        }
+    })
 }
 
 fn failure(outcome: Outcome) -> Option<&'static str> {
@@ -203,10 +230,11 @@ fn failure(outcome: Outcome) -> Option<&'static str> {
         Outcome::Gpu => Some("with an error of its GPU"),
         Outcome::JobFailed => Some("as its Slurm job did"),
         Outcome::TimeLimit => Some("at its Slurm job's time limit"),
+        Outcome::ExitCode | Outcome::Crash | Outcome::Killed => None,
         Outcome::Ok | Outcome::Cancelled | Outcome::Unspecified => None,
     }
 }
 
-fn joined(parts: [Option<String>; 2]) -> Option<String> {
+fn joined<const N: usize>(parts: [Option<String>; N]) -> Option<String> {
     parts.into_iter().flatten().reduce(|a, b| format!("{a}, {b}")).as_deref().map(shortened)
 }

@@ -148,3 +148,32 @@ fn what_is_still_so_once_the_logs_are_read_is_told() {
     world.host(online("gpu1"));
     assert_eq!(world.within(5), ["raised non_finite_loss"]);
 }
+
+#[test]
+fn a_run_that_is_killed_or_vanishes_short_of_its_end_is_told_by_default() {
+    let halfway = Progress { current: 7, total: Some(9), ..Progress::default() };
+    for (outcome, progress, expected) in [
+        (Killed, None, &["raised run_killed"][..]),
+        (Ok, Some(halfway.clone()), &["raised run_killed"]),
+        (Ok, None, &[]),
+        (Cancelled, Some(halfway), &[]),
+    ] {
+        let mut world = World::new();
+        world.route("endings", &["run_ended"]);
+        world.run(world.live(Ok));
+        world.run(Run { progress, ..world.gone(Ended, outcome) });
+        assert_eq!(world.within(600), expected, "{outcome:?}");
+        assert_eq!(world.told("endings").len(), 1);
+    }
+}
+
+#[test]
+fn a_stall_also_clears_when_the_run_is_seen_back_at_work() {
+    let mut world = World::new();
+    let stalled = world.stalled();
+    world.run(stalled.clone());
+    assert_eq!(world.within(5), ["raised run_stalled"]);
+    let events = vec![event(EventKind::RunResumed, world.now)];
+    world.run(Run { stall: None, events, ..with_state(&stalled, Running) });
+    assert_eq!(world.within(1), ["cleared run_stalled"]);
+}

@@ -50,7 +50,7 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
             let stage = stages.borrow_and_update().clone();
             match stage {
                 Stage::Doing(what) => yield reply(enrol_response::Stage::Doing(what)),
-                Stage::Up { uploaded_bytes } => {
+                Stage::Up { uploaded_bytes, agent_path } => {
                     let hosts = engine.fleet.wait_while(vec![host], |host| host.connecting || host.gpus_pending).await?;
                     let mut host = hosts.into_iter().next();
                     if let Some((visit, host)) = visit.zip(host.as_mut()) {
@@ -66,6 +66,7 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
                         let _ = engine.reception.dismiss(&remote, &login).await;
                     }
                     enrolled.host = host;
+                    enrolled.agent_path = enrolled.agent_path.or(agent_path);
                     enrolled.uploaded_bytes += uploaded_bytes as u64;
                     yield reply(enrol_response::Stage::Enrolled(enrolled));
                     return;

@@ -70,8 +70,8 @@ fn a_pause_is_a_stall_only_while_nothing_works() {
         // The rank that the others wait for.
         (&[SPINNING, IDLE], true, Some((300.0, Collective))),
         (&[], false, Some((300.0, Unspecified))),
-        // Compiling, or saving a checkpoint.
-        (&[IDLE], true, Some((1800.0, GpusIdle))),
+        // Compiling, saving a checkpoint, or evaluating on the CPU.
+        (&[IDLE], true, None),
         // Evaluating, or training with its output in a buffer.
         (&[TRAINING], false, None),
         (&[SPINNING, TRAINING], true, None),
@@ -82,6 +82,16 @@ fn a_pause_is_a_stall_only_while_nothing_works() {
         let seen = stall(&mut vigil(TRAINING), &facts(PAUSE, TICK), effort(gpus, is_cpu_busy));
         assert_eq!(seen, expected, "{gpus:?} {is_cpu_busy}");
     }
+}
+
+#[test]
+fn bursts_of_cpu_delay_a_stall_and_do_not_prevent_it() {
+    let (mut vigil, facts) = (vigil(TRAINING), facts(PAUSE, TICK));
+    let first = (1..4000).find(|second| {
+        let effort = effort(&[IDLE], second % 15 == 0);
+        vigil.judge(&facts, Some(effort), PATIENCE, PAUSE + f64::from(*second)).is_some()
+    });
+    assert!((1800..1900).contains(&first.unwrap()), "{first:?}");
 }
 
 #[test]
@@ -111,15 +121,90 @@ fn a_pause_with_a_likely_reason_must_last_far_longer() {
     // A server that has loaded its model.
     done.run.headline = Some("throughput".into());
     assert_eq!(after(done, idle), None);
-    // It has yet to take a step.
-    assert_eq!(after(RunFacts { usual_gap: None, ..plain() }, idle), None);
+    // It has been restarted, and has yet to take a step.
+    assert_eq!(after(RunFacts { usual_gap: None, ..plain() }, idle), Some(1800.0));
+}
+
+/// A job of the login's own, with no curve, that has been seen at this load up to the pause.
+fn without_curve(purpose: Purpose, load: Load) -> (Vigil, RunFacts) {
+    let mut facts = RunFacts { is_own: true, ..RunFacts::default() };
+    facts.signs.purpose = purpose;
+    let mut vigil = Vigil::default();
+    for now in [PAUSE - TICK, PAUSE] {
+        assert_eq!(vigil.judge(&facts, Some(effort(&[load], true)), PATIENCE, now), None);
+    }
+    (vigil, facts)
+}
+
+#[test]
+fn a_job_with_no_curve_stalls_if_it_is_meant_to_work() {
+    use {Purpose::*, StallKind::*};
+    let unknown = Purpose::Unspecified;
+    for (purpose, before, gpus, is_cpu_busy, expected) in [
+        (unknown, TRAINING, &[IDLE][..], false, Some(GpusIdle)),
+        (Training, IDLE, &[IDLE], false, Some(GpusIdle)),
+        (Training, IDLE, &[], false, Some(StallKind::Unspecified)),
+        (unknown, SPINNING, &[SPINNING, SPINNING], true, Some(Collective)),
+        (unknown, SPINNING, &[SPINNING], false, Some(Collective)),
+        // It only keeps a GPU for later.
+        (unknown, IDLE, &[IDLE], false, None),
+        // A small model at work.
+        (Training, SPINNING, &[SPINNING], true, None),
+        (Training, TRAINING, &[IDLE], true, None),
+        (Server, TRAINING, &[IDLE], false, None),
+        (Interactive, TRAINING, &[IDLE], false, None),
+    ] {
+        let (mut vigil, facts) = without_curve(purpose, before);
+        let seen = stall(&mut vigil, &facts, effort(gpus, is_cpu_busy));
+        assert_eq!(seen, expected.map(|kind| (1800.0, kind)), "{purpose:?} {before:?} {gpus:?}");
+    }
+    let (mut vigil, facts) = without_curve(unknown, TRAINING);
+    let anothers = RunFacts { is_own: false, ..facts };
+    assert_eq!(stall(&mut vigil, &anothers, effort(&[IDLE], false)), None);
+}
+
+#[test]
+fn with_no_curve_a_log_that_grows_or_a_draw_that_wavers_is_work() {
+    let (mut vigil, facts) = without_curve(Purpose::Training, TRAINING);
+    for tick in 1..1000 {
+        let now = PAUSE + f64::from(tick) * TICK;
+        let (last_write, gpus) = match tick {
+            ..500 => (now, [IDLE; 2]),
+            _ => (PAUSE, [(100, 130.0 + f64::from(tick % 2) * 30.0); 2]),
+        };
+        let facts = RunFacts { last_write, ..facts.clone() };
+        assert_eq!(vigil.judge(&facts, Some(effort(&gpus, tick >= 500)), PATIENCE, now), None);
+    }
+}
+
+#[test]
+fn an_error_that_nothing_follows_is_a_stall_however_slow_the_run_was() {
+    let mut crashed = facts(PAUSE, 9000.0);
+    crashed.run.set_outcome(Outcome::Oom);
+    let after = |facts: &RunFacts, is_cpu_busy| {
+        stall(&mut vigil(TRAINING), facts, effort(&[IDLE], is_cpu_busy)).map(|it| it.0)
+    };
+    assert_eq!([after(&crashed, false), after(&crashed, true)], [Some(300.0), None]);
+    crashed.signs.is_fatal = true;
+    assert_eq!(after(&crashed, true), Some(1800.0));
+    crashed.signs.purpose = Purpose::Interactive;
+    assert_eq!(after(&crashed, false), None);
+}
+
+#[test]
+fn a_stall_that_ends_with_work_alone_has_an_event_for_that() {
+    let (mut vigil, facts) = without_curve(Purpose::Training, TRAINING);
+    assert!(stall(&mut vigil, &facts, effort(&[IDLE], false)).is_some());
+    assert_eq!(vigil.return_to_work(), None);
+    assert_eq!(vigil.judge(&facts, Some(effort(&[TRAINING], true)), PATIENCE, 20_000.0), None);
+    assert_eq!(vigil.return_to_work().unwrap().time, Some(20_000.0));
 }
 
 #[test]
 fn a_server_that_has_just_started_looks_for_a_minute_unless_the_stall_is_on_record() {
     let (old, idle) = (facts(PAUSE - 9000.0, TICK), effort(&[IDLE], false));
     assert_eq!(stall(&mut Vigil::default(), &old, idle).unwrap().0, TICK + 60.0);
-    let on_record = RunFacts { was_stalled: true, ..old.clone() };
+    let on_record = RunFacts { stalled_since: old.run.progress_time, ..old.clone() };
     assert_eq!(stall(&mut Vigil::default(), &on_record, idle).unwrap().0, TICK);
 
     let at_a_glance = |facts| {

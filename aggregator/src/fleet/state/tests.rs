@@ -50,7 +50,7 @@ fn state() -> State {
 
 fn watching() -> State {
     let mut state = state();
-    for event in [added(), session(), reading(), run(None), Event::Jobs(Vec::new())] {
+    for event in [added(), session(), reading(), run(None), Event::Jobs(Vec::new(), Vec::new())] {
         state.apply(&source("ana"), event, 0.0);
     }
     state
@@ -186,7 +186,7 @@ proptest! {
             now += pause;
             let events = [
                 added(), Event::Removed, Event::Down("lost".into()), session(), reading(),
-                Event::Jobs(Vec::new()), Event::CaughtUp, run(None), run(Some(now)),
+                Event::Jobs(Vec::new(), Vec::new()), Event::CaughtUp, run(None), run(Some(now)),
                 Event::Idle, Event::Session(Session::default()),
             ];
             match events.into_iter().nth(kind.into()) {

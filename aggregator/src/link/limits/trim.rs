@@ -19,7 +19,7 @@ const BINARY_BYTES: usize = 256 << 10;
 const BATCH_POINTS: usize = 1 << 16;
 
 /// The lists that may be longer than [`LIST_ITEMS`], or must be shorter.
-const LISTS: [(&str, usize); 15] = [
+const LISTS: [(&str, usize); 16] = [
     ("Bundle.reports", 4096),
     ("Bundle.samples", 4096),
     ("Column.differences", BATCH_POINTS),
@@ -27,6 +27,7 @@ const LISTS: [(&str, usize); 15] = [
     ("GpuReading.mig_instances", 64),
     ("GpuSample.gpus", 128),
     ("HostLoad.networks", 64),
+    ("Jobs.exits", 2048),
     ("LogBatch.names", BATCH_POINTS),
     ("LogBatch.samples", BATCH_POINTS),
     ("LogSummary.events", 32),

@@ -16,6 +16,8 @@ gw_say() {
 gw_login() {
     gw_say login "$(id -u)" $$ "$(cat /proc/sys/kernel/random/boot_id)"
     printf %s "$HOME"
+    gw_say host
+    cat /proc/sys/kernel/hostname
     gw_say cgroups
     cat "$1"
     gw_say namespace "$(readlink "$2")"

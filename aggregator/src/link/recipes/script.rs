@@ -33,6 +33,7 @@ impl Question {
     /// Reads come first: a listing must be no older than the read that it explains.
     pub fn all(reads: impl Iterator<Item = Read>, forecast: Forecast) -> Vec<Self> {
         let mut questions: Vec<Self> = reads.map(Self::Read).collect();
+        questions.extend(forecast.stats.into_iter().map(Self::Stat));
         questions.extend(forecast.open_files.into_iter().map(Self::OpenFiles));
         questions.extend(forecast.listings.into_iter().map(Self::List));
         questions.extend(forecast.commands.into_iter().map(Self::Output));

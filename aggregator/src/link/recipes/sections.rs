@@ -88,6 +88,7 @@ impl<'a> Sections<'a> {
             uid: section.number(0).unwrap_or(u32::MAX),
             home: section.text().into(),
             boot_id: section.words.get(2).copied().unwrap_or_default().into(),
+            host_name: self.text("host").trim_end().into(),
         };
         (login, section.number(1).unwrap_or(u32::MAX))
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use gpuwatch_core::{
+    discover::waiting_question,
     host::{LoadMeter, MountCalls},
     logs::Logs,
     machine::{GpuUse, Listing, Login, Read, ReadLimit, Stamp},
@@ -24,7 +25,8 @@ const UID: u32 = 1000;
 /// What SSH-only mode runs on a host with these settings. Pids, paths and the marker are examples.
 pub fn show(start: &Start) -> String {
     let (meter, mut background) = (LoadMeter::new(""), Background::new(MARKER, start));
-    let login = Login { uid: UID, home: "/home/USER".into(), ..Login::default() };
+    let login =
+        Login { uid: UID, home: "/home/USER".into(), host_name: "HOST".into(), ..Login::default() };
     let mut forecast = Logs::new(start.clone(), login).forecast(Duration::ZERO);
     forecast.open_files.push(PID);
     forecast.listings.push(Listing::file("/home/USER/job/metrics.csv"));
@@ -76,6 +78,8 @@ pub fn show(start: &Start) -> String {
         ask(&Question::all([log].into_iter(), forecast), &probe),
         "\n# After a poll that has found a new process.\n".into(),
         ask(&news, ""),
+        "\n# Now and then, for a job of this account that sleeps on a GPU.\n".into(),
+        ask(&[Question::Output(waiting_question(PID))], ""),
         slurm.map(|step| format!("\n# Every 30 s, if the host has Slurm.\n{step}")).unwrap_or_default(),
     ]
     .concat()

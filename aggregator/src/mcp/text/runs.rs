@@ -97,7 +97,8 @@ fn state(scene: &Scene, run: &Run) -> String {
         }
         (None, None) => String::new(),
     };
-    render::runs::state(run) + &when
+    let status = render::runs::further_status(run).map(|it| format!(" {it}")).unwrap_or_default();
+    render::runs::state(run) + &status + &when
 }
 
 fn progress(progress: &Progress) -> String {

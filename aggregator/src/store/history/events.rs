@@ -68,10 +68,12 @@ pub fn add(db: &Connection, host: i64, gpus: &[Option<u32>], time: f64, news: &N
     db.run(sql, (host, time, kind as i32, gpu, run, detail)).map(drop)
 }
 
-/// A stall goes by the time of the run's last progress.
-pub fn is_stall_on_record(db: &Connection, run: &str, since: Option<f64>) -> Result<bool> {
-    let sql = "SELECT 1 FROM events WHERE run_id = ? AND kind = ? AND time = ?";
-    Ok(db.first(sql, (run, EventKind::RunStalled as i32, since), |_| Ok(()))?.is_some())
+/// When the run's stall began, if it has one from `since` on that it has not come out of.
+pub fn stall_on_record(db: &Connection, run: &str, since: f64) -> Result<Option<f64>> {
+    let sql = "SELECT iif(kind = ?2, time, NULL) FROM events
+               WHERE run_id = ?1 AND kind IN (?2, ?3) AND time >= ?4 ORDER BY time DESC, id DESC LIMIT 1";
+    let (stalled, resumed) = (EventKind::RunStalled as i32, EventKind::RunResumed as i32);
+    Ok(db.first(sql, (run, stalled, resumed, since), |row| row.get(0))?.flatten())
 }
 
 pub fn list(db: &Connection, listing: &Listing) -> Result<ListEventsResponse> {

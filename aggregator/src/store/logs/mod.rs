@@ -104,6 +104,10 @@ pub fn record(
     let (run, is_decided) = match place(job_run, log_run, &about) {
         Placement::In(run) => (run, true),
         Placement::Restart { restart, earlier } => {
+            if let Some(attempt) = &attempt {
+                let summary = batch.summary.as_ref().map(|it| (cursor.path.as_str(), it));
+                runs::note_earlier_ending(db, attempt, (&earlier, summary))?;
+            }
             joining::restart(db, &restart, &earlier)?;
             (earlier, true)
         }

@@ -47,6 +47,8 @@ fn dated(mut summary: LogSummary, before: &LogSummary, now: f64) -> LogSummary {
     for event in &mut summary.events {
         let known =
             before.events.iter().find(|it| (it.kind, it.offset) == (event.kind, event.offset));
+        // Only the store gives an event a cause, and marks it as log text.
+        event.cause = None;
         event.time = known.map_or(own_or_now(event.time), |known| known.time);
     }
     if let Some(cause) = &mut summary.cause {
@@ -68,7 +70,7 @@ mod tests {
             step: Some(step),
             offset: Some(step * 80),
             time,
-            detail: None,
+            ..RunEvent::default()
         };
         LogSummary { events: at.iter().map(spike).collect(), ..LogSummary::default() }
     }

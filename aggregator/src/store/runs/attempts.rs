@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuwatch_proto::{Job, Jobs, ProcessId, Search};
+use gpuwatch_proto::{Exit, Job, JobNotes, Jobs, ProcessId, Search};
 use prost::Message;
 use rusqlite::{Connection, Result};
 
@@ -22,10 +22,18 @@ pub struct Attempt {
 }
 
 pub fn find(db: &Connection, boot: &Boot, process: ProcessId) -> Result<Option<Attempt>> {
+    find_in(db, (&boot.host, boot.id_for(process)), process)
+}
+
+fn find_in(
+    db: &Connection,
+    (host, boot_id): (&str, &str),
+    process: ProcessId,
+) -> Result<Option<Attempt>> {
     db.first(
         "SELECT id, run_id, login, job FROM attempts
          WHERE host = ? AND boot_id = ? AND pid = ? AND start_ticks = ?",
-        (&boot.host, boot.id_for(process), process.pid, process.start_ticks.cast_signed()),
+        (host, boot_id, process.pid, process.start_ticks.cast_signed()),
         |row| {
             Ok(Attempt {
                 id: row.get(0)?,
@@ -43,7 +51,7 @@ pub fn record(
     db: &Connection,
     boot: &Boot,
     reads_gpus: bool,
-    Jobs { jobs, awaits_slurm, .. }: Jobs,
+    Jobs { jobs, awaits_slurm, exits, .. }: Jobs,
     now: f64,
 ) -> Result<BTreeSet<String>> {
     let mut touched = BTreeSet::from_iter(db.all(
@@ -79,6 +87,10 @@ pub fn record(
         )?;
         // A source that has just started does not know which GPUs a job held before.
         job.training |= before.training;
+        job.notes.clone_from(&before.notes);
+        if !job.gpus.is_empty() {
+            job.notes.get_or_insert_default().gpu_time.get_or_insert(now);
+        }
         job.gpus = if job.gpus.is_empty() { before.gpus.clone() } else { job.gpus };
         job.group = job.group.or(before.group.clone());
         job.search.iter_mut().for_each(|search| search.candidates.clear());
@@ -92,7 +104,35 @@ pub fn record(
     for key in new_groups {
         touched.extend(launches::gather(db, &key)?);
     }
+    for exit in exits {
+        touched.extend(record_exit(db, boot, exit)?);
+    }
     Ok(touched)
+}
+
+/// Returns the job's run, if this is news of it.
+fn record_exit(db: &Connection, boot: &Boot, exit: Exit) -> Result<Option<String>> {
+    let Some(job) = exit.job.filter(|_| exit.code.is_some() != exit.signal.is_some()) else {
+        return Ok(None);
+    };
+    let attempt = find_in(db, (&boot.host, exit.boot_id.as_ref().unwrap_or(&boot.id)), job)?;
+    let is_news = |attempt: &Attempt| {
+        attempt.login.as_ref().is_none_or(|login| *login == boot.login)
+            && attempt.job.notes.as_ref().is_none_or(|notes| notes.exit.is_none())
+    };
+    let Some(attempt) = attempt.filter(is_news) else { return Ok(None) };
+    edit_notes(db, &attempt, |notes| notes.exit = Some(exit))?;
+    Ok(Some(attempt.run))
+}
+
+pub fn edit_notes(
+    db: &Connection,
+    attempt: &Attempt,
+    edit: impl FnOnce(&mut JobNotes),
+) -> Result<()> {
+    let mut job = attempt.job.clone();
+    edit(job.notes.get_or_insert_default());
+    save(db, attempt, &job)
 }
 
 /// One account's job never takes in another's.

@@ -85,7 +85,7 @@ pub fn record(db: &Connection, host: &str, errors: &[GpuError]) -> Result<BTreeS
 
 /// Gives an ended run its GPU's error as its outcome, if that is what it died of.
 pub fn blame(db: &Connection, run: &mut Run) -> Result<()> {
-    if run.end_time.is_none() || !matches!(run.outcome(), Outcome::Ok | Outcome::Unspecified) {
+    if run.end_time.is_none() || run.outcome().is_more_than_a_status() {
         return Ok(());
     }
     let sql = "SELECT cause, time, is_fault FROM gpu_errors WHERE run_id = ?";

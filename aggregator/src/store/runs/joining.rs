@@ -1,10 +1,13 @@
 //! Makes one run of two, when a job turns out to be a restart, or one host's part of a larger job.
 
-use gpuwatch_proto::{EventKind, RunEvent};
+use gpuwatch_proto::{EventKind, Job, RunEvent};
 use rusqlite::{Connection, Result};
 
 use super::launches;
-use crate::store::{db::sql::Sql, logs::rivals::Rivals};
+use crate::store::{
+    db::sql::{Sql, message},
+    logs::rivals::Rivals,
+};
 
 const MAX_RESTARTS: i64 = 256;
 
@@ -63,15 +66,22 @@ pub fn marks(db: &Connection, curve: i64, count: u64) -> Result<Vec<u64>> {
 
 /// One for each of the latest launches but the first.
 pub fn restarts(db: &Connection, run: &str, limit: usize) -> Result<Vec<RunEvent>> {
-    let sql = "SELECT start_time, step_before FROM attempts WHERE run_id = ?1 AND id = launch
+    let sql = "SELECT start_time, step_before, job FROM attempts WHERE run_id = ?1 AND id = launch
                    AND id > (SELECT min(launch) FROM attempts WHERE run_id = ?1)
                ORDER BY id DESC LIMIT ?2";
     db.all(sql, (run, limit as i64), |row| {
         let step: Option<i64> = row.get(1)?;
+        let notes = message::<Job>(row, 2)?.and_then(|job| job.notes).unwrap_or_default();
+        let reached = step.map(|step| format!("it had reached step {}", step.cast_unsigned()));
+        let detail = match (reached, notes.earlier_ending) {
+            (Some(reached), Some(how)) => Some(format!("{reached} when it ended ({how})")),
+            (reached, how) => reached.or(how.map(|how| format!("it had ended ({how})"))),
+        };
         Ok(RunEvent {
             kind: EventKind::RunRestarted.into(),
             time: row.get(0)?,
-            detail: step.map(|step| format!("it had reached step {}", step.cast_unsigned())),
+            detail,
+            cause: notes.earlier_cause,
             ..RunEvent::default()
         })
     })

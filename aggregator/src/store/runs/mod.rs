@@ -3,6 +3,7 @@
 pub mod attempts;
 pub mod boots;
 pub mod causes;
+pub mod endings;
 pub mod gpu_errors;
 pub mod joining;
 pub mod launches;
@@ -18,11 +19,12 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
-use gpuwatch_core::{compact::MAX_CURVES, discover::no_curve_in_log};
-use gpuwatch_proto::{Job, Run};
+use gpuwatch_core::compact::MAX_CURVES;
+use gpuwatch_proto::{Exit, Job, LogSummary, Run, Word};
 use ring::digest::{SHA256, digest};
 use rusqlite::{Connection, Result};
 
+use self::endings::Signs;
 use super::{
     db::sql::{Sql, message},
     history::events,
@@ -49,10 +51,17 @@ pub struct RunFacts {
     pub usual_gap: Option<f64>,
     /// A log has told of an evaluation, a checkpoint or a compilation since its last step.
     pub is_at_chore: bool,
-    /// A stall is on record since its last progress.
-    pub was_stalled: bool,
-    /// It ended with its Slurm job, which completed.
-    pub has_completed: bool,
+    /// When the stall began that is on record, if the run has not gone on since.
+    pub stalled_since: Option<f64>,
+    /// Its exit status or its Slurm job says that it succeeded.
+    pub has_succeeded: bool,
+    /// When it was seen to be gone, if its `end_time` is the earlier time of its exit.
+    pub found_time: Option<f64>,
+    /// When its latest attempt was first seen on a GPU.
+    pub gpu_time: Option<f64>,
+    /// Its own account reports it, so more than its command line can be seen.
+    pub is_own: bool,
+    pub signs: Signs,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +75,7 @@ pub struct RunChanges {
 impl RunFacts {
     pub fn last_active(&self, now: f64) -> f64 {
         match self.run.end_time {
-            Some(end) => end.max(self.last_write),
+            Some(end) => self.found_time.unwrap_or(end).max(self.last_write),
             None if self.run.has_job() => now,
             None => self.run.start_time.max(self.last_write),
         }
@@ -172,6 +181,11 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
     run.latest = curves::latest(db, id)?;
     let (logs, parts) = (run_logs::read(db, id)?, launches::latest(db, id)?);
     run.nodes = launches::nodes(&parts, &run.host);
+    let exit = exit_of(&parts);
+    let gpu_time = parts.iter().filter_map(|it| it.job.notes.as_ref()?.gpu_time).reduce(f64::min);
+    let is_own = parts.iter().all(|part| part.login.is_some());
+    let mut signs = run_logs::signs(&logs);
+    signs.purpose = parts.iter().map(|part| part.job.purpose()).fold(signs.purpose, Ord::max);
     let live = parts.into_iter().filter(|part| part.alive);
     let mut reporters = Vec::from_iter(live.map(|part| (part.host, part.login)));
     if reporters.is_empty() {
@@ -180,11 +194,13 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
     let rhythm = rhythm::read(db, id)?;
     run.progress_time = rhythm.map(|rhythm| rhythm.progress_time);
     let usual_gap = rhythm.filter(|it| it.is_of(job.as_ref())).map(|it| it.usual_gap());
-    let was_stalled = events::is_stall_on_record(db, id, run.progress_time)?;
+    let attempt_time = job.as_ref().map_or(0.0, Job::start_time) - rhythm::START_ERROR_SECONDS;
+    let stalled_since = events::stall_on_record(db, id, run.progress_time().max(attempt_time))?;
     let is_at_chore = logs.iter().any(|log| log.has_steps() && log.summary.at_chore);
     run.events = joining::restarts(db, id, summaries::MAX_EVENTS)?;
     summaries::add_events(&mut run.events, logs.iter().map(|log| &log.summary));
 
+    let given_name = job.as_ref().and_then(|job| job.name.clone());
     let worth_showing = match job {
         Some(Job { id, gpus, training, search, slurm, container, .. }) => {
             let search = search.unwrap_or_default();
@@ -196,12 +212,8 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
             run.no_curve_reason = search.no_curve_reason;
             training || !run.latest.is_empty() || !run.nodes.is_empty()
         }
-        None => {
-            run.no_curve_reason = logs.first().map(|log| no_curve_in_log(&log.summary));
-            !logs.is_empty()
-        }
+        None => !logs.is_empty(),
     };
-    run.no_curve_reason.take_if(|_| !run.latest.is_empty());
     run_logs::describe(&mut run, logs);
     if run.latest.len() >= MAX_CURVES {
         run.notes.push(format!(
@@ -210,9 +222,19 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
         ));
     }
     masking::run(&mut run);
-    run.name = run_name::of(&run);
-    gpu_errors::blame(db, &mut run)?;
-    let has_completed = slurm_jobs::describe(db, &mut run)?;
+    run.name = run_name::of(&run, given_name.as_deref());
+    let found_time = run.end_time.filter(|_| exit.is_some());
+    let mut has_succeeded = false;
+    if let Some(end) = run.end_time {
+        // The host's clock may be a few seconds out.
+        let exit_time = exit.as_ref().and_then(|exit| exit.time).filter(|time| time.is_finite());
+        run.end_time = Some(exit_time.map_or(end, |time| time.max(run.start_time).min(end)));
+        has_succeeded = endings::judge(&mut run, exit.as_ref(), signs);
+    }
+    if !has_succeeded {
+        gpu_errors::blame(db, &mut run)?;
+    }
+    has_succeeded |= slurm_jobs::describe(db, &mut run)?;
     if let Some(cause) = run.cause.as_mut().filter(|_| run.nodes.is_empty()) {
         cause.host = None;
     }
@@ -222,7 +244,37 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
         reporters,
         usual_gap,
         is_at_chore,
-        was_stalled,
-        has_completed,
+        stalled_since,
+        has_succeeded,
+        found_time,
+        gpu_time,
+        is_own,
+        signs,
     }))
+}
+
+fn exit_of(parts: &[launches::Part]) -> Option<Exit> {
+    endings::worst(parts.iter().map(|part| part.job.notes.as_ref()?.exit.clone()).collect())
+}
+
+/// Notes on a job that restarts the `earlier` run how that ended, before its log is read on.
+/// `summary` is from the job's first batch, which has the last lines if the job came at once.
+pub fn note_earlier_ending(
+    db: &Connection,
+    restart: &attempts::Attempt,
+    (earlier, summary): (&str, Option<(&str, &LogSummary)>),
+) -> Result<()> {
+    let Some(RunFacts { mut run, mut signs, .. }) = facts(db, earlier)? else { return Ok(()) };
+    if run.end_time.is_none() {
+        if let Some((_, log)) = summary.filter(|_| run.cause.is_none()) {
+            causes::explain(&mut run, summary.into_iter());
+            signs.is_fatal = log.fatal;
+        }
+        endings::judge(&mut run, exit_of(&launches::latest(db, earlier)?).as_ref(), signs);
+    }
+    let outcome = Some(run.outcome()).filter(|it| it.is_more_than_a_status()).and_then(Word::word);
+    let ending = outcome.into_iter().chain(run.exit_status()).reduce(|a, b| format!("{a}, {b}"));
+    attempts::edit_notes(db, restart, |notes| {
+        (notes.earlier_ending, notes.earlier_cause) = (ending, run.cause);
+    })
 }

@@ -12,7 +12,7 @@ const BUFFERED_LINES: u32 = 200;
 /// Files are stamped in whole seconds, so writes that are closer than this are one.
 const LEAST_GAP_SECONDS: f64 = 0.5;
 /// A process's start is known no better than a file's stamp.
-const START_ERROR_SECONDS: f64 = 2.0;
+pub const START_ERROR_SECONDS: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rhythm {

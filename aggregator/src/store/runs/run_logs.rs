@@ -2,11 +2,14 @@
 
 use std::cmp::Reverse;
 
-use gpuwatch_core::{discover::log_notes, tail::PANE_PREFIX};
+use gpuwatch_core::{
+    discover::{log_notes, no_curve_in_log},
+    tail::PANE_PREFIX,
+};
 use gpuwatch_proto::{Cursor, LogSummary, Run};
 use rusqlite::{Connection, Result};
 
-use super::causes;
+use super::{causes, endings::Signs};
 use crate::store::db::sql::{Sql, message};
 
 /// What a log is called in its run: its path, after its host if that is not the run's.
@@ -19,6 +22,7 @@ pub struct Log {
     launch: Option<i64>,
     pub summary: LogSummary,
     curves: i64,
+    is_empty: bool,
 }
 
 impl Log {
@@ -38,14 +42,15 @@ pub fn read(db: &Connection, run: &str) -> Result<Vec<Log>> {
          WHERE run_logs.run_id = ?1 ORDER BY logs.host != runs.host, logs.host, path"
     );
     let rows = db.all(&sql, [run], |row| {
+        let Cursor { generation, offset, .. } = message(row, 8)?.unwrap_or_default();
         let log = Log {
+            is_empty: (generation, offset) == (0, 0),
             name: row.get(1)?,
             host: row.get(2)?,
             launch: row.get(3)?,
             summary: message(row, 4)?.unwrap_or_default(),
             curves: row.get(5)?,
         };
-        let Cursor { generation, offset, .. } = message(row, 8)?.unwrap_or_default();
         let reach = (log.launch, i64::from(generation) + row.get::<_, i64>(7)?, offset);
         Ok(Reader { id: row.get(0)?, feeder: row.get(6)?, reach, log })
     })?;
@@ -54,16 +59,43 @@ pub fn read(db: &Connection, run: &str) -> Result<Vec<Log>> {
     Ok(logs)
 }
 
-/// `logs` are as [`read`] gives them.
+/// Those of the latest launch. `logs`, here and below, are as [`read`] gives them.
+fn current(logs: &[Log]) -> impl Iterator<Item = &Log> {
+    logs.iter().take_while(|log| log.launch == logs[0].launch)
+}
+
+pub fn signs(logs: &[Log]) -> Signs {
+    Signs {
+        is_done: current(logs).any(|log| log.summary.done),
+        is_fatal: current(logs).any(|log| log.summary.fatal),
+        purpose: current(logs).map(|log| log.summary.purpose()).max().unwrap_or_default(),
+    }
+}
+
 pub fn describe(run: &mut Run, logs: Vec<Log>) {
+    run.no_curve_reason.take_if(|_| !run.latest.is_empty());
     let Some(main) = logs.first() else { return };
-    let current = || logs.iter().take_while(|log| log.launch == main.launch);
+    let current = || current(&logs);
     let progress = current().filter_map(|log| log.summary.progress.as_ref());
     run.progress = progress.min_by_key(|progress| progress.total.is_none()).cloned();
+    run.progress.iter_mut().for_each(|progress| progress.complete |= signs(&logs).is_done);
     causes::explain(run, current().map(|log| (log.name.as_str(), &log.summary)));
     if let Some(cause) = &mut run.cause {
         cause.host = current().find(|log| log.name == cause.log()).and_then(|it| it.host.clone());
     }
+    // The host's advice is from while the job lived, and from before its last lines were read.
+    let is_stale = !run.has_job() || run.end_time.is_some() && main.summary.error.is_none();
+    run.no_curve_reason = match () {
+        _ if !run.latest.is_empty() => None,
+        _ if run.cause.is_some() && run.has_job() => {
+            Some("it stopped before it printed a metric".into())
+        }
+        _ if !is_stale => run.no_curve_reason.take(),
+        _ if run.has_job() && current().all(|log| log.is_empty) => {
+            Some("it wrote nothing to its log".into())
+        }
+        _ => Some(no_curve_in_log(&main.summary)),
+    };
     run.log = Some(main.name.clone());
     for Log { name, summary, .. } in logs {
         run.notes.extend(log_notes(&summary).into_iter().map(|note| format!("{name}: {note}")));

@@ -10,15 +10,15 @@ const SCRIPT_ENDINGS: [&str; 4] = [".py", ".sh", ".jl", ".R"];
 const LAUNCHER_MODULES: [&str; 4] =
     ["torch.", "accelerate.commands.", "deepspeed.launcher.", "paddle.distributed."];
 
-/// The name that Slurm or its command gives it, else its script or module, else its log or its program.
-pub fn of(run: &Run) -> String {
+/// The name that `aggregator run`, Slurm or its command gives it, else its script or module, else its log or its program.
+pub fn of(run: &Run, given: Option<&str>) -> String {
     let words = Vec::from_iter(run.command().split_whitespace());
     let path = || script(&words).or(run.log.as_deref()).or(words.first().copied());
     let file = || path()?.rsplit('/').find(|name| !name.is_empty());
     let in_slurm =
         run.slurm.as_ref().filter(|_| run.from_slurm).and_then(|job| job.name.as_deref());
-    let given = || OPTIONS.iter().find_map(|option| value(&words, option));
-    let name = in_slurm.filter(|name| !name.is_empty()).or_else(given).or_else(file);
+    let in_command = || OPTIONS.iter().find_map(|option| value(&words, option));
+    let name = given.or(in_slurm).filter(|name| !name.is_empty()).or_else(in_command).or_else(file);
     let name = name.unwrap_or(&run.id);
     name[..name.floor_char_boundary(MAX_BYTES)].into()
 }
@@ -54,7 +54,7 @@ mod tests {
 
     fn name(command: &str, log: Option<&str>) -> String {
         let (command, log) = (Some(command.into()), log.map(Into::into));
-        of(&Run { id: "3fa9c2d1".into(), command, log, ..Run::default() })
+        of(&Run { id: "3fa9c2d1".into(), command, log, ..Run::default() }, None)
     }
 
     #[test]

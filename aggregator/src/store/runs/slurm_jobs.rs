@@ -49,15 +49,25 @@ fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
         |end| !job.is_live() && (run.from_slurm || end >= job.end_time() - JOB_END_SLACK_SECONDS);
     let state = if run.end_time.is_some_and(ended_with_it) { job.state() } else { "" };
     let is_complete = run.progress.as_ref().is_some_and(|progress| progress.complete);
+    // A script may fail after its training has succeeded, and a job may stop cleanly when it is told to.
+    let has_succeeded = run.exit_code == Some(0);
+    let known = Some(run.outcome()).filter(|outcome| outcome.is_more_than_a_status());
     // However Slurm stops a job, its log says that it was cancelled.
-    let outcome = match (state, run.outcome()) {
-        ("OUT_OF_MEMORY", Unspecified | Ok | Cancelled | Traceback) => Some(Oom),
-        ("TIMEOUT" | "DEADLINE", Unspecified | Ok | Cancelled) => Some(TimeLimit),
-        ("NODE_FAIL" | "BOOT_FAIL", Unspecified | Ok | Cancelled)
-        | ("FAILED", Unspecified | Ok) => Some(JobFailed),
-        ("CANCELLED" | "PREEMPTED", Unspecified | Ok) if !is_complete => Some(Cancelled),
+    let outcome = match (state, known) {
+        _ if has_succeeded && (is_complete || state == "FAILED") => None,
+        ("OUT_OF_MEMORY", None | Some(Cancelled | Traceback)) => Some(Oom),
+        ("TIMEOUT" | "DEADLINE", None | Some(Cancelled)) => Some(TimeLimit),
+        ("NODE_FAIL" | "BOOT_FAIL", None | Some(Cancelled)) => Some(JobFailed),
+        ("FAILED", None) if run.signal.is_none() => Some(JobFailed),
+        ("CANCELLED" | "PREEMPTED", None) if !is_complete || run.signal.is_some() => {
+            Some(Cancelled)
+        }
         _ => None,
     };
+    // Of a job on other nodes, only its script's status is known.
+    if run.from_slurm && ["COMPLETED", "FAILED"].contains(&state) {
+        run.exit_code = job.exit_code;
+    }
     if let Some(outcome) = outcome {
         let code = job
             .exit_code

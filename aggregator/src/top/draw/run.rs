@@ -69,6 +69,7 @@ fn heading(scene: &Scene, run: &Run) -> Page {
     let mut page = Page::default();
     page.text([spaced([
         lists::state(run),
+        runs::further_status(run).map(|status| span(status, PLAIN)).unwrap_or_default(),
         span(&run.name, BOLD),
         span(run.user(), PLAIN),
         span(format!("{}{gpus}", run.host), BOLD),

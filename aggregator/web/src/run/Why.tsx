@@ -6,8 +6,8 @@ import type { ComponentChildren, VNode } from "preact";
 
 import { api, bounded } from "../api/client";
 import { usePoll } from "../api/hooks";
-import { Outcome, RunState, type ExplainRunResponse, type Run } from "../api/types";
-import { counted, outcomeTone } from "../runs/parts";
+import { RunState, type ExplainRunResponse, type Run } from "../api/types";
+import { counted, exitStatus, outcomeTone } from "../runs/parts";
 import { t } from "../text";
 import { moment } from "../text/dates";
 import { plain } from "../text/harmless";
@@ -36,6 +36,7 @@ export function Why({ run, onPick }: Props): VNode | null {
   const isOver = run.endTime !== undefined || run.stall !== undefined;
   if (!isOver && !hasGoneWrong(run) && run.events.length + findings.length === 0) return null;
 
+  const earlier = run.events.findLast(({ cause }) => cause)?.cause;
   const tone = hasGoneWrong(run) ? outcomeTone(run) : run.stall ? "warning" : "";
   return (
     <section class={`panel why ${tone}`} aria-label={t.whatHappened}>
@@ -45,6 +46,11 @@ export function Why({ run, onPick }: Props): VNode | null {
       {run.stall && <p>{plain(run.stall.detail)}</p>}
       <dl>
         <FirstError run={run} onPick={onPick} />
+        {earlier && (
+          <Part title={t.earlierError}>
+            <pre>{plain(earlier.text)}</pre>
+          </Part>
+        )}
         {run.events.length > 0 && (
           <Part title={t.inTheRun}>
             {run.events.toReversed().map(({ time, kind, step, detail }) => (
@@ -82,9 +88,10 @@ export function Why({ run, onPick }: Props): VNode | null {
   );
 }
 
-function verdict({ state, outcome, stall }: Run): string {
-  const kind = stall ? t.stallKinds[stall.kind] : t.outcomes[outcome];
-  return [t.runStates[state] ?? t.unknown, kind].filter(Boolean).join(" · ");
+function verdict(run: Run): string {
+  const { state, outcome, stall } = run;
+  const kind = t.outcomes[outcome] ?? (stall && t.stallKinds[stall.kind]);
+  return [t.runStates[state] ?? t.unknown, kind, exitStatus(run)].filter(Boolean).join(" · ");
 }
 
 function when({ progress, stall, endTime }: Run, answer?: ExplainRunResponse): string {
@@ -92,7 +99,10 @@ function when({ progress, stall, endTime }: Run, answer?: ExplainRunResponse): s
   const parts = [
     progress && counted(progress),
     step !== undefined && progress?.unit !== "step" && `${t.unit("step")} ${step}`,
-    stall && t.noProgressSince(moment(stall.since), t.duration(Math.max(stall.usualGapSeconds, 1))),
+    stall &&
+      (stall.usualGapSeconds === 0
+        ? t.noWorkSince(moment(stall.since))
+        : t.noProgressSince(moment(stall.since), t.duration(Math.max(stall.usualGapSeconds, 1)))),
     answer &&
       endTime !== undefined &&
       (earliestEndTime === undefined
@@ -108,7 +118,7 @@ function absences(run: Run, answer: ExplainRunResponse): string[] {
   const isCalm = findings.length === 0 && earliestEndTime === undefined;
   return [
     logWithheld && run.log !== undefined && t.logWithheld,
-    run.state === RunState.ENDED && run.outcome !== Outcome.CANCELLED && t.noSign,
+    run.state === RunState.ENDED && !hasGoneWrong(run) && t.noSign,
     unrecordedHosts.length > 0 ? t.unrecorded(unrecordedHosts.join(", ")) : isCalm && t.nothingSeen,
   ].filter((it) => it !== false);
 }

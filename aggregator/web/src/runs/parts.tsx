@@ -25,8 +25,15 @@ export function outcomeTone({ state, outcome }: Run): "fault" | "warning" {
   return state === RunState.FAILED && outcome !== Outcome.CANCELLED ? "fault" : "warning";
 }
 
+/** Such as "exit code 7" or "SIGKILL". */
+export function exitStatus({ exitCode, signal }: Run): string | undefined {
+  if (signal !== undefined) return plain(signal);
+  return exitCode === undefined ? undefined : t.exitCode(exitCode);
+}
+
 export function RunTag({ run }: { run: Run }): VNode {
-  const trouble = t.outcomes[run.outcome] ?? (run.overrunSeconds !== undefined && t.shortOfTime);
+  const failure = t.outcomes[run.outcome] ?? (hasGoneWrong(run) ? exitStatus(run) : undefined);
+  const trouble = failure ?? (run.overrunSeconds !== undefined && t.shortOfTime);
   const isAiling = run.state === RunState.RUNNING && (hasGoneWrong(run) || Boolean(trouble));
   const [tone, icon] = isAiling
     ? (["warning", "warning"] as const)

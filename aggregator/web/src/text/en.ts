@@ -256,6 +256,9 @@ export const en = {
     `between ${from} and ${to}, while its host was not being read`,
   logWithheld:
     "Its log's text is withheld: only an admin, or the member whose run it is, may read it.",
+  exitCode: (code: number): string => `exit code ${code}`,
+  earlierError: "Error before a restart",
+  noWorkSince: (time: string): string => `no sign of work since ${time}`,
   noSign: "Nothing shows either an error or that it reached its end.",
   unrecorded: (hosts: string): string => `No readings of ${hosts} are on record for that time.`,
   nothingSeen: "Nothing unusual was seen on its GPUs or its host.",
@@ -296,6 +299,7 @@ export const en = {
     [AlertKind.ERROR_SURVIVED]: "Error survived",
     [AlertKind.RUN_FINISHED]: "Run finished",
     [AlertKind.RUN_ENDED]: "Run ended",
+    [AlertKind.RUN_KILLED]: "Run killed",
     [AlertKind.XID]: "Driver error",
     [AlertKind.GPU_BROKEN]: "GPU broken",
     [AlertKind.THERMAL_THROTTLING]: "Too hot",

@@ -26,7 +26,8 @@ pub struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub fn new(host: &'a Host, files: &'a mut Files, start: Start) -> Self {
-        let login = Login { uid: UID, home: "/home".into(), boot_id: host.boot_id() };
+        let login =
+            Login { uid: UID, home: "/home".into(), boot_id: host.boot_id(), ..Login::default() };
         Self { host, files, logs: Logs::new(start, login), texts: TextRequests::default() }
     }
 

@@ -70,6 +70,19 @@ impl Failure {
         }
     }
 
+    /// Whether a traceback has begun, and nothing else has gone wrong.
+    pub fn is_only_announced(&self) -> bool {
+        self.worst == Symptom::Announced && self.evidence.len() == 1
+    }
+
+    /// Whether a launcher or the interpreter has shown that a process died of it.
+    pub fn is_fatal(&self) -> bool {
+        // PyTorch puts the rank before the lines of an exception that nothing has caught.
+        let is_a_ranks =
+            self.root.cause.text.starts_with("[rank") && self.root.cause.source.is_some();
+        self.was_fatal || is_a_ranks
+    }
+
     /// Whether a loss that is not finite is the worse news.
     pub fn is_only_an_exit(&self) -> bool {
         self.worst <= Symptom::Diverged
@@ -165,17 +178,22 @@ impl Failure {
         self.steps_since >= needed
     }
 
-    /// The event of a failure that is past, if the job went on from it without a restart.
+    /// The event of a failure that is past, if training went on from it without a restart.
     pub fn survival(&self) -> Option<Event> {
+        self.as_survived("training").filter(|_| self.steps_since > 0)
+    }
+
+    /// `None` unless it is an error that a process can go on from.
+    pub fn as_survived(&self, subject: &str) -> Option<Event> {
         let what = match self.root.symptom {
-            _ if self.was_fatal || self.steps_since == 0 => return None,
+            _ if self.was_fatal => return None,
             Symptom::Announced | Symptom::LostPeer | Symptom::Crashed => "an error",
             Symptom::Collective => "an NCCL error",
             Symptom::OutOfMemory => "running out of memory",
             _ => return None,
         };
         let (offset, time) = (self.root.cause.offset, self.root.cause.time);
-        let detail = format!("training went on after {what}");
+        let detail = format!("{subject} went on after {what}");
         Some(Event { kind: EventKind::ErrorSurvived, offset, step: self.step, time, detail })
     }
 }

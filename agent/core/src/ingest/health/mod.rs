@@ -1,9 +1,11 @@
 //! How the job fares: its failure and the cause of that, its events, and whether it is at a chore.
 
+mod ending;
 mod events;
 mod failure;
 mod launcher;
 mod phrases;
+mod remark;
 mod sign;
 mod spike;
 mod symptom;
@@ -12,6 +14,8 @@ mod witness;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use ending::Ending;
+pub(super) use remark::{Remark, is_prompt};
 pub use symptom::Echo;
 pub(super) use symptom::Symptom;
 pub(super) use witness::Witness;
@@ -51,6 +55,7 @@ pub(super) struct Health {
 pub(super) struct Finding {
     pub symptom: Option<Symptom>,
     pub is_chore: bool,
+    pub remark: Option<Remark>,
 }
 
 /// Training has moved on.
@@ -70,6 +75,7 @@ impl Health {
         let mut summary = Summary { events: self.events.latest(), ..Summary::default() };
         if let Some(failure) = &self.failure {
             failure.describe(&mut summary);
+            summary.fatal = failure.is_fatal();
         }
         if let Some((_, cause)) = &self.diverged {
             if self.failure.as_ref().is_none_or(Failure::is_only_an_exit) {
@@ -84,6 +90,15 @@ impl Health {
 
     pub fn has_failure(&self) -> bool {
         self.failure.is_some()
+    }
+
+    /// The program has gone on from its error, if that is one that it can go on from.
+    pub fn carry_on(&mut self) {
+        let failure = self.failure.as_ref().filter(|failure| !failure.is_fatal());
+        if let Some(event) = failure.and_then(|failure| failure.as_survived("the job")) {
+            self.events.extend(Some(event));
+            self.failure = None;
+        }
     }
 
     /// Another job writes the log from here on, and has no part in how the last one ended.
@@ -119,7 +134,13 @@ impl Health {
         {
             failure.note_start_up();
         }
-        Finding { symptom, is_chore: symptom.is_none() && line.has_any(CHORES) }
+        let remark = match symptom {
+            Some(_) => Remark::of_failure(&line),
+            // The message of an exception may go on over indented lines.
+            None if witness.is_indented() && self.has_failure() => None,
+            None => Remark::of(&line),
+        };
+        Finding { symptom, is_chore: symptom.is_none() && line.has_any(CHORES), remark }
     }
 
     pub fn tells_of_chore(line: &str) -> bool {
@@ -136,15 +157,17 @@ impl Health {
         let symptom = symptom_of(witness.searched_message(), line, is_raised);
         let traceback = self.tracebacks.follow(witness, symptom, self.lines);
         if traceback.as_ref().is_some_and(|traceback| traceback.is_harmless) {
+            // Only its frames may have shown that.
+            if symptom != Some(Symptom::Announced) {
+                self.failure.take_if(|failure| failure.is_only_announced());
+            }
             return None;
         }
         let symptom = symptom?;
         if symptom == Symptom::Diverged {
             self.events.note_non_finite_loss(witness, self.step, "the loss is nan".into());
         }
-        if symptom != Symptom::Killed {
-            self.note(Sign::new(symptom, witness, line, traceback, self.lines));
-        }
+        self.note(Sign::new(symptom, witness, line, traceback, self.lines));
         Some(symptom)
     }
 

@@ -78,15 +78,16 @@ pub const PHRASES: &[(Symptom, &[&str])] = &[
     (
         Symptom::Crashed,
         &[
-            "segmentation fault",
             "cuda error: ",
+            "hip error: ",
             "panicked at",
             "error: loaderror",
             "check failed: ",
             "exception in thread \"main\"",
         ],
     ),
-    (Symptom::Aborted, &["(core dumped)", "terminate called", "fatal python error"]),
+    (Symptom::Crashed, FAULTS),
+    (Symptom::Aborted, ABORTS),
     (Symptom::Relayed, RELAYS),
     (Symptom::Announced, &[TRACEBACK]),
     (
@@ -99,6 +100,47 @@ pub const PHRASES: &[(Symptom, &[&str])] = &[
     ),
     (Symptom::Exited, &["exited with exit code", "exits with return code"]),
 ];
+
+/// The last words of a process, from a GPU's runtime, the C library or a handler of fatal signals.
+pub const FAULTS: &[&str] = &[
+    "segmentation fault",
+    "memory access fault by gpu",
+    "hw exception by gpu",
+    "aborting with error",
+    "cuda_error_illegal_address",
+    "cuda_error_launch_failed",
+    "an illegal memory access was encountered",
+    "double free or corruption",
+    "free(): invalid ",
+    "free(): double free",
+    "malloc(): ",
+    "realloc(): invalid ",
+    "munmap_chunk(): ",
+    "corrupted size vs. prev_size",
+    "corrupted double-linked list",
+    "stack smashing detected",
+    "buffer overflow detected",
+    "*** sigsegv",
+    "*** sigbus",
+    "*** sigfpe",
+    "*** sigill",
+    "*** caught segfault",
+    "exited on signal 4 ",
+    "exited on signal 7 ",
+    "exited on signal 8 ",
+    "exited on signal 9 ",
+    "exited on signal 11 ",
+];
+/// The same, where the reason is on another line if on any.
+pub const ABORTS: &[&str] = &[
+    "(core dumped)",
+    "terminate called",
+    "fatal python error",
+    "*** sigabrt",
+    "exited on signal 6 ",
+];
+/// A launcher or a scheduler says with these that it has stopped the job's ranks.
+pub const DISMISSALS: &[&str] = &["death signal", "signalexception", STEP_CANCELLED];
 
 /// With these a launcher passes on the news that one of its processes has failed.
 pub const RELAYS: &[&str] =
@@ -119,7 +161,21 @@ pub const LOST_PEERS: &[&str] = &[
 pub const RERAISED: &str = "error: caught ";
 
 /// Python prints a traceback after these, and carries on.
-pub const HARMLESS_INTRODUCTIONS: &[&str] = &["exception ignored", "--- logging error ---"];
+pub const HARMLESS_INTRODUCTIONS: &[&str] = &[
+    "exception ignored",
+    "--- logging error ---",
+    "error in atexit._run_exitfuncs",
+    "exception was never retrieved",
+    "exception calling callback for",
+    "exception occurred during processing of request",
+];
+/// So it does after this, but Java's `Exception in thread "main"` is fatal.
+pub const THREAD_INTRODUCTION: &str = "exception in thread ";
+/// A traceback through one of these is of a thread, a finalizer or an exit handler.
+pub const HARMLESS_FRAMES: [&str; 5] =
+    ["in _bootstrap_inner", "in _feed", "in __del__", "in _exitfunc", "in _run_finalizers"];
+/// Hydra prints this, then the exception that it has caught, and exits.
+pub const FATAL_INTRODUCTION: &str = "error executing job with overrides";
 /// These tie the next traceback to the one before.
 pub const CHAINS: &[&str] =
     &["during handling of the above", "direct cause of the following", "original traceback"];
@@ -142,11 +198,20 @@ pub const CHORES: &[&str] = &[
     "保存",
 ];
 
-pub const SHELL_REPORTS: [(&str, Symptom); 7] = [
+/// How a shell names the signal that a command has died of.
+pub const SHELL_REPORTS: [(&str, Symptom); 15] = [
     ("aborted", Symptom::Aborted),
     ("bus error", Symptom::Crashed),
     ("illegal instruction", Symptom::Crashed),
+    ("floating point exception", Symptom::Crashed),
+    ("trace/breakpoint trap", Symptom::Crashed),
+    ("bad system call", Symptom::Crashed),
+    ("cpu time limit exceeded", Symptom::Crashed),
+    ("file size limit exceeded", Symptom::Crashed),
     ("killed", Symptom::Killed),
+    ("user defined signal 1", Symptom::Killed),
+    ("user defined signal 2", Symptom::Killed),
+    ("alarm clock", Symptom::Killed),
     ("terminated", Symptom::Signalled),
     ("hangup", Symptom::Signalled),
     ("^c", Symptom::Signalled),

@@ -10,7 +10,7 @@ use crate::ingest::text::{Quantity, head, take_while};
 /// A sign of failure. Of several, the latest in this order gives the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Symptom {
-    /// The shell reports SIGKILL. A user may have sent it, so it is no evidence of a failure.
+    /// The shell reports a signal that someone sent, which any of the others would explain.
     Killed,
     /// A traceback has begun.
     Announced,
@@ -33,9 +33,9 @@ pub enum Symptom {
 impl Symptom {
     pub fn outcome(self) -> Outcome {
         match self {
-            Symptom::Killed => Outcome::Ok,
             Symptom::Diverged => Outcome::Nan,
-            Symptom::Announced
+            Symptom::Killed
+            | Symptom::Announced
             | Symptom::Exited
             | Symptom::Relayed
             | Symptom::Aborted
@@ -57,7 +57,7 @@ impl Symptom {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Echo {
     LostPeer,
-    /// A launcher's report of a process that died of a signal.
+    /// A launcher's or a shell's report of a process that died of a signal.
     SuddenDeath,
     /// A launcher's report of any other failure.
     Report,
@@ -68,6 +68,9 @@ impl Echo {
     pub fn of(text: &str) -> Option<Echo> {
         let mut buffer = String::new();
         let line = Lowered::of(text, &mut buffer);
+        if shell_report(&line) == Some(Symptom::Killed) {
+            return Some(Echo::SuddenDeath);
+        }
         match symptom_of(text, &line, true)? {
             Symptom::LostPeer => Some(Echo::LostPeer),
             Symptom::Crashed if line.has_any(SUDDEN_DEATHS) => Some(Echo::SuddenDeath),
@@ -94,15 +97,13 @@ pub fn symptom_of(message: &str, line: &Lowered, is_raised: bool) -> Option<Symp
         None | Some(Symptom::Diverged | Symptom::Exited) if is_exception => {
             Some(if line.has_any(LOST_PEERS) { Symptom::LostPeer } else { Symptom::Crashed })
         }
-        None if SHELL_REPORTS.iter().any(|(word, _)| line.may_have(word)) => {
-            shell_report(line.text.trim_ascii())
-        }
+        None => shell_report(line),
         symptom => symptom,
     }
 }
 
 /// Whether `phrase` is only quoted, or part of advice, a setting or a passing trouble.
-fn is_talk(phrase: &str, (before, after): (&str, &str), line: &Lowered) -> bool {
+pub fn is_talk(phrase: &str, (before, after): (&str, &str), line: &Lowered) -> bool {
     let is_setting = HARMLESS_SEQUELS.iter().any(|sequel| after.starts_with(sequel))
         || before.ends_with("on_")
         || before.ends_with("setting ")
@@ -141,14 +142,23 @@ pub fn is_exception(message: &str) -> bool {
     (has_suffix("Error") || has_suffix("Exception")) && Quantity::parse(detail).is_none()
 }
 
-/// `Killed`, or `run.sh: line 3: 4711 Killed   python train.py`.
-fn shell_report(line: &str) -> Option<Symptom> {
-    let report = match line.split_once(": line ") {
-        Some((_, rest)) => {
-            rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':' || c == ' ')
-        }
-        None => line,
+/// `Killed`, `run.sh: line 3: 4711 Killed   python train.py`, `[1]+  Killed`, `zsh: killed` or
+/// `srun: error: gpu1: task 0: Killed`.
+pub fn shell_report(line: &Lowered) -> Option<Symptom> {
+    let reported = |&(words, symptom): &(&str, Symptom)| {
+        let (before, after) = line.split(words)?;
+        let before = before.trim_ascii_start();
+        let speaker =
+            before.trim_end_matches(|c: char| c.is_ascii_digit() || " :[]+-,".contains(c));
+        let names_command = after.starts_with("  ");
+        let is_shell = before.is_empty()
+            || speaker.is_empty() && (names_command || before.ends_with(": "))
+            || speaker == "zsh"
+            || speaker.ends_with(": line")
+            || speaker.starts_with("srun: error: ")
+            // A bar leaves its line unended.
+            || before.ends_with(']');
+        (is_shell && (names_command || after.trim_ascii_end().is_empty())).then_some(symptom)
     };
-    let report = report.split("  ").next()?;
-    SHELL_REPORTS.iter().find(|(word, _)| *word == report).map(|&(_, symptom)| symptom)
+    SHELL_REPORTS.iter().find_map(reported)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::phrases::{CHAINS, HARMLESS_INTRODUCTIONS, TRACEBACK};
+use super::phrases::*;
 use super::symptom::is_exception;
 use super::witness::Lowered;
 use super::{Symptom, Witness};
@@ -44,8 +44,12 @@ impl Tracebacks {
         self.open.is_empty()
     }
 
+    /// Training has moved on. It does so beside another thread that is still printing its traceback.
     pub fn clear(&mut self) {
-        self.open.clear();
+        self.open.retain_mut(|traceback| {
+            traceback.is_interrupted = true;
+            traceback.is_harmless && traceback.has_heading
+        });
     }
 
     /// Takes an indented line, and says whether it is part of a traceback.
@@ -61,6 +65,7 @@ impl Tracebacks {
         if let Some(traceback) = self.begin(witness, now) {
             traceback.is_interrupted = false;
             traceback.is_uncaught |= message.ends_with("in _run_module_as_main");
+            traceback.is_harmless |= HARMLESS_FRAMES.iter().any(|it| message.ends_with(it));
             if is_own(&source) || !traceback.source.as_ref().is_some_and(is_own) {
                 traceback.source = Some(source);
             }
@@ -70,14 +75,17 @@ impl Tracebacks {
 
     /// Takes a line that says what the next traceback is, and says whether it does no more.
     pub fn read_introduction(&mut self, witness: &Witness, line: &Lowered, now: u64) -> bool {
-        let (is_harmless, is_chained) =
-            (line.has_any(HARMLESS_INTRODUCTIONS), line.has_any(CHAINS));
-        if !is_harmless && !is_chained {
+        let thread = line.split(THREAD_INTRODUCTION).map(|(_, thread)| thread);
+        let is_harmless = line.has_any(HARMLESS_INTRODUCTIONS)
+            || thread.is_some_and(|thread| !thread.starts_with('"'));
+        let (is_chained, is_uncaught) = (line.has_any(CHAINS), line.has(FATAL_INTRODUCTION));
+        if !is_harmless && !is_chained && !is_uncaught {
             return false;
         }
-        self.close(witness.rank);
+        let follows_harmless = self.close(witness.rank).is_some_and(|it| it.is_harmless);
         if let Some(traceback) = self.begin(witness, now) {
-            (traceback.is_harmless, traceback.is_chained) = (is_harmless, is_chained);
+            traceback.is_harmless = is_harmless || is_chained && follows_harmless;
+            (traceback.is_chained, traceback.is_uncaught) = (is_chained, is_uncaught);
         }
         !line.has(TRACEBACK)
     }
@@ -106,8 +114,19 @@ impl Tracebacks {
                 Some(traceback.clone())
             }
             Some(_) => {
-                let message = witness.searched_message();
-                self.close(witness.rank).filter(|_| names_class(message))
+                let is_over =
+                    |it: &Traceback| it.is_harmless && it.is_interrupted && !it.has_heading;
+                let ended = self.close(witness.rank).filter(|it| !is_over(it));
+                let ended = ended.filter(|_| names_class(witness.searched_message()))?;
+                // It is kept until the next line, which may chain another to it.
+                if ended.is_harmless {
+                    self.open.push(Traceback {
+                        is_interrupted: true,
+                        has_heading: false,
+                        ..ended.clone()
+                    });
+                }
+                Some(ended)
             }
             None => {
                 if !witness.message.trim_ascii().is_empty() {
@@ -123,7 +142,7 @@ impl Tracebacks {
         let Some(at) = self.find(rank) else { return };
         let traceback = &mut self.open[at];
         traceback.is_interrupted = true;
-        if traceback.is_harmless || !traceback.has_heading && traceback.source.is_none() {
+        if !traceback.has_heading && (traceback.is_harmless || traceback.source.is_none()) {
             self.open.remove(at);
         }
     }

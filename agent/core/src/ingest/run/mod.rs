@@ -15,10 +15,10 @@ mod units;
 
 use serde::{Deserialize, Serialize};
 
-use super::health::{Finding, Health, Step, Symptom, Witness};
+use super::health::{Ending, Finding, Health, Remark, Step, Symptom, Witness};
 use super::shapes::{Field, Record};
 use super::text::{Fingerprint, Role};
-use super::{Point, Summary};
+use super::{Point, Progress, Summary};
 use kind::{Kind, Trust};
 use points::{Context, Points};
 use position::{Place, Position};
@@ -51,6 +51,9 @@ pub(super) struct Run {
     last_trained: Place,
     at_chore: bool,
     units: Units,
+    ending: Ending,
+    /// How many steps lay between the last two reports of training.
+    stride: u64,
 }
 
 impl Run {
@@ -59,11 +62,20 @@ impl Run {
     }
 
     pub fn summary(&self) -> Summary {
-        Summary {
-            progress: progress_of(&self.position.loops),
-            at_chore: self.at_chore,
-            ..self.health.summary()
-        }
+        let mut summary =
+            Summary { progress: self.progress(), at_chore: self.at_chore, ..self.health.summary() };
+        self.ending.describe(&mut summary);
+        summary
+    }
+
+    fn progress(&self) -> Option<Progress> {
+        let mut progress = progress_of(&self.position.loops, self.stride)?;
+        progress.complete |= self.ending.is_done();
+        Some(progress)
+    }
+
+    fn is_complete(&self) -> bool {
+        self.ending.is_done() || self.progress().is_some_and(|progress| progress.complete)
     }
 
     pub fn end_writer(&mut self) {
@@ -73,7 +85,7 @@ impl Run {
 
     pub fn next_writer(&mut self) {
         self.health.restart();
-        self.at_chore = false;
+        (self.at_chore, self.ending) = (false, Ending::default());
     }
 
     /// Held values belong to offsets in the old file.
@@ -89,7 +101,7 @@ impl Run {
         sink: &mut dyn FnMut(Point<'_>),
     ) {
         if record.bar.is_none() && self.health.read_frame(witness) {
-            return;
+            return self.ending.note_frame(witness);
         }
         if record.hints.is_quoted && !self.section.admits_quoted(record) {
             record.reset(record.offset);
@@ -99,9 +111,11 @@ impl Run {
         let has_fields = record.fields.iter().any(|field| kind.trust(field) != Trust::None);
         let is_measurement = has_fields && kind == Kind::Metrics && record.hints.prose < 2;
         let finding = match is_measurement && !self.health.is_awaited(witness) {
-            true => Finding::default(),
+            true => Finding { remark: remark_of(record), ..Finding::default() },
             false => self.health.read_line(witness, &mut scratch.text),
         };
+        let was_complete = self.health.has_failure() && self.is_complete();
+        self.ending.note_line(finding, &mut self.health, was_complete);
         if let Some(symptom) = finding.symptom {
             self.position.loops.note_failure();
             self.points.curves.forget_lines();
@@ -169,28 +183,46 @@ impl Run {
         let (place, last) =
             (context.place, std::mem::replace(&mut self.last_trained, context.place));
         self.position.loops.note_training_metric();
-        // In a log without steps, each result stands for one.
-        if place != last || place.step.is_none() && record.has_result() {
-            let is_complete = || progress_of(&self.position.loops).is_some_and(|it| it.complete);
-            self.health.note_step(Step {
-                number: place.step,
-                rank: record.rank,
-                offset: witness.offset,
-                goes_back: place.step < last.step || place.epoch < last.epoch,
-                is_last: self.health.has_failure() && is_complete(),
-            });
-        }
         let losses = record
             .fields
             .iter()
             .filter(|field| field.meaning.role == Role::Loss && !field.is_held_out());
-        if let Some(loss) = losses.min_by_key(|loss| !loss.meaning.is_main_loss) {
+        let loss = losses.min_by_key(|loss| !loss.meaning.is_main_loss);
+        if let Some((step, last)) = place.step.zip(last.step).filter(|(step, last)| step > last) {
+            self.stride = step - last;
+        }
+        // In a log without steps, each result stands for one.
+        if place != last || place.step.is_none() && record.has_result() {
+            let step = Step {
+                number: place.step,
+                rank: record.rank,
+                offset: witness.offset,
+                goes_back: place.step < last.step || place.epoch < last.epoch,
+                is_last: self.health.has_failure() && self.is_complete(),
+            };
+            self.health.note_step(step);
+            self.ending.note_step(step, loss.is_some());
+        }
+        if sums_up_training(record) {
+            self.ending.note_done();
+        }
+        if let Some(loss) = loss {
             // The rows of a box are no longer at hand.
             let line = if witness.line.is_empty() { record.name(loss) } else { witness.line };
             let witness = Witness { line, offset: loss.offset, rank: record.rank, ..*witness };
             self.health.note_loss(loss, context.occasion.layout, record, &witness);
         }
     }
+}
+
+/// What a line of metrics says: an evaluation's result is work done.
+fn remark_of(record: &Record) -> Option<Remark> {
+    (is_evaluation(record) && record.has_result()).then_some(Remark::Result)
+}
+
+/// Transformers says that it is done only by giving the time that it took.
+fn sums_up_training(record: &Record) -> bool {
+    record.fields.first().is_some_and(|field| record.name(field) == "train_runtime")
 }
 
 fn is_evaluation(record: &Record) -> bool {

@@ -4,7 +4,11 @@ use super::loops::{Loop, Loops};
 use crate::ingest::Progress;
 use crate::ingest::text::Unit;
 
-pub fn progress_of(loops: &Loops) -> Option<Progress> {
+/// A loop that is reported in fewer strides than this must show its very last step.
+const LEAST_STRIDES: u64 = 20;
+
+/// `stride` is how many steps lie between two reports.
+pub fn progress_of(loops: &Loops, stride: u64) -> Option<Progress> {
     let outer = loops.outermost(|_| true).or_else(|| loops.latest(|_| true))?;
     // A bar counts what is done, while `Epoch 3/10` names what is under way.
     let is_under_way = outer.id.unit() == Unit::Epoch && !outer.is_drawn;
@@ -16,7 +20,7 @@ pub fn progress_of(loops: &Loops) -> Option<Progress> {
         let inner = inner?;
         Some(inner.pace.per_second()? / inner.epoch_length().filter(|&length| length > 0)? as f64)
     });
-    let complete = outer.remaining() == Some(0) && share_left == 0.0 && spans_job(outer);
+    let complete = has_made_last_report(outer, stride) && share_left == 0.0 && spans_job(outer);
     let seconds_left = outer
         .pace
         .seconds_left()
@@ -37,6 +41,14 @@ pub fn progress_of(loops: &Loops) -> Option<Progress> {
     })
 }
 
+/// A loop that reports every tenth step from 0 ends with `990/1000`.
+fn has_made_last_report(outer: &Loop, stride: u64) -> bool {
+    let skips_steps = outer.id.unit() != Unit::Epoch
+        && !outer.is_drawn
+        && outer.total.is_some_and(|total| stride <= total / LEAST_STRIDES);
+    outer.remaining().is_some_and(|steps| steps == 0 || skips_steps && steps < stride)
+}
+
 /// From 1 when the epoch has only been announced, to 0 when the log shows its end.
 fn share_left_of_epoch(loops: &Loops, epochs: &Loop, inner: Option<&Loop>) -> f64 {
     match inner.filter(|inner| inner.epoch == epochs.epoch) {
@@ -51,7 +63,9 @@ fn share_left_of_epoch(loops: &Loops, epochs: &Loop, inner: Option<&Loop>) -> f6
 
 /// A full bar may only have loaded data, or gone through one of an unknown number of epochs.
 fn spans_job(outer: &Loop) -> bool {
-    let may_be_inner = outer.epoch.is_some() && !outer.reach.has_crossed_epochs();
+    // A log that gives epochs as fractions counts its steps across them.
+    let is_in_epoch = outer.epoch.is_some_and(|epoch| epoch.fract() == 0.0);
+    let may_be_inner = is_in_epoch && !outer.reach.has_crossed_epochs();
     matches!(outer.id.unit(), Unit::Epoch | Unit::GlobalStep)
         || outer.trains && outer.passed == 0 && !may_be_inner
 }

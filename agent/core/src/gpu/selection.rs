@@ -1,13 +1,14 @@
 //! The variables that give a job just some of a host's GPUs.
 
-use std::collections::BTreeMap;
+use gpuwatch_proto::GpuReading;
 
-use gpuwatch_proto::{GpuReading, Host};
-
-/// `gpus` are of one vendor.
-pub fn selecting(gpus: &[&GpuReading], host: &Host, wants_uuids: bool) -> BTreeMap<String, String> {
-    let nvidia = host.gpus.iter().filter_map(|gpu| gpu.reading.as_ref());
-    let nvidia = Vec::from_iter(nvidia.filter(|gpu| vendor(gpu) == "nvidia"));
+/// `gpus` are of one vendor, and are among `all` that their host has.
+pub fn selecting(
+    gpus: &[&GpuReading],
+    all: &[&GpuReading],
+    wants_uuids: bool,
+) -> Vec<(String, String)> {
+    let nvidia = Vec::from_iter(all.iter().copied().filter(|gpu| vendor(gpu) == "nvidia"));
     let variables = match gpus.first().map(|gpu| vendor(gpu)) {
         Some("nvidia") => {
             // DeepSpeed and older vLLM take only indexes.
