@@ -3,6 +3,7 @@
 mod parts {
     pub mod connections;
     pub mod deploy;
+    pub mod endings;
     pub mod export;
     pub mod fleet;
     pub mod growth;
@@ -19,11 +20,12 @@ mod support {
 
 use std::env;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("peers", parts::peers::measure),
     ("growth", parts::growth::measure),
     ("latency", parts::latency::measure),
     ("deploy", parts::deploy::measure),
+    ("endings", parts::endings::measure),
     ("fleet", parts::fleet::measure),
     ("connections", parts::connections::measure),
     ("history", parts::history::measure),

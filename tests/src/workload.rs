@@ -42,11 +42,16 @@ impl Workload {
 
     /// An agent that has fallen behind would seem light.
     pub fn assert_kept_up(&self) {
+        self.assert_within(3);
+    }
+
+    pub fn assert_within(&self, seconds: u64) {
         let log = self.host.path(&format!("home/tester/job{}/train.log", BUSY_GPUS - 1));
         let lines = fs::read_to_string(log).unwrap().lines().count() as u64;
         for run in self.lab.runs_when(|runs| runs.len() >= BUSY_GPUS as usize) {
             let counts = run["latest"].as_array().unwrap().iter().map(|it| it["count"].as_u64());
-            assert_eq!(counts.filter(|count| *count > Some(lines - 30)).count(), 3, "{run}");
+            let recent = counts.filter(|count| *count > Some(lines - 10 * seconds));
+            assert_eq!(recent.count(), 3, "{lines} lines: {run}");
         }
     }
 

@@ -13,15 +13,18 @@ const WARM_UP_SECONDS: u64 = 30;
 
 pub fn measure() {
     println!("\n{:44}{:>12}{:>8}{:>8}", "The attached agent", "% of a core", "MB", "kB/s");
-    let cpu = side_by_side(&[
+    let loads = [
         ("the usual load", Workload::default()),
         ("with 5,000 processes of another account", crowded(Account::Neighbour)),
         ("with 5,000 processes of its own account", crowded(Account::Tester)),
         ("with 100 local and 100 FUSE mounts", with_mounts()),
         ("with a bar redrawn 1,000 times a second", Workload::with_first_job("--bar --rate 1000")),
-    ]);
+    ];
+    let cpu = side_by_side(&loads, 3);
+    drop(loads);
     let flood = Workload::with_first_job("--rate 100 --flood 4000");
-    let flooded = side_by_side(&[("with a log that grows by 30 MB a second", flood)]);
+    // The server reads a flooding host slowly, so its other logs wait in the link for a while.
+    let flooded = side_by_side(&[("with a log that grows by 30 MB a second", flood)], 10);
     let [processes, mounts, bar] = [cpu[1].max(cpu[2]), cpu[3], cpu[4]].map(|it| it / cpu[0]);
     println!(
         "CPU against the usual load: {processes:.2}× with processes, {mounts:.2}× with mounts, {bar:.2}× with the bar"
@@ -50,7 +53,7 @@ fn with_mounts() -> Workload {
 }
 
 /// Returns each one's CPU.
-fn side_by_side(loads: &[(&str, Workload)]) -> Vec<f64> {
+fn side_by_side(loads: &[(&str, Workload)], most_seconds_behind: u64) -> Vec<f64> {
     eprintln!("Watching for {SECONDS} s…");
     let serve = |(_, load): &(_, Workload)| {
         load.lab.enrol(&load.host, Mode::Agent, &[]);
@@ -68,7 +71,7 @@ fn side_by_side(loads: &[(&str, Workload)]) -> Vec<f64> {
     }
     let costs = Vec::from_iter(meters.iter().map(Meter::cost));
     for ((name, load), cost) in loads.iter().zip(&costs) {
-        load.assert_kept_up();
+        load.assert_within(most_seconds_behind);
         let [cpu, memory, wire] =
             [cost.cpu_percent, cost.megabytes, cost.kilobytes_a_second].map(rounded);
         println!("{name:44}{cpu:12}{memory:8}{wire:8}");
