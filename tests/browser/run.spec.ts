@@ -31,7 +31,7 @@ test("a real job goes from its agent to a chart, and on to its end", async ({ la
   await expect(loss).toContainText(/step 40.*loss 0\.0841/);
   await expect(region(page, "Log")).toContainText("step 40/40 loss=0.0841");
   await lab.sh("touch job/stop");
-  await expect(region(page, "What happened").getByText("finished", { exact: true })).toBeVisible();
+  await expect(region(page, "What happened").getByText("finished · exit code 0")).toBeVisible();
 });
 
 test("a run's GPUs share the cursor of its curves, and it has a time left", async ({

@@ -124,4 +124,10 @@ def lightning_runs_out_of_memory():
     fit(lambda step: torch.empty(1 << 50) if step == 70 else None)
 
 
+def rank_awaits_its_peer():
+    store = torch.distributed.TCPStore("127.0.0.1", 0, 2, is_master=True, wait_for_workers=False)
+    open("listening", "w").close()
+    store.get("peer")
+
+
 globals()[sys.argv[1]]()

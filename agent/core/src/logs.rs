@@ -348,6 +348,7 @@ impl Logs {
             name: job.name.clone(),
             claimed_gpus: job.claimed_gpus.clone(),
             notes: None,
+            is_past: job.own_log.is_some() && job.members.is_empty(),
         }
     }
 

@@ -39,7 +39,7 @@ struct State {
 }
 
 struct Watched {
-    /// `None` once its status is known, or if it was gone before it could be opened.
+    /// `None` once its status is known, or if it is a shell or was gone before it could be opened.
     process: Option<Arc<Process>>,
     /// It has exited, so its pidfd would wake the thread for ever.
     has_woken: bool,
@@ -76,8 +76,10 @@ pub fn watch(jobs: &[JobTree]) {
             state.next_oom_check = now + OOM_PERIOD;
             state.jobs.values().flat_map(|it| &it.process).for_each(|it| it.refresh(oom_kills));
         }
-        for JobTree { id, .. } in new {
-            let process = Process::open(*id, oom_kills).map(Arc::new);
+        for JobTree { id, command, .. } in new {
+            // Only `aggregator run` makes a shell a job's own process, and its record has the status.
+            let process =
+                Process::open(*id, oom_kills).filter(|_| !command.is_shell()).map(Arc::new);
             state.jobs.insert(*id, Watched { process, has_woken: false, since: now });
         }
     }

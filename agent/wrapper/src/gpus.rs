@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use gpuwatch_core::process::death::is_stopped;
+use gpuwatch_core::process::death::{identify, is_stopped};
 use gpuwatch_proto::{GpuReading, Miss, Obstacle};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -23,6 +23,10 @@ use crate::{Options, boot_id, read_text, stat};
 const GPU: &str = "gpuwatch/gpu/";
 const TICKET: &str = "gpuwatch/queue/";
 const ASK_EVERY: Duration = Duration::from_millis(500);
+/// Long enough for the commands that a loop started before this one to join the queue.
+const SETTLING: Duration = Duration::from_millis(300);
+/// In a second, as /proc counts them.
+const TICKS: u64 = 100;
 /// How often another command may take a GPU between its being found and its being claimed.
 const MAX_LOST_RACES: u32 = 64;
 
@@ -70,9 +74,11 @@ pub(crate) fn claim(
 ) -> Result<Claim, String> {
     let Some(count) = options.gpus else { return Ok(Claim::default()) };
     let unclaimable = |error| format!("cannot claim GPUs: {error}");
-    let since_boot = clock_gettime(ClockId::Boottime);
-    let ticket = format!("{:012}.{:09}/{}", since_boot.tv_sec, since_boot.tv_nsec, process::id());
+    let ticket = ticket();
     let _place = options.wait.then(|| bind(TICKET, &ticket)).transpose().map_err(unclaimable)?;
+    if options.wait {
+        thread::sleep(SETTLING);
+    }
     let (mut last_ahead, mut lost_races) = (None, 0);
     loop {
         let ahead = waiting_before(&ticket);
@@ -89,17 +95,28 @@ pub(crate) fn claim(
                     taken => return taken.map_err(unclaimable),
                 },
             },
-            1 => "1 command is waiting for GPUs ahead of this one.".into(),
-            _ => format!("{ahead} commands are waiting for GPUs ahead of this one."),
+            1 => "1 command is ahead of it in the queue for GPUs.".into(),
+            _ => format!("{ahead} commands are ahead of it in the queue for GPUs."),
         };
         if !options.wait {
             return Err(format!("{obstacle} Add --wait to queue."));
         }
         if last_ahead.replace(ahead) != Some(ahead) {
-            options.say(&format!("waiting, as {obstacle}"));
+            let job = options.name.as_deref().unwrap_or("the job");
+            options.say(&format!("{job} is waiting, as {obstacle}"));
         }
         thread::sleep(ASK_EVERY);
     }
+}
+
+/// Tickets sort by when their commands were started, however long each then took to get here.
+fn ticket() -> String {
+    let (pid, now) = (process::id(), clock_gettime(ClockId::Boottime));
+    let now =
+        now.tv_sec.cast_unsigned() * TICKS + now.tv_nsec.cast_unsigned() * TICKS / 1_000_000_000;
+    // A shell that has been at other work for a while may have become this command.
+    let start = Some(identify(pid, &stat(pid)).start_ticks).filter(|start| start + TICKS >= now);
+    format!("{:016}/{pid:010}", start.unwrap_or(now))
 }
 
 /// It is an error if no wait would help, which would also hold up the queue for good.
@@ -113,9 +130,10 @@ fn explain(Miss { gpus: free, obstacles, .. }: &Miss, count: u32) -> Result<Stri
         );
     }
     match could_be_free >= count as usize {
-        true => {
-            Ok(format!("this machine has {} free of the {count} GPUs needed{others}.", free.len()))
-        }
+        true => Ok(format!(
+            "this machine has too few free GPUs ({} of the {count} needed){others}.",
+            free.len()
+        )),
         false => Err(format!(
             "this machine can give a job {could_be_free} GPUs at most{others}. Ask for fewer."
         )),

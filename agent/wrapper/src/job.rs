@@ -19,12 +19,13 @@ use rustix::{
 };
 
 use crate::{
-    NOT_STARTED, Options,
+    OWN_FAULT, Options,
     gpus::Claim,
     journal::Journal,
     now,
     output::{Relays, Streams},
     read_text,
+    shell::ShellWatch,
     signals::{self, Signals},
     stat,
 };
@@ -51,7 +52,7 @@ pub fn run(options: &Options, claim: Claim) -> ExitCode {
         Ok(signals) => signals,
         Err(error) => {
             options.say(&format!("cannot start the job: {error}"));
-            return ExitCode::from(NOT_STARTED);
+            return ExitCode::from(OWN_FAULT);
         }
     };
     let pid = match spawn(&options.command, &variables, job_ends) {
@@ -76,11 +77,16 @@ pub fn run(options: &Options, claim: Claim) -> ExitCode {
     let relays = streams.zip(recorder.as_ref()).map(|(streams, it)| streams.relay(it.log()));
     let exit = await_exit(job, &mut signals, relays.as_ref());
     drop(claim);
-    if let Some(relays) = relays {
-        relays.finish(&mut || signals.is_told_to_end());
-    }
+    let passed_on = relays.map_or(Ok(()), |it| it.finish(&mut || signals.is_told_to_end()));
     if let Some(Err(error)) = recorder.map(|recorder| recorder.finish(&exit)) {
         options.say(&format!("the job's log or record is not whole: {error}"));
+    }
+    if let Err(error) = passed_on {
+        options.say(&format!("some of the job's output could not be written: {error}"));
+        // The job would have had this error itself, so what follows it must not go ahead.
+        if exit.code == Some(0) {
+            return ExitCode::from(OWN_FAULT);
+        }
     }
     exit.signal.map_or(ExitCode::from(exit.code() as u8), signals::die_of)
 }
@@ -110,9 +116,11 @@ fn spawn(
 }
 
 fn await_exit(job: ProcessId, signals: &mut Signals, relays: Option<&Relays>) -> Exit {
+    let mut shell = ShellWatch::new(job.pid);
     let mut oom = OomWatch::new(job.pid, oom_kills(&read_text), &read_text);
     let (pid, mut is_stopped) = (Pid::from_raw(job.pid.cast_signed()), false);
     loop {
+        let next_look = shell.look().unwrap_or(OOM_PERIOD).min(OOM_PERIOD);
         let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
         // Other children are waited for too: whatever read the GPUs has left some.
         while let Ok(Some((child, status))) = wait(changes) {
@@ -121,6 +129,7 @@ fn await_exit(job: ProcessId, signals: &mut Signals, relays: Option<&Relays>) ->
                     let exit = Exit::from_wait_status(job, status.as_raw().cast_unsigned(), now());
                     return Exit {
                         oom_kill: exit.code != Some(0) && oom.has_risen(&read_text),
+                        of_shell: shell.was_mostly_one(),
                         ..exit
                     };
                 }
@@ -130,7 +139,7 @@ fn await_exit(job: ProcessId, signals: &mut Signals, relays: Option<&Relays>) ->
         }
         // The shell sees only this process, so it must stop when the job has.
         let should_stop = is_stopped && signals.is_told_to_stop();
-        if signals.wait(if should_stop { SETTLING } else { OOM_PERIOD }) {
+        if signals.wait(if should_stop { SETTLING } else { next_look }) {
             let has_new_size = relays.is_some_and(Relays::resize);
             pid.into_iter().for_each(|pid| signals.relay(pid, has_new_size));
         } else if should_stop {

@@ -8,6 +8,7 @@ mod gpus;
 mod job;
 mod journal;
 mod output;
+mod shell;
 mod signals;
 
 use std::{
@@ -21,7 +22,7 @@ use std::{
 pub use self::gpus::{Found, LocalClaims, Offer};
 
 /// As `env` and `timeout` exit when the fault is theirs and not the command's.
-const NOT_STARTED: u8 = 125;
+const OWN_FAULT: u8 = 125;
 
 pub struct Options {
     /// What this program calls itself in messages.
@@ -38,7 +39,7 @@ pub fn run(options: &Options, find: impl FnMut(u32) -> Result<Found, String>) ->
         Ok(claim) => job::run(options, claim),
         Err(why) => {
             options.say(&why);
-            ExitCode::from(NOT_STARTED)
+            ExitCode::from(OWN_FAULT)
         }
     }
 }

@@ -189,7 +189,7 @@ impl Vigil {
     fn is_meant_to_work(&self, facts: &RunFacts, basis: Basis, kind: StallKind) -> bool {
         match facts.signs.purpose {
             Purpose::Interactive => false,
-            Purpose::Server => has_loss(&facts.run),
+            Purpose::Server => has_loss(&facts.run) || facts.signs.is_fatal,
             Purpose::Training => true,
             // Of another account's job too little is seen to rule out a server.
             Purpose::Unspecified => {

@@ -1,5 +1,6 @@
 //! An explanation as plain text, with no colour, and with what hosts wrote made harmless.
 
+use gpuwatch_core::records::is_own_log;
 use gpuwatch_proto::{
     Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word,
 };
@@ -151,7 +152,11 @@ fn verdict(run: &Run, earliest_end_time: Option<f64>, clock: &Clock) -> String {
 /// Where it came from and its line or, for a run with no cause, what its log shows. Not yet harmless.
 pub fn first_error(run: &Run) -> Vec<String> {
     match &run.cause {
-        Some(cause) => vec![format!("First error, {}:", origin(cause)), quote(&cause.text)],
+        Some(cause) => {
+            let is_stop = cause.outcome() == Outcome::Cancelled;
+            let heading = if is_stop { "First sign of the stop" } else { "First error" };
+            vec![format!("{heading}, {}:", origin(cause)), quote(&cause.text)]
+        }
         None if run.evidence.is_empty() => Vec::new(),
         None => {
             let quotes = run.evidence.iter().take(SHOWN_QUOTES).map(|it| quote(&it.text));
@@ -226,7 +231,9 @@ fn absences(run: &Run, answer: &ExplainRunResponse) -> Vec<String> {
         (RunState::Ended, Outcome::Ok) => {
             Some("Its log shows neither an error nor that it reached its end.")
         }
-        (_, Outcome::ExitCode | Outcome::Crash) if run.log.is_some() => {
+        (_, Outcome::ExitCode | Outcome::Crash)
+            if run.log.is_some() && run.cause.is_none() && !answer.log_withheld =>
+        {
             Some("Its log shows no error. `aggregator logs` has its last words.")
         }
         _ => None,
@@ -237,10 +244,11 @@ fn absences(run: &Run, answer: &ExplainRunResponse) -> Vec<String> {
         && !run.from_slurm
         && run.outcome() != Outcome::Cancelled
     {
-        lines.push(
-            "Its exit status is not known. `aggregator run -- COMMAND` records that on any host."
-                .into(),
-        );
+        let advice = match run.logs.iter().any(|log| is_own_log(log)) {
+            true => "`aggregator run` has none if it was killed, or ran a shell around the job",
+            false => "`aggregator run -- COMMAND` records that on any host",
+        };
+        lines.push(format!("Its exit status is not known. {advice}."));
     }
     if run.from_slurm {
         lines.push("Its nodes are not watched, so nothing is known of its GPUs.".into());

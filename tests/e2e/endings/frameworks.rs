@@ -101,3 +101,14 @@ fn lightning_finishes_unless_it_runs_out_of_memory() {
     finishes(&both, "lightning");
     fails(&both, train(&both, "", "lightning_runs_out_of_memory"), "oom", "allocate");
 }
+
+#[test]
+fn a_rank_that_listens_for_its_peer_is_no_server() {
+    let both = Both::start("stall_after = '1s'\n");
+    let pid = train(&both, "", "rank_awaits_its_peer");
+    let is_listening = || both.host.path("home/tester/rank_awaits_its_peer/listening").exists();
+    eventually(is_listening, |is_there| *is_there);
+    both.host.set_gpus("gpu used=60000");
+    both.host.hold_gpu(0, pid);
+    both.runs_when(pid, |run| run["state"] == "stalled" && run["gpus"] == json!([0]));
+}

@@ -19,6 +19,11 @@ fn fates() -> Vec<(&'static str, Value, Value)> {
         ("steps(1, 20); print('Epoch 4: early stopping')", finished(), done()),
         ("steps(1, 40); threading.Thread(target=lambda: 1 / 0).start()", finished(), done()),
         ("steps(1, 40); open('missing/model.pt', 'w')", raised(), failed()),
+        (
+            "steps(1, 40); import atexit; atexit.register(print, 'Saved the config'); sys.stdout.flush(); 1 / 0",
+            raised(),
+            done(),
+        ),
         ("steps(1, 20); sys.exit(7)", json!(["failed", "exit_code", 7, null]), vanished()),
         (
             "steps(1, 20); print('step 21/40 loss=nan')",
@@ -168,4 +173,16 @@ fn a_kill_is_for_want_of_memory_only_if_a_count_of_those_rose_with_it() {
         let guesses = lab.json(&["why", text(&run["id"])])["guesses"].take();
         assert_eq!(says(&list(&guesses)[0], "out-of-memory killer"), outcome == "oom", "{guesses}");
     }
+}
+
+#[test]
+fn the_message_that_a_job_exits_with_is_its_cause() {
+    let (lab, host, _server) = Lab::watching(Mode::Agent, &[]);
+    start(&host, "job", "wait_for('go'); sys.exit('Error: the validation set is empty')");
+    lab.run_when(has_log);
+    host.sh("touch job/go");
+    let run = lab.run_when(|run| run["cause"].is_object());
+    assert_eq!(ending(&run), json!(["failed", "exit_code", 1, null]));
+    let told = why(&lab, &run);
+    assert!(told.contains("> Error: the validation set is empty") && !told.contains("no error"));
 }

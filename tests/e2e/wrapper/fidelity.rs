@@ -69,6 +69,10 @@ fn its_streams_and_its_status_are_its_own() {
         ("aggregator run -- yes | head -1; echo ${PIPESTATUS[0]}", "y\n141\n"),
         ("aggregator run -- sh -c 'exit 7' || echo $?", "7\n"),
         ("aggregator run -- printf '%s\\n' --help --name", "--help\n--name\n"),
+        (
+            "aggregator run echo lost 2>e >/dev/full || echo $?; grep -o 'No space' e",
+            "125\nNo space\n",
+        ),
         ("aggregator run ./plain", "no first line\n"),
         (
             "aggregator run ./data 2>e || echo $?; aggregator run nothing 2>e || echo $?",

@@ -33,6 +33,7 @@ fn gpus_are_claimed_until_the_job_ends_and_waited_for_in_turn() {
     for programs in [PROGRAMS, [PROGRAMS[1], PROGRAMS[0]]] {
         a_queue_is_fair_and_shares_nothing(programs);
     }
+    a_loops_commands_are_served_in_its_order();
     PROGRAMS.into_iter().for_each(what_cannot_be_had_is_refused);
 }
 
@@ -61,11 +62,11 @@ fn a_queue_is_fair_and_shares_nothing([first, second]: [&str; 2]) {
     lab.host_when(|host| states(host) == ["busy", "busy", "free"]);
 
     queue(Account::Neighbour, second, "b", 2);
-    says("b", "has 1 free of the 2 GPUs needed");
+    says("b", "has too few free GPUs (1 of the 2 needed)");
     queue(Account::Tester, first, "c", 1);
-    says("c", "1 command is waiting");
+    says("c", "1 command is ahead");
     queue(Account::Neighbour, second, "d", 1);
-    says("d", "2 commands are waiting");
+    says("d", "2 commands are ahead");
     let refused = run(&mut host.command(Account::Tester, &format!("{first} run --gpus 1 true")));
     assert!(refused.code == Some(125) && refused.stderr.contains("Add --wait"), "{refused:?}");
 
@@ -78,6 +79,14 @@ fn a_queue_is_fair_and_shares_nothing([first, second]: [&str; 2]) {
     started(&host, "a 0 b 0,2 c 0 d 2");
     host.sh("touch /tmp/end-c /tmp/end-d");
     lab.host_when(|host| states(host) == ["free", "busy", "free"]);
+}
+
+fn a_loops_commands_are_served_in_its_order() {
+    let (_lab, host) = host_with(&[""]);
+    let served = host.sh(
+        "for n in 1 2 3 4 5 6; do /mnt/bin/agent run --gpus 1 --wait echo $n 2>/dev/null & done | xargs",
+    );
+    assert_eq!(served, "1 2 3 4 5 6\n");
 }
 
 fn what_cannot_be_had_is_refused(program: &str) {

@@ -9,6 +9,7 @@ use crate::checks::{losses, says, steps, text};
 in_both_modes!(
     a_job_is_one_run_with_its_name_its_curve_and_its_status,
     a_job_that_nobody_watched_is_there_afterwards_and_once,
+    a_shells_exit_code_0_does_not_outweigh_the_log,
 );
 
 fn named<'a>(runs: &'a [Value], name: &str) -> &'a Value {
@@ -125,4 +126,41 @@ fn deploy_agent_says_how_to_run_a_job_with_the_agent_alone() {
         json!([run["name"], run["state"], run["exit_code"], losses(&run)]),
         json!(["train.py", "failed", 1, 20])
     );
+}
+
+fn a_shells_exit_code_0_does_not_outweigh_the_log(mode: Mode) {
+    let (lab, host) = host_with_aggregator();
+    let _server = lab.watch(&host, mode, &[]);
+    host.sh(r"mkdir job; cd job; printf '#!/bin/sh\npython3 train.py $*\necho bye\n' >go-on; chmod +x go-on");
+    let jobs = [
+        ("good", "./go-on --pause-after 5", json!(["finished", 0])),
+        ("crashed", "./go-on --pause-after 5 --then crash", json!(["failed", null])),
+        ("piped", "bash -c 'python3 train.py --last 9 | tee'", json!(["ended", null])),
+        ("followed", "bash -c 'python3 train.py --last 9; exec date'", json!(["ended", null])),
+        ("replaced", "bash -c 'exec python3 train.py --last 9'", json!(["finished", 0])),
+    ];
+    for (name, command, _) in &jobs {
+        host.start("job", &format!("aggregator run --name {name} -- {command}"));
+    }
+    lab.runs_when(|runs| runs.iter().filter(|run| losses(run) >= 5).count() == jobs.len());
+    host.sh("touch job/go job/stop");
+    let runs = lab.runs_when(|runs| runs.iter().all(|run| run["end_time"].is_number()));
+    for (name, _, expected) in jobs {
+        let run = named(&runs, name);
+        assert_eq!(json!([run["state"], run["exit_code"]]), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_job_that_died_unseen_with_its_wrapper_ended_when_its_log_did() {
+    let (lab, host) = host_with_aggregator();
+    host.sh(&format!(
+        "aggregator run -- sh -c 'echo step 1/9 loss=1; until grep -q ^process= $GPUWATCH_RUN; do sleep 0.1; done; kill -9 $PPID' || true
+         sed -i \"s/^start_time=.*/start_time=$(date -d '2 hours ago' +%s)/\" {RECORDS}/*.run
+         touch -d '1 hour ago' {RECORDS}/*.log"
+    ));
+    let _server = lab.watch(&host, Mode::Agent, &[]);
+    let run = lab.run_when(|run| run["end_time"].is_number());
+    let seconds = run["end_time"].as_f64().unwrap() - run["start_time"].as_f64().unwrap();
+    assert!((seconds - 3600.0).abs() < 5.0 && run["name"] == "sh", "{run}");
 }

@@ -14,6 +14,8 @@ if [ "$3" = "$6" ]; then
     esac
 fi
 
+# The ranks of torch.distributed listen for one another.
+grep -qs -e '^pt_tcpstore' -e '^pt_nccl' -e gloo task/*/comm && exit
 # shellcheck disable=SC2012 # Unlike `test`, ls touches none of the files that are open.
 sockets=$(ls -ln fd | sed -n 's/.* -> socket:\[\([0-9]*\)\]$/ \1 /p')
 [ -n "$sockets" ] && grep -h ' 0A ' net/tcp net/tcp6 | grep -qF "$sockets" && echo requests

@@ -141,6 +141,8 @@ pub struct Summary {
     pub cause: Option<Cause>,
     /// A launcher, a runtime or a shell says that a process died of the failure.
     pub fatal: bool,
+    /// An error near the end that the job seemed to go on from. Its outcome is `Ok` for a mere message.
+    pub last_error: Option<Cause>,
     /// The log says that training is done, or has stopped on purpose.
     pub done: bool,
     pub purpose: Option<Purpose>,

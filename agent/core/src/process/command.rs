@@ -20,7 +20,7 @@ const TRAINING_WORDS: [&str; 6] = ["train", "finetun", "fine_tun", "fine-tun", "
 const TRAINING_FLAGS: [&str; 5] = ["--lr", "--learning", "--epochs", "--max_steps", "--max-steps"];
 
 /// Words in the name of a program, script or module that waits for requests, or for a person.
-const SERVER_WORDS: &str = "api app comfyui demo gradio gunicorn hypercorn lmdeploy ollama serve server \
+const SERVER_WORDS: &str = "api app celery comfyui demo gradio gunicorn hypercorn lmdeploy ollama serve server \
     serving sglang streamlit tritonserver uvicorn vllm webui";
 const INTERACTIVE_WORDS: &str = "ipdb ipykernel ipython jupyter marimo pdb pudb pydevconsole";
 /// An editor's debugger starts the job through a script in one of these packages.
@@ -87,6 +87,10 @@ impl Command {
         (self.is_launcher() && self.is_interpreter())
             || TRAINING_WORDS.iter().any(|word| entry.contains(word))
             || self.arguments().iter().any(is_training_flag)
+    }
+
+    pub fn is_shell(&self) -> bool {
+        super::is_shell(self.program())
     }
 
     pub(crate) fn purpose(&self) -> Purpose {

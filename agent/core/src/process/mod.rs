@@ -20,6 +20,6 @@ pub use containers::question as container_question;
 pub use environment::Environment;
 pub use jobs::JobTree;
 pub use sight::{PID_NAMESPACE, Sight};
-pub use stat::ProcStat;
+pub use stat::{ProcStat, is_shell};
 pub use tracker::Tracker;
 pub(crate) use users::Users;

@@ -2,10 +2,11 @@
 
 use gpuwatch_proto::ProcessId;
 
-const PLUMBING: [&str; 16] = [
-    "awk", "bash", "cat", "dash", "fish", "grep", "head", "sed", "sh", "sleep", "sort", "sshd",
-    "tail", "tee", "timeout", "zsh",
-];
+use crate::machine::file_name;
+
+const SHELLS: [&str; 8] = ["bash", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh"];
+const PLUMBING: [&str; 11] =
+    ["awk", "cat", "grep", "head", "sed", "sleep", "sort", "sshd", "tail", "tee", "timeout"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProcStat {
@@ -37,6 +38,11 @@ impl ProcStat {
 
     /// Whether it is of a program that comes and goes all the time, and is never a job.
     pub(super) fn is_plumbing(&self) -> bool {
-        PLUMBING.contains(&self.comm.as_str())
+        PLUMBING.contains(&self.comm.as_str()) || is_shell(&self.comm)
     }
+}
+
+/// `program` is a name or a path.
+pub fn is_shell(program: &str) -> bool {
+    SHELLS.contains(&file_name(program))
 }

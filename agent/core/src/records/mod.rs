@@ -10,7 +10,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gpuwatch_proto::{Cursor, Exit, ProcessId};
 
-pub use self::record::{LOG_ENDING, RECORD_ENDING, Record, VARIABLE, directory, log_path};
+pub use self::record::{
+    LOG_ENDING, RECORD_ENDING, Record, VARIABLE, directory, is_own_log, log_path,
+};
 use crate::{
     machine::{Answer, Forecast, Listing, Login, Machine, Now, Read, ReadLimit, file_name},
     process::{Command, JobTree, Users},

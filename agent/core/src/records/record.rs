@@ -39,6 +39,10 @@ pub fn log_path(record_path: &str) -> String {
     format!("{}{LOG_ENDING}", record_path.trim_end_matches(RECORD_ENDING))
 }
 
+pub fn is_own_log(path: &str) -> bool {
+    record_path(path).is_some()
+}
+
 /// The record that goes with a log, if the log is one that `aggregator run` keeps.
 pub(super) fn record_path(log_path: &str) -> Option<String> {
     let stem = log_path.strip_suffix(LOG_ENDING).filter(|it| it.contains("/gpuwatch/runs/"))?;
@@ -71,8 +75,9 @@ impl Record {
     /// What is added when it has ended. The status comes last, so a part of this gives none.
     pub fn closing(exit: &Exit) -> String {
         let (key, status) = exit.signal.map_or(("exit_code", exit.code()), |it| ("signal", it));
-        let oom = if exit.oom_kill { line("oom_kill", "true") } else { String::new() };
-        line("end_time", &format!("{:.3}", exit.time())) + &oom + &line(key, &status.to_string())
+        let flags = [("oom_kill", exit.oom_kill), ("shell", exit.of_shell)];
+        let flags = String::from_iter(flags.iter().filter(|it| it.1).map(|it| line(it.0, "true")));
+        line("end_time", &format!("{:.3}", exit.time())) + &flags + &line(key, &status.to_string())
     }
 
     /// `None` until the opening is whole. A line that has no end yet does not count.
@@ -99,6 +104,7 @@ impl Record {
             code,
             signal,
             oom_kill: words("oom_kill").is_some(),
+            of_shell: words("shell").is_some(),
             time: time("end_time"),
             boot_id: None,
         });

@@ -24,6 +24,7 @@ pub fn summarize(summary: Summary) -> LogSummary {
             .map(|line| proto::Evidence { offset: line.offset, text: redact::text(&line.text) })
             .collect(),
         cause: summary.cause.map(cause),
+        last_error: summary.last_error.map(cause),
         events: summary.events.into_iter().map(event).collect(),
         at_chore: summary.at_chore,
         done: summary.done,

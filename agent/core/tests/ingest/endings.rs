@@ -42,6 +42,7 @@ fn a_log_that_says_that_training_is_over_is_complete() {
         "Early stopping!",
         "Early stopping triggered after 20 steps",
         "No improvement for 5 epochs, stopping early.",
+        "No improvement for 5 epochs, stopping.",
         "EarlyStopping: Training stopped early as no improvement observed in last 100 epochs.",
         "`Trainer.fit` stopped: `max_steps=20` reached.",
         "Monitored metric val_loss did not improve in the last 3 records. Signaling Trainer to stop.",
@@ -70,6 +71,8 @@ fn talk_of_stopping_or_the_end_of_a_part_is_not() {
         "Training completed for epoch 3",
         "The model is saved when training is done",
         "Training finished with errors",
+        "Tokenizer training complete",
+        "Warmup training done",
         "Training stopped: the loss is too high, error 3",
     ] {
         assert!(!after(20, &format!("{line}\n")).done, "{line}");
@@ -150,6 +153,7 @@ fn a_real_error_after_the_last_step_is_one() {
         ("print('Training complete'); fail()", ""),
         ("t = threading.Thread(target=lambda: 1 / 0); t.start(); t.join(); fail()", ""),
         ("atexit.register(lambda: 1 / 0); fail()", ""),
+        ("atexit.register(lambda: print('Saved logs to runs/1')); fail()", ""),
         (
             "def main():\n try: fail()\n except OSError: traceback.print_exc(); sys.exit(1)\nmain()",
             "",
@@ -183,6 +187,9 @@ fn the_last_words_of_a_runtime_or_a_shell_are_a_fatal_failure() {
         "run.sh: line 3:  4711 CPU time limit exceeded  python train.py",
         "Memory access fault by GPU node-1 (Agent handle: 0x5600) on address 0x7f00. Reason: Unknown.",
         "free(): invalid pointer",
+        "panic: runtime error: index out of range [5] with length 3",
+        "fatal error: concurrent map writes",
+        "[4411] signal (11.1): Segmentation fault",
         "*** stack smashing detected ***: terminated",
         "*** SIGSEGV received at time=1767344400 on cpu 3 ***",
         "mpirun noticed that process rank 1 with PID 0 on node gpu1 exited on signal 9 (Killed).",
@@ -194,6 +201,44 @@ fn the_last_words_of_a_runtime_or_a_shell_are_a_fatal_failure() {
     for line in ["12 killed", "The dragon was killed", "Killed 3 stale workers"] {
         assert_eq!(after(20, &format!("{line}\n")).outcome, Outcome::Ok, "{line}");
     }
+}
+
+#[test]
+fn a_handlers_word_of_a_signal_is_a_cancellation() {
+    for line in ["Caught SIGTERM, saving checkpoint and exiting", "SIGINT received. Stopping"] {
+        assert_eq!(after(20, &format!("{line}\n")).outcome, Outcome::Cancelled, "{line}");
+    }
+}
+
+#[test]
+fn a_thread_that_dies_on_the_gpu_with_steps_left_was_the_training() {
+    let log = python(
+        "def train(): raise RuntimeError('CUDA error: device-side assert triggered')
+threading.Thread(target=train).start()",
+    );
+    let went_on = log.clone() + &steps(21..=22);
+    let outcomes = [after(20, &log), after(40, &log), after(20, &went_on)].map(|it| it.outcome);
+    assert_eq!(outcomes, [Outcome::Traceback, Outcome::Ok, Outcome::Ok]);
+}
+
+#[test]
+fn a_server_goes_on_from_the_error_of_one_request() {
+    let log = python("def serve():\n try: fail()\n except OSError: traceback.print_exc()\nserve()");
+    let outcome = |greeting| Reading::of(format!("{greeting}{log}")).summary().outcome;
+    assert_eq!(["Serving on port 80\n", ""].map(outcome), [Outcome::Ok, Outcome::Traceback]);
+}
+
+#[test]
+fn an_error_that_is_no_failure_is_kept_while_it_is_near_the_end() {
+    let last_error = |text: &str| after(40, text).last_error.map(|cause| cause.text);
+    let crash = python("fail()") + "Continuing with cleanup\n";
+    assert_eq!(last_error(&crash).as_deref(), Some("OSError: [Errno 5] lost"));
+    for line in ["Error: the validation set is empty", "train.py: error: unrecognized arguments"] {
+        assert_eq!(last_error(&format!("{line}\nBye\n")).as_deref(), Some(line));
+        assert_eq!(last_error(&format!("{line}\n{}", steps(1..=1))), None);
+        assert_eq!(last_error(&format!("{line}\n{}", "Still here\n".repeat(20))), None);
+    }
+    assert_eq!(last_error("On the held-out set the model has an error: 0.25\n"), None);
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Streams {
 }
 
 pub struct Relays {
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<JoinHandle<io::Result<()>>>,
     terminals: Vec<Arc<Terminal>>,
     job_life: PipeWriter,
 }
@@ -93,11 +93,14 @@ impl Relays {
     }
 
     /// Returns when all that the job wrote has been passed on, or when it `gives_up` on a slow reader.
-    pub fn finish(self, gives_up: &mut dyn FnMut() -> bool) {
+    /// It is an error if a file did not take all of it.
+    pub fn finish(self, gives_up: &mut dyn FnMut() -> bool) -> io::Result<()> {
         drop(self.job_life);
         while !self.threads.iter().all(JoinHandle::is_finished) && !gives_up() {
             thread::sleep(Duration::from_millis(1));
         }
+        let finished = self.threads.into_iter().filter(JoinHandle::is_finished);
+        finished.flat_map(JoinHandle::join).collect()
     }
 }
 
@@ -114,17 +117,20 @@ impl Stream {
         Ok((Self { source, destination, terminal, standby }, job_end))
     }
 
-    fn relay(self, log: &Log, job_life: &PipeReader) {
+    fn relay(self, log: &Log, job_life: &PipeReader) -> io::Result<()> {
         signals::block_all();
-        let end = self.copy(log, job_life);
+        let mut written = Ok(());
+        let end = self.copy(log, job_life, &mut written);
         self.terminal.iter().for_each(|terminal| terminal.copy_modes());
         match end {
             End::Closed => self.standby.dismiss(),
             End::Outlived => self.standby.hand_over((&self.source, &self.destination)),
         }
+        // A terminal that has hung up has nobody left to miss the rest.
+        if self.terminal.is_some() { Ok(()) } else { written }
     }
 
-    fn copy(&self, log: &Log, job_life: &PipeReader) -> End {
+    fn copy(&self, log: &Log, job_life: &PipeReader, written: &mut io::Result<()>) -> End {
         let (mut chunk, mut bytes_since_exit) = (vec![0; CHUNK_BYTES], 0);
         loop {
             let mut sources = [self.source.as_fd(), job_life.as_fd()].map(readable);
@@ -140,11 +146,11 @@ impl Stream {
             bytes_since_exit += if has_exited { count } else { 0 };
             self.terminal.iter().for_each(|terminal| terminal.copy_modes());
             log.write(&chunk[..count]);
-            // Any other error loses only this copy. The job goes on, and so does its log.
-            if write_all(&self.destination, &chunk[..count])
-                .is_err_and(|it| it.kind() == ErrorKind::BrokenPipe)
-            {
-                return End::Closed;
+            match write_all(&self.destination, &chunk[..count]) {
+                Ok(()) => {}
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => return End::Closed,
+                // That loses only this copy. The job goes on, and so does its log.
+                error => *written = error,
             }
         }
     }

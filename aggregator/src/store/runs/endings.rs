@@ -1,7 +1,7 @@
 //! Weighs a run's exit status against what its logs show. The status is the surer.
 
-use gpuwatch_core::ingest::Echo;
-use gpuwatch_proto::{Exit, Outcome, Purpose, Run, signal_name};
+use gpuwatch_core::{ingest::Echo, redact};
+use gpuwatch_proto::{Cause, EventKind, Exit, Outcome, Purpose, Run, signal_name};
 
 /// The signals that a process gets for a fault of its own.
 const CRASHES: [&str; 9] =
@@ -38,6 +38,9 @@ pub fn worst(exits: Vec<Option<Exit>>) -> Option<Exit> {
 
 /// Gives a run that is gone its status and its outcome. Returns whether its status shows success.
 pub fn judge(run: &mut Run, exit: Option<&Exit>, signs: Signs) -> bool {
+    // A script goes on to its next line after a crash, and a pipeline has the status of its `tee`.
+    let shows_trouble = run.cause.is_some() || run.is_short_of_its_end();
+    let exit = exit.filter(|exit| !(exit.of_shell && exit.code == Some(0) && shows_trouble));
     if let Some(exit) = exit {
         *run = with_status(std::mem::take(run), exit);
     }
@@ -58,6 +61,17 @@ pub fn judge(run: &mut Run, exit: Option<&Exit>, signs: Signs) -> bool {
         run.set_outcome(outcome_of_failure(run, exit, signs));
     }
     false
+}
+
+/// Takes an error that the job seemed to go on from as the cause of an exit code that has no other.
+pub fn blame(run: &mut Run, last_error: Option<Cause>) {
+    let Some(cause) = last_error.filter(|_| run.outcome() == Outcome::ExitCode) else { return };
+    if [Outcome::Traceback, Outcome::Oom, Outcome::Nccl].contains(&cause.outcome()) {
+        run.outcome = cause.outcome;
+    }
+    run.events.retain(|it| it.kind() != EventKind::ErrorSurvived || it.offset != cause.offset);
+    let text = redact::text(&cause.text);
+    run.cause = Some(Cause { text, outcome: run.outcome, time: run.end_time, ..cause });
 }
 
 fn with_status(run: Run, exit: &Exit) -> Run {
@@ -144,6 +158,10 @@ mod tests {
         exit.map(|exit| Exit { oom_kill: true, ..exit })
     }
 
+    fn of_shell(exit: Option<Exit>) -> Option<Exit> {
+        exit.map(|exit| Exit { of_shell: true, ..exit })
+    }
+
     fn judged(log: &str, exit: Option<Exit>) -> (Run, bool) {
         let mut ingest = Ingest::new(Arc::default());
         ingest.feed(log.as_bytes(), Clock { now: 1.8e9, utc_offset: 0 }, &mut |_| {});
@@ -167,6 +185,9 @@ mod tests {
             (HALFWAY, ERROR, code(0), Traceback),
             (COMPLETE, RANK_FAILED, code(0), Traceback),
             (COMPLETE, "Killed\n", code(0), Traceback),
+            (COMPLETE, "", of_shell(code(0)), Ok),
+            (COMPLETE, ERROR, of_shell(code(0)), Traceback),
+            (COMPLETE, "", of_shell(code(7)), ExitCode),
             (COMPLETE, "", code(7), ExitCode),
             (COMPLETE, ERROR, code(1), Traceback),
             (COMPLETE, "", signal(11), Crash),

@@ -200,6 +200,7 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
     run.events = joining::restarts(db, id, summaries::MAX_EVENTS)?;
     summaries::add_events(&mut run.events, logs.iter().map(|log| &log.summary));
 
+    let was_past = job.as_ref().is_some_and(|job| job.is_past);
     let given_name = job.as_ref().and_then(|job| job.name.clone());
     let worth_showing = match job {
         Some(Job { id, gpus, training, search, slurm, container, .. }) => {
@@ -214,6 +215,7 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
         }
         None => !logs.is_empty(),
     };
+    let last_error = run_logs::last_error(&logs);
     run_logs::describe(&mut run, logs);
     if run.latest.len() >= MAX_CURVES {
         run.notes.push(format!(
@@ -223,13 +225,16 @@ pub fn facts(db: &Connection, id: &str) -> Result<Option<RunFacts>> {
     }
     masking::run(&mut run);
     run.name = run_name::of(&run, given_name.as_deref());
-    let found_time = run.end_time.filter(|_| exit.is_some());
+    // Of a job that was gone before it was found, the log's last write is the last sign.
+    let exit_time = exit.as_ref().and_then(|exit| exit.time).or(was_past.then_some(last_write));
+    let exit_time = exit_time.filter(|time| time.is_finite());
+    let found_time = run.end_time.filter(|_| exit_time.is_some());
     let mut has_succeeded = false;
     if let Some(end) = run.end_time {
         // The host's clock may be a few seconds out.
-        let exit_time = exit.as_ref().and_then(|exit| exit.time).filter(|time| time.is_finite());
         run.end_time = Some(exit_time.map_or(end, |time| time.max(run.start_time).min(end)));
         has_succeeded = endings::judge(&mut run, exit.as_ref(), signs);
+        endings::blame(&mut run, last_error);
     }
     if !has_succeeded {
         gpu_errors::blame(db, &mut run)?;

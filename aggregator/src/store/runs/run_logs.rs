@@ -6,7 +6,7 @@ use gpuwatch_core::{
     discover::{log_notes, no_curve_in_log},
     tail::PANE_PREFIX,
 };
-use gpuwatch_proto::{Cursor, LogSummary, Run};
+use gpuwatch_proto::{Cause, Cursor, LogSummary, Run};
 use rusqlite::{Connection, Result};
 
 use super::{causes, endings::Signs};
@@ -70,6 +70,12 @@ pub fn signs(logs: &[Log]) -> Signs {
         is_fatal: current(logs).any(|log| log.summary.fatal),
         purpose: current(logs).map(|log| log.summary.purpose()).max().unwrap_or_default(),
     }
+}
+
+pub fn last_error(logs: &[Log]) -> Option<Cause> {
+    current(logs).find_map(|Log { name, host, summary, .. }| {
+        Some(Cause { log: Some(name.clone()), host: host.clone(), ..summary.last_error.clone()? })
+    })
 }
 
 pub fn describe(run: &mut Run, logs: Vec<Log>) {

@@ -1,5 +1,6 @@
 //! What a person would call a run.
 
+use gpuwatch_core::records::is_own_log;
 use gpuwatch_proto::Run;
 
 const MAX_BYTES: usize = 100;
@@ -13,7 +14,8 @@ const LAUNCHER_MODULES: [&str; 4] =
 /// The name that `aggregator run`, Slurm or its command gives it, else its script or module, else its log or its program.
 pub fn of(run: &Run, given: Option<&str>) -> String {
     let words = Vec::from_iter(run.command().split_whitespace());
-    let path = || script(&words).or(run.log.as_deref()).or(words.first().copied());
+    let log = run.log.as_deref().filter(|log| !is_own_log(log));
+    let path = || script(&words).or(log).or(words.first().copied());
     let file = || path()?.rsplit('/').find(|name| !name.is_empty());
     let in_slurm =
         run.slurm.as_ref().filter(|_| run.from_slurm).and_then(|job| job.name.as_deref());

@@ -6,7 +6,7 @@ import type { ComponentChildren, VNode } from "preact";
 
 import { api, bounded } from "../api/client";
 import { usePoll } from "../api/hooks";
-import { RunState, type ExplainRunResponse, type Run } from "../api/types";
+import { Outcome, RunState, type ExplainRunResponse, type Run } from "../api/types";
 import { counted, exitStatus, outcomeTone } from "../runs/parts";
 import { t } from "../text";
 import { moment } from "../text/dates";
@@ -140,7 +140,7 @@ function FirstError({ run, onPick }: Props): VNode | null {
     file !== undefined && `${file}${line === undefined ? "" : `:${line}`}`,
   ];
   return (
-    <Part title={t.firstError}>
+    <Part title={cause.outcome === Outcome.CANCELLED ? t.firstSignOfStop : t.firstError}>
       <pre>{plain(cause.text)}</pre>
       <p class="origin">
         <span class="muted">{plain(origin.filter(Boolean).join(" · "))}</span>

@@ -245,6 +245,7 @@ export const en = {
   // Why
   whatHappened: "What happened",
   firstError: "First error",
+  firstSignOfStop: "First sign of the stop",
   rank: (rank: number): string => `rank ${rank}`,
   showInLog: "Show in the log",
   inTheRun: "In the run",

@@ -243,6 +243,7 @@ export const zh: Words = {
   // Why
   whatHappened: "发生了什么",
   firstError: "最初的错误",
+  firstSignOfStop: "停止的最初迹象",
   rank: (rank) => `rank ${rank}`,
   showInLog: "在日志中查看",
   inTheRun: "运行期间",

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::remark::Remark;
 use super::traceback::frame;
 use super::{Finding, Health, Step, Symptom, Witness};
-use crate::ingest::{Purpose, Summary};
+use crate::ingest::{Cause, Outcome, Purpose, Summary};
 
 /// The line that says so may itself give a step, and another rank may print one more.
 const STEPS_AFTER_DONE: u8 = 2;
+/// After this many, an error is too far from the end of the log to explain an exit.
+const LINES_AFTER_ERROR: u8 = 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ending {
@@ -21,6 +23,8 @@ pub struct Ending {
     traceback: Reach,
     /// The last line was a warning, or said that the program goes on.
     is_excused: bool,
+    /// The last error that has not counted as a failure, and for how many more lines it is kept.
+    last_error: Option<(Cause, u8)>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -48,6 +52,7 @@ impl Ending {
     pub fn describe(&self, summary: &mut Summary) {
         summary.done = self.is_done();
         summary.fatal |= self.has_died && summary.cause.is_some();
+        summary.last_error = self.last_error.clone().map(|(cause, _)| cause);
         summary.purpose = self.serves.then_some(Purpose::Server);
     }
 
@@ -64,7 +69,12 @@ impl Ending {
     }
 
     /// Takes any other line. `is_complete` says whether training had come to its end before it.
-    pub fn note_line(&mut self, finding: Finding, health: &mut Health, is_complete: bool) {
+    pub fn note_line(
+        &mut self,
+        (witness, finding): (&Witness, Finding),
+        health: &mut Health,
+        is_complete: bool,
+    ) {
         // A script around a job that has crashed says "Retrying" or "Training finished" all the same.
         let was_handled = self.traceback == Reach::Handler;
         let carries_on = match (finding.symptom, finding.remark) {
@@ -76,14 +86,20 @@ impl Ending {
                 self.traceback = Reach::Awaited;
                 return;
             }
-            (Some(_), _) => was_handled && self.is_excused,
+            (Some(_), _) => was_handled && (self.is_excused || self.serves),
             (_, Some(Remark::Continuation)) => was_handled || is_complete,
             (_, Some(Remark::Result)) => is_complete,
             (_, Some(Remark::Completion)) => was_handled && is_complete,
             _ => false,
         };
-        if carries_on && !self.has_died {
-            health.carry_on();
+        let survived = (carries_on && !self.has_died).then(|| health.carry_on()).flatten();
+        let is_complaint = finding.remark == Some(Remark::Complaint) && !health.has_failure();
+        match survived.or_else(|| is_complaint.then(|| witness.cause(Outcome::Ok))) {
+            Some(cause) => self.last_error = Some((cause, LINES_AFTER_ERROR)),
+            None => drop(self.last_error.take_if(|(_, lines_left)| {
+                *lines_left = lines_left.saturating_sub(1);
+                *lines_left == 0
+            })),
         }
         self.has_died &= health.has_failure();
         self.is_excused = matches!(finding.remark, Some(Remark::Continuation | Remark::Warning));
@@ -102,7 +118,7 @@ impl Ending {
     }
 
     pub fn note_step(&mut self, step: Step, is_loss: bool) {
-        self.has_trained = true;
+        (self.has_trained, self.last_error) = (true, None);
         self.serves &= !is_loss;
         self.done.take_if(|Done { steps_allowed }| {
             *steps_allowed = steps_allowed.map(|steps| steps.saturating_sub(1));

@@ -7,7 +7,7 @@ use super::sign::Sign;
 use super::traceback::{frame, is_own};
 use super::witness::Lowered;
 use super::{Step, Symptom, Witness};
-use crate::ingest::{Event, EventKind, Evidence, Outcome, Summary};
+use crate::ingest::{Cause, Event, EventKind, Evidence, Outcome, Summary};
 
 const MAX_EVIDENCE_LINES: usize = 4;
 /// Other ranks may print one more step after a crash, and a job a few after its notice to stop.
@@ -68,6 +68,10 @@ impl Failure {
         {
             cause.rank = Some(rank);
         }
+    }
+
+    pub fn into_cause(self) -> Cause {
+        self.root.cause
     }
 
     /// Whether a traceback has begun, and nothing else has gone wrong.

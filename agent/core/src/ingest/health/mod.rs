@@ -25,7 +25,7 @@ use super::text::Fingerprint;
 use super::{Cause, EventKind, Outcome, Summary};
 use events::Events;
 use failure::Failure;
-use phrases::{CHORES, START_UP};
+use phrases::{CHORES, GPU_ERRORS, START_UP};
 use sign::Sign;
 use spike::Spikes;
 use symptom::{is_exception, symptom_of};
@@ -92,13 +92,11 @@ impl Health {
         self.failure.is_some()
     }
 
-    /// The program has gone on from its error, if that is one that it can go on from.
-    pub fn carry_on(&mut self) {
-        let failure = self.failure.as_ref().filter(|failure| !failure.is_fatal());
-        if let Some(event) = failure.and_then(|failure| failure.as_survived("the job")) {
-            self.events.extend(Some(event));
-            self.failure = None;
-        }
+    /// The program has gone on from its error, if that is one that it can go on from. Returns it then.
+    pub fn carry_on(&mut self) -> Option<Cause> {
+        let failure = self.failure.as_ref().filter(|failure| !failure.is_fatal())?;
+        self.events.extend(Some(failure.as_survived("the job")?));
+        self.failure.take().map(Failure::into_cause)
     }
 
     /// Another job writes the log from here on, and has no part in how the last one ended.
@@ -124,10 +122,16 @@ impl Health {
         !self.tracebacks.is_empty() && is_exception(witness.message)
     }
 
-    pub fn read_line(&mut self, witness: &Witness, buffer: &mut String) -> Finding {
+    /// `is_under_way` says whether the job's loop has steps left.
+    pub fn read_line(
+        &mut self,
+        witness: &Witness,
+        buffer: &mut String,
+        is_under_way: &dyn Fn() -> bool,
+    ) -> Finding {
         let line = Lowered::of(witness.line, buffer);
         self.lines = self.lines.saturating_add(1);
-        let symptom = self.find_symptom(witness, &line);
+        let symptom = self.find_symptom(witness, &line, is_under_way);
         if symptom.is_none()
             && let Some(failure) = &mut self.failure
             && line.has_any(START_UP)
@@ -147,7 +151,12 @@ impl Health {
         Lowered::of(line, &mut String::new()).has_any(CHORES)
     }
 
-    fn find_symptom(&mut self, witness: &Witness, line: &Lowered) -> Option<Symptom> {
+    fn find_symptom(
+        &mut self,
+        witness: &Witness,
+        line: &Lowered,
+        is_under_way: &dyn Fn() -> bool,
+    ) -> Option<Symptom> {
         if self.failure.as_mut().is_some_and(|failure| failure.read_report(witness, line))
             || self.tracebacks.read_introduction(witness, line, self.lines)
         {
@@ -156,7 +165,8 @@ impl Health {
         let is_raised = self.tracebacks.is_ended_by(witness);
         let symptom = symptom_of(witness.searched_message(), line, is_raised);
         let traceback = self.tracebacks.follow(witness, symptom, self.lines);
-        if traceback.as_ref().is_some_and(|traceback| traceback.is_harmless) {
+        let stops_training = || line.has_any(GPU_ERRORS) && is_under_way();
+        if traceback.as_ref().is_some_and(|traceback| traceback.is_harmless && !stops_training()) {
             // Only its frames may have shown that.
             if symptom != Some(Symptom::Announced) {
                 self.failure.take_if(|failure| failure.is_only_announced());

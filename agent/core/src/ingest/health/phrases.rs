@@ -92,7 +92,18 @@ pub const PHRASES: &[(Symptom, &[&str])] = &[
     (Symptom::Announced, &[TRACEBACK]),
     (
         Symptom::Signalled,
-        &[STEP_CANCELLED, "received sigterm", "received sigint", "received signal 15"],
+        &[
+            STEP_CANCELLED,
+            "received sigterm",
+            "received sigint",
+            "received signal 15",
+            "caught sigterm",
+            "caught sigint",
+            "caught signal 15",
+            "got sigterm",
+            "sigterm received",
+            "sigint received",
+        ],
     ),
     (
         Symptom::Diverged,
@@ -125,6 +136,10 @@ pub const FAULTS: &[&str] = &[
     "*** sigfpe",
     "*** sigill",
     "*** caught segfault",
+    "panic: runtime error",
+    "fatal error: concurrent map",
+    "fatal error: all goroutines",
+    "fatal error: unexpected signal",
     "exited on signal 4 ",
     "exited on signal 7 ",
     "exited on signal 8 ",
@@ -137,6 +152,7 @@ pub const ABORTS: &[&str] = &[
     "terminate called",
     "fatal python error",
     "*** sigabrt",
+    "goroutine 1 [running]:",
     "exited on signal 6 ",
 ];
 /// A launcher or a scheduler says with these that it has stopped the job's ranks.
@@ -174,6 +190,9 @@ pub const THREAD_INTRODUCTION: &str = "exception in thread ";
 /// A traceback through one of these is of a thread, a finalizer or an exit handler.
 pub const HARMLESS_FRAMES: [&str; 5] =
     ["in _bootstrap_inner", "in _feed", "in __del__", "in _exitfunc", "in _run_finalizers"];
+/// A thread that dies of one of these, before the loop's end, was doing the training.
+pub const GPU_ERRORS: &[&str] =
+    &["cuda error", "hip error", "cuda out of memory", "hip out of memory"];
 /// Hydra prints this, then the exception that it has caught, and exits.
 pub const FATAL_INTRODUCTION: &str = "error executing job with overrides";
 /// These tie the next traceback to the one before.

@@ -31,6 +31,8 @@ const EARLY_STOPS: &[&str] = &[
     "stopped early",
     "stopping training",
     "training stopped",
+    "epochs, stopping",
+    "epochs. stopping",
     "早停",
 ];
 /// Lightning says so on stderr, ahead of whatever steps the job's stdout still holds.
@@ -56,8 +58,19 @@ const NO_STOPS: &[&str] = &[
     "计数",
 ];
 /// Beside a completion, these show that only a part of the training is over.
-const PARTS: &[&str] =
-    &["epoch", "iteration", "fold", "round", "stage", "phase", "trial", "client", "task"];
+const PARTS: &[&str] = &[
+    "epoch",
+    "iteration",
+    "fold",
+    "round",
+    "stage",
+    "phase",
+    "trial",
+    "client",
+    "task",
+    "tokenizer",
+    "warm",
+];
 const GREETINGS: &[&str] = &[
     "running on http",
     "running on local url",
@@ -72,6 +85,10 @@ const GREETINGS: &[&str] = &[
     "ready to roll",
     "started httpservice",
     "waiting for requests",
+    "waiting for messages",
+    "waiting for jobs",
+    "waiting for tasks",
+    "celery@",
 ];
 const CONTINUATIONS: &[&str] = &[
     "continuing",
@@ -83,6 +100,8 @@ const CONTINUATIONS: &[&str] = &[
     "skipping",
     "ignoring",
 ];
+const LOGS: &[&str] = &[" log ", " logs", "logs "];
+const COMPLAINTS: &[&str] = &["error:", "error]", "error - ", "fatal:"];
 /// Prompts wait on their line, so they are looked for on the unfinished one.
 const PROMPTS: [&str; 6] = ["(Pdb)", "(Pdb++)", "(Pdb+)", "ipdb>", "(gdb)", ">>>"];
 
@@ -100,6 +119,8 @@ pub enum Remark {
     /// Something has been saved.
     Result,
     Warning,
+    /// The line calls something an error, which a program may well go on from.
+    Complaint,
 }
 
 impl Remark {
@@ -126,8 +147,10 @@ impl Remark {
             }
             _ if line.has_any(GREETINGS) => Remark::Greeting,
             _ if line.has_any(CONTINUATIONS) => Remark::Continuation,
-            _ if says(&["saved"], |_, _| true) => Remark::Result,
-            _ => line.has("warning").then_some(Remark::Warning)?,
+            // An exit handler saves its logs after a crash too.
+            _ if says(&["saved"], |_, _| true) && !line.has_any(LOGS) => Remark::Result,
+            _ if line.has("warning") => Remark::Warning,
+            _ => says(COMPLAINTS, is_in_words).then_some(Remark::Complaint)?,
         })
     }
 }
@@ -143,6 +166,11 @@ fn is_of_whole(before: &str, after: &str) -> bool {
     let is_part = PARTS.iter().any(|part| before.contains(part) || next == *part);
     let is_pending = ["when ", "once ", "until ", "not "].iter().any(|it| before.contains(it));
     !is_part && !is_pending && !after.contains("error") && !after.contains("fail")
+}
+
+/// Not `validation error: 0.25`.
+fn is_in_words(_: &str, after: &str) -> bool {
+    !after.trim_ascii_start().starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// Not `Early stopping patience: 2/10`, nor `No improvement. Early stopping in 3 epochs`.

@@ -40,6 +40,8 @@ impl Sign {
         if is_report || symptom == Symptom::Collective || line.has("srun: ") {
             cause.rank = rank_in(line).or(cause.rank);
         }
+        // Julia begins its report of a signal with its pid.
+        cause.rank.take_if(|_| line.has("] signal "));
         (cause.time, cause.source) = (cause.time.or(time), source.filter(|_| !is_report));
         let stops_step = symptom == Symptom::Signalled && line.has(STEP_CANCELLED);
         let is_bare = !witness.searched_message().trim_ascii_end().contains(' ');

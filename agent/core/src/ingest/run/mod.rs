@@ -110,12 +110,14 @@ impl Run {
         self.section.apply(record, kind);
         let has_fields = record.fields.iter().any(|field| kind.trust(field) != Trust::None);
         let is_measurement = has_fields && kind == Kind::Metrics && record.hints.prose < 2;
+        let (loops, stride, is_done) = (&self.position.loops, self.stride, self.ending.is_done());
+        let is_under_way = || !is_done && progress_of(loops, stride).is_some_and(|it| !it.complete);
         let finding = match is_measurement && !self.health.is_awaited(witness) {
             true => Finding { remark: remark_of(record), ..Finding::default() },
-            false => self.health.read_line(witness, &mut scratch.text),
+            false => self.health.read_line(witness, &mut scratch.text, &is_under_way),
         };
         let was_complete = self.health.has_failure() && self.is_complete();
-        self.ending.note_line(finding, &mut self.health, was_complete);
+        self.ending.note_line((witness, finding), &mut self.health, was_complete);
         if let Some(symptom) = finding.symptom {
             self.position.loops.note_failure();
             self.points.curves.forget_lines();
