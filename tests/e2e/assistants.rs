@@ -80,9 +80,11 @@ fn an_assistant_follows_a_run_to_its_failure_and_is_told_when_the_host_is_gone()
 
     host.sh("touch job/go");
     assert_says(&assistant.answer(waiting), &[id]);
-    let failure = ["failed (traceback)", "step 30/40", "train.py:", "shapes do not match"];
+    let failure =
+        ["failed (traceback)", "exit code 1", "step 30/40", "train.py:", "shapes do not match"];
     until_it_says(assistant, "why_run", json!({ "run": id }), &failure);
     assert_says(&assistant.ask("wait_run", json!({ "run": id })), &failure);
+    assert_says(&assistant.ask("list_runs", json!({})), &failure[..2]);
 
     let token = lab.run(&["token", "create", "bo"]).ok();
     let mut remote = lab.command(&["mcp", "--server", &server.address]);

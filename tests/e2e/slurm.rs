@@ -33,9 +33,10 @@ fn await_state(host: &Host, job: u64, is_right: fn(&str) -> bool) {
     );
 }
 
+/// The oldest, since a shell's child has its command line until it starts a program.
 fn pid_of(host: &Host, pattern: &str) -> u32 {
     let found =
-        eventually(|| host.as_root(&format!("pgrep -nf '{pattern}' || true")), |it| !it.is_empty());
+        eventually(|| host.as_root(&format!("pgrep -of '{pattern}' || true")), |it| !it.is_empty());
     found.trim().parse().unwrap()
 }
 
