@@ -22,6 +22,11 @@ impl Exit {
 }
 
 impl Outcome {
+    /// Whether it is an error that a program prints, and may then die of.
+    pub fn is_printed_error(self) -> bool {
+        matches!(self, Outcome::Traceback | Outcome::Oom | Outcome::Nccl)
+    }
+
     /// Whether it names a trouble, and one that the exit status does not already name.
     pub fn is_more_than_a_status(self) -> bool {
         use Outcome::*;

@@ -14,19 +14,18 @@ use std::{
     time::Duration,
 };
 
-use gpuwatch_core::process::death::{identify, is_stopped};
+use gpuwatch_core::{host::TICKS_PER_SECOND, process::death::is_stopped};
 use gpuwatch_proto::{GpuReading, Miss, Obstacle};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Options, boot_id, read_text, stat};
+use crate::{Options, boot_id, identify, read_text, stat};
 
 const GPU: &str = "gpuwatch/gpu/";
 const TICKET: &str = "gpuwatch/queue/";
 const ASK_EVERY: Duration = Duration::from_millis(500);
 /// Long enough for the commands that a loop started before this one to join the queue.
 const SETTLING: Duration = Duration::from_millis(300);
-/// In a second, as /proc counts them.
-const TICKS: u64 = 100;
+const TICKS: u64 = TICKS_PER_SECOND as u64;
 /// How often another command may take a GPU between its being found and its being claimed.
 const MAX_LOST_RACES: u32 = 64;
 
@@ -115,7 +114,7 @@ fn ticket() -> String {
     let now =
         now.tv_sec.cast_unsigned() * TICKS + now.tv_nsec.cast_unsigned() * TICKS / 1_000_000_000;
     // A shell that has been at other work for a while may have become this command.
-    let start = Some(identify(pid, &stat(pid)).start_ticks).filter(|start| start + TICKS >= now);
+    let start = Some(identify(pid).start_ticks).filter(|start| start + TICKS >= now);
     format!("{:016}/{pid:010}", start.unwrap_or(now))
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use gpuwatch_core::{
-    process::death::{OomWatch, identify, oom_kills},
+    process::death::{OomWatch, oom_kills},
     records,
 };
 use gpuwatch_proto::{Exit, ProcessId};
@@ -21,13 +21,13 @@ use rustix::{
 use crate::{
     OWN_FAULT, Options,
     gpus::Claim,
+    identify,
     journal::Journal,
     now,
     output::{Relays, Streams},
     read_text,
     shell::ShellWatch,
     signals::{self, Signals},
-    stat,
 };
 
 const OOM_PERIOD: Duration = Duration::from_secs(2);
@@ -72,7 +72,7 @@ pub fn run(options: &Options, claim: Claim) -> ExitCode {
     };
     signals.start_relaying();
 
-    let job = identify(pid, &stat(pid));
+    let job = identify(pid);
     let recorder = journal.map(|journal| journal.start(job));
     let relays = streams.zip(recorder.as_ref()).map(|(streams, it)| streams.relay(it.log()));
     let exit = await_exit(job, &mut signals, relays.as_ref());

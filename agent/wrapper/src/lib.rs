@@ -19,6 +19,9 @@ use std::{
     time::SystemTime,
 };
 
+use gpuwatch_core::process::death;
+use gpuwatch_proto::ProcessId;
+
 pub use self::gpus::{Found, LocalClaims, Offer};
 
 /// As `env` and `timeout` exit when the fault is theirs and not the command's.
@@ -58,6 +61,10 @@ fn read_text(path: &str) -> String {
 
 fn stat(pid: u32) -> String {
     read_text(&format!("/proc/{pid}/stat"))
+}
+
+fn identify(pid: u32) -> ProcessId {
+    death::identify(pid, &stat(pid))
 }
 
 fn boot_id() -> String {

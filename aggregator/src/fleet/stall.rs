@@ -1,7 +1,7 @@
 //! Whether a live run has stalled. A pause is long only against the run's own earlier ones,
 //! and it counts only while nothing shows the run to be working.
 
-use gpuwatch_proto::{EventKind, Outcome, Purpose, Run, RunEvent, Stall, StallKind};
+use gpuwatch_proto::{EventKind, Purpose, Run, RunEvent, Stall, StallKind};
 
 use super::effort::{Effort, Gpus};
 use crate::store::RunFacts;
@@ -208,9 +208,7 @@ impl Basis {
     fn of(facts: &RunFacts) -> Self {
         let run = &facts.run;
         match facts.usual_gap {
-            _ if [Outcome::Traceback, Outcome::Oom, Outcome::Nccl].contains(&run.outcome()) => {
-                Self::Error
-            }
+            _ if run.outcome().is_printed_error() => Self::Error,
             Some(gap) if has_loss(run) || has_begun_loop(run) => Self::Steps(gap),
             _ => Self::Work,
         }

@@ -14,7 +14,7 @@ pub const PRIMING: Duration = Duration::from_millis(100);
 
 const MAX_INTERFACES: usize = 32;
 /// `USER_HZ`, which is 100 on every architecture that has GPUs.
-pub(super) const TICKS_PER_SECOND: f64 = 100.0;
+pub const TICKS_PER_SECOND: f64 = 100.0;
 /// The time of boot wavers a little, and start times should not. More means that the clock was set.
 const CLOCK_STEP_SECONDS: f64 = 10.0;
 

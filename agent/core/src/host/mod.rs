@@ -12,7 +12,7 @@ pub use allowance::Allowance;
 pub use container::OWN_CGROUPS;
 pub use cost::CostMeter;
 pub use disks::{DiskWatch, Usage, parse_df};
-pub use load::{Boot, LoadMeter, PRIMING};
+pub use load::{Boot, LoadMeter, PRIMING, TICKS_PER_SECOND};
 pub use mounts::{MOUNT_PATIENCE, MOUNTS, MountCalls};
 pub(crate) use mounts::{Mount, is_within, unescape};
 

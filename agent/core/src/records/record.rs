@@ -39,6 +39,7 @@ pub fn log_path(record_path: &str) -> String {
     format!("{}{LOG_ENDING}", record_path.trim_end_matches(RECORD_ENDING))
 }
 
+/// Whether it is a log that `aggregator run` keeps.
 pub fn is_own_log(path: &str) -> bool {
     record_path(path).is_some()
 }

@@ -7,12 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use gpuwatch_core::{
-    process::death::identify,
-    records::{RECORD_ENDING, Record},
-};
+use gpuwatch_core::records::{RECORD_ENDING, Record};
 
-use crate::{read_text, stat};
+use crate::{identify, read_text};
 
 const KEPT_SECONDS: f64 = 30.0 * 86_400.0;
 /// Of one host. A listing finds twice as many.
@@ -65,7 +62,7 @@ fn jobs_in(host: &Path) -> BTreeMap<String, Files> {
 
 fn is_running(record: &Path) -> bool {
     let record = Record::parse(&read_text(&record.to_string_lossy()));
-    record.is_some_and(|it| it.exit.is_none() && identify(it.job.pid, &stat(it.job.pid)) == it.job)
+    record.is_some_and(|it| it.exit.is_none() && identify(it.job.pid) == it.job)
 }
 
 #[cfg(test)]
@@ -84,7 +81,7 @@ mod tests {
         let runs = tempfile::tempdir().unwrap();
         let [here, there] = ["here", "there"].map(|host| runs.path().join(host));
         [&here, &there].iter().for_each(|host| fs::create_dir(host).unwrap());
-        let job = identify(process::id(), &stat(process::id()));
+        let job = identify(process::id());
         fs::write(here.join("1000-1.run"), Record { job, ..Record::default() }.opening()).unwrap();
         fs::write(here.join("notes.txt"), "").unwrap();
         for start in 1001..=1502 {

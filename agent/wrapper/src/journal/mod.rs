@@ -20,7 +20,6 @@ use std::{
 };
 
 use gpuwatch_core::{
-    process::death::identify,
     records::{self, RECORD_ENDING, Record},
     redact,
 };
@@ -28,7 +27,7 @@ use gpuwatch_proto::{Exit, ProcessId};
 
 pub use self::log::Log;
 use self::log::LogFile;
-use crate::{Offer, Options, boot_id, now, stat};
+use crate::{Offer, Options, boot_id, identify, now};
 
 /// How long the job's shell is kept waiting for a slow disk.
 const CLOSING_DEADLINE: Duration = Duration::from_secs(10);
@@ -72,7 +71,7 @@ impl Journal {
             git_commit: git_commit(),
             start_time,
             boot_id: boot_id(),
-            wrapper: identify(pid, &stat(pid)),
+            wrapper: identify(pid),
             gpus: offer.gpus.iter().filter_map(|gpu| gpu.index).collect(),
             copies: outputs.into_iter().flatten().filter(|it| it.is_file()).map(text).collect(),
             ..Record::default()

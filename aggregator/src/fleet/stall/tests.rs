@@ -180,7 +180,7 @@ fn with_no_curve_a_log_that_grows_or_a_draw_that_wavers_is_work() {
 #[test]
 fn an_error_that_nothing_follows_is_a_stall_however_slow_the_run_was() {
     let mut crashed = facts(PAUSE, 9000.0);
-    crashed.run.set_outcome(Outcome::Oom);
+    crashed.run.set_outcome(gpuwatch_proto::Outcome::Oom);
     let after = |facts: &RunFacts, is_cpu_busy| {
         stall(&mut vigil(TRAINING), facts, effort(&[IDLE], is_cpu_busy)).map(|it| it.0)
     };

@@ -66,7 +66,7 @@ pub fn judge(run: &mut Run, exit: Option<&Exit>, signs: Signs) -> bool {
 /// Takes an error that the job seemed to go on from as the cause of an exit code that has no other.
 pub fn blame(run: &mut Run, last_error: Option<Cause>) {
     let Some(cause) = last_error.filter(|_| run.outcome() == Outcome::ExitCode) else { return };
-    if [Outcome::Traceback, Outcome::Oom, Outcome::Nccl].contains(&cause.outcome()) {
+    if cause.outcome().is_printed_error() {
         run.outcome = cause.outcome;
     }
     run.events.retain(|it| it.kind() != EventKind::ErrorSurvived || it.offset != cause.offset);
@@ -109,7 +109,7 @@ fn outcome_of_failure(run: &Run, exit: &Exit, signs: Signs) -> Outcome {
         (None, Ok | Unspecified) if signal.is_some() => Crash,
         (None, Ok | Unspecified) => ExitCode,
         (None, _) | (_, Cancelled) => in_log,
-        (_, Traceback | Oom | Nccl) if had_failed => in_log,
+        _ if in_log.is_printed_error() && had_failed => in_log,
         (Some(signal), _) if CANCELLATIONS.contains(&signal) => Cancelled,
         // That is how an editor restarts a notebook's kernel, or stops its debugger.
         _ if is_kill && signs.purpose == Purpose::Interactive => Cancelled,
