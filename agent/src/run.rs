@@ -26,8 +26,8 @@ Usage: run [--name NAME] [--gpus N] [--wait] -- COMMAND...
   --gpus N     Give it this many free GPUs, and keep them from others until it ends
   --wait       Queue for the GPUs, if too few are free
 
-It exits as the job does. If the job was not started, the code is 125 for want of
-GPUs, 126 if the command cannot be run, and 127 if it is not found.
+It exits as the job does, or with 125 if it had no GPUs or could not write the
+job's output, 126 if the command cannot be run, and 127 if it is not found.
 
 Example:
   run --gpus 1 --wait -- python train.py";

@@ -5,7 +5,7 @@ use std::{
     io::{self, ErrorKind},
     os::fd::OwnedFd,
     process::{Command, ExitCode},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use gpuwatch_core::{
@@ -119,6 +119,7 @@ fn await_exit(job: ProcessId, signals: &mut Signals, relays: Option<&Relays>) ->
     let mut shell = ShellWatch::new(job.pid);
     let mut oom = OomWatch::new(job.pid, oom_kills(&read_text), &read_text);
     let (pid, mut is_stopped) = (Pid::from_raw(job.pid.cast_signed()), false);
+    let mut last_refresh = Instant::now();
     loop {
         let next_look = shell.look().unwrap_or(OOM_PERIOD).min(OOM_PERIOD);
         let changes = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
@@ -144,7 +145,9 @@ fn await_exit(job: ProcessId, signals: &mut Signals, relays: Option<&Relays>) ->
             pid.into_iter().for_each(|pid| signals.relay(pid, has_new_size));
         } else if should_stop {
             signals.stop();
-        } else {
+        } else if last_refresh.elapsed() >= OOM_PERIOD {
+            // Any more often, and a kill would be forgotten before the job has died of it.
+            last_refresh = Instant::now();
             oom.refresh(oom_kills(&read_text), &read_text);
         }
     }

@@ -17,8 +17,8 @@ use crate::client::{self, Client, Reach};
 /// The agent and SSH-only mode read those, so even a job that nobody watched becomes a run.
 #[derive(Args)]
 #[command(after_help = "\
-It exits as the job does. If the job was not started, the code is 125 for want of GPUs, 126 if the
-command cannot be run, and 127 if it is not found.
+It exits as the job does, or with 125 if it had no GPUs or could not write the job's output, 126 if
+the command cannot be run, and 127 if it is not found.
 
 Examples:
   aggregator run -- python train.py

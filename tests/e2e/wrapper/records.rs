@@ -164,3 +164,13 @@ fn a_job_that_died_unseen_with_its_wrapper_ended_when_its_log_did() {
     let seconds = run["end_time"].as_f64().unwrap() - run["start_time"].as_f64().unwrap();
     assert!((seconds - 3600.0).abs() < 5.0 && run["name"] == "sh", "{run}");
 }
+
+#[test]
+fn a_young_script_is_known_to_have_run_out_of_memory_though_it_is_slow_to_exit() {
+    let (_lab, host) = host_with_aggregator();
+    host.as_root(
+        "echo oom_kill 3 >/mnt/vmstat; chmod 666 /mnt/vmstat; mount --bind /mnt/vmstat /proc/vmstat",
+    );
+    host.sh("aggregator run -- sh -c 'sleep 1; echo oom_kill 4 1<>/mnt/vmstat; sleep 1; exit 137' || true");
+    assert!(host.sh(&format!("cat {RECORDS}/*.run")).contains("oom_kill=true\n"));
+}
