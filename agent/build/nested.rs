@@ -13,7 +13,8 @@ use std::{
 const SHARED_SOURCES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "proto", "agent/nvml"];
 
 pub fn workspace() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    package.ancestors().find(|it| it.join("Cargo.lock").exists()).unwrap_or(package)
 }
 
 /// Builds `package` with the `agent` profile, and returns the directory of its programs.

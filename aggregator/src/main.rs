@@ -1,45 +1,13 @@
-//! gpuwatch's one program: the server, and the commands that are its clients.
-//!
-//! A [`link`] to each host yields reports, from the agent or shell recipes.
-//! They go to the [`store`] and the [`fleet`], which the [`api`] serves. The [`cli`], [`top`] and
-//! [`mcp`] are its clients, by way of [`client`].
+//! gpuwatch's one program. The [`cli`], [`top`] and [`mcp`] are clients of the server, by way of
+//! [`client`], and `serve` runs it.
 
-mod access;
-mod agent_call;
-mod agents;
-mod alert_kinds;
-mod alerts;
-mod api;
 mod cli;
 mod client;
-mod clock;
-mod connections;
-mod directories;
-mod engine;
-mod fault_file;
-mod fleet;
-mod history;
-mod http;
-mod link;
-mod masking;
 mod mcp;
-mod metrics;
-mod names;
-mod port;
-mod prompts;
-mod push;
-mod recording;
 mod render;
-mod settings;
-mod sharing;
 mod signals;
-mod state_dir;
-mod state_file;
-mod store;
-mod tls;
+mod terminal;
 mod top;
-mod tuner;
-mod units;
 mod why;
 
 use std::{io, process::ExitCode};

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, pin::Pin};
 
+#[derive(Clone)]
 pub struct Question {
     /// The destination that is being reached. The question may be from a jump host on the way.
     pub host: String,

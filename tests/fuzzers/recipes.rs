@@ -2,7 +2,7 @@
 #![no_main]
 
 // The aggregator is a program and no library.
-#[path = "../../aggregator/src/link/recipes/sections.rs"]
+#[path = "../../aggregator/server/src/link/recipes/sections.rs"]
 mod sections;
 
 use std::time::Duration;

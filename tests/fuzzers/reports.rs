@@ -2,7 +2,7 @@
 #![no_main]
 
 // The aggregator is a program and no library.
-#[path = "../../aggregator/src/link/limits/trim.rs"]
+#[path = "../../aggregator/server/src/link/limits/trim.rs"]
 mod trim;
 
 use gpuwatch_core::packing;

@@ -8,15 +8,17 @@ use gpuwatch_proto::{
     AlertFilter, CreateSilenceRequest, DeleteSilenceRequest, GetFleetRequest, ListAlertsRequest,
     TestAlertsRequest,
 };
+use gpuwatch_server::{
+    alert_kinds,
+    names::{Label, Selector},
+    settings::Delay,
+};
 use serde_json::json;
 
 use super::{exit_code, names};
 use crate::{
-    alert_kinds,
     client::{Client, Need, Reach},
-    names::{Label, Selector},
     render,
-    settings::Delay,
 };
 
 /// List the active and recent alerts, silence some, or try their destinations

@@ -4,9 +4,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Args;
+use gpuwatch_server::{state_dir::StateDir, store, units};
 use serde_json::json;
 
-use crate::{render, state_dir::StateDir, store, units};
+use crate::render;
 
 /// Copy the database of history and runs to a file, even while a server is using it
 ///

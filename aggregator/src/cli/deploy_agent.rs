@@ -6,17 +6,19 @@ use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::{StreamExt, stream};
 use gpuwatch_proto::{EnrolRequest, Host, HostSpec, Mode, enrol_response::Stage};
+use gpuwatch_server::{
+    names::{HostName, Label, Selector},
+    settings::{
+        self, GpuSource, LogPath, PushUrl, Settings, SlurmRoleName, TransportName, Variable,
+    },
+    units,
+};
 use serde::Serialize;
 
 use super::{exit_code, program};
 use crate::{
     client::{Book, Client, Need, Reach, describe},
-    names::{HostName, Label, Selector},
     render,
-    settings::{
-        self, GpuSource, LogPath, PushUrl, Settings, SlurmRoleName, TransportName, Variable,
-    },
-    units,
 };
 
 /// Within the usual limit of 1,024 open files, with room for proxies.

@@ -5,11 +5,11 @@ use std::{process::ExitCode, slice};
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::ListSearchesRequest;
+use gpuwatch_server::names::Selector;
 use serde_json::json;
 
 use crate::{
     client::{Client, Need, Reach},
-    names::Selector,
     render,
 };
 

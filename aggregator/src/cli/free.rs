@@ -9,6 +9,12 @@ use std::{
 use anyhow::Result;
 use clap::{Args, value_parser};
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Offer, ReleaseClaimsRequest};
+use gpuwatch_server::{
+    clock::steady,
+    names::{Label, Selector},
+    settings::{Memory, Span, Timeout},
+    sharing::CLAIM_SECONDS,
+};
 use serde_json::json;
 use tokio::time::sleep;
 use tonic::Code;
@@ -16,11 +22,7 @@ use tonic::Code;
 use super::{exit_code, moment::with_unit, names};
 use crate::{
     client::{Client, FleetClient, Need, Reach, Redial},
-    clock::steady,
-    names::{Label, Selector},
     render::{self, sharing},
-    settings::{Memory, Span, Timeout},
-    sharing::CLAIM_SECONDS,
 };
 
 const ASK_EVERY: Duration = Duration::from_secs(1);

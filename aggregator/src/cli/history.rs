@@ -8,14 +8,13 @@ use gpuwatch_proto::{
     FleetEvent, GetHistoryRequest, GetHistoryResponse, Holding, ListEventsRequest,
     ListHoldingsRequest, TimeRange,
 };
+use gpuwatch_server::{history::figure_names, settings::Span};
 use serde::Serialize;
 
 use super::moment::{self, Moment};
 use crate::{
     client::{Client, FleetClient, Need, Reach},
-    history::figure_names,
     render,
-    settings::Span,
 };
 
 /// Draw a host's past readings, with who held its GPUs and what happened

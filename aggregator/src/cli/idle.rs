@@ -5,18 +5,16 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use gpuwatch_proto::{GetFleetRequest, GpuState, Word};
+use gpuwatch_server::{names::Selector, settings::Span, units};
 use serde_json::json;
 
 use super::{moment::with_unit, names};
 use crate::{
     client::{Client, Reach},
-    names::Selector,
     render::{
         self,
         sharing::{self, Idle as IdleGpu},
     },
-    settings::Span,
-    units,
 };
 
 /// List the GPUs that somebody holds without using

@@ -12,19 +12,21 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use gpuwatch_deploy::quote;
 use gpuwatch_proto::{HostSpec, InviteRequest, InviteResponse};
+use gpuwatch_server::{
+    agents::PUSH_AGENTS,
+    directories,
+    names::{Label, Selector},
+    settings::{self, LogPath, PushUrl, Settings},
+    state_dir::StateDir,
+};
 use gpuwatch_uplink::address_of;
 use serde::Serialize;
 use serde_json::json;
 
 use super::deploy_agent::add_missing;
 use crate::{
-    agents::PUSH_AGENTS,
     client::{Book, Client, Need, Reach},
-    directories,
-    names::{Label, Selector},
     render,
-    settings::{self, LogPath, PushUrl, Settings},
-    state_dir::StateDir,
 };
 
 /// Print a command that starts a push agent on a host with no SSH

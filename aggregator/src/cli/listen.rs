@@ -4,14 +4,13 @@ use std::{io::ErrorKind, net::SocketAddr, path::PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use tokio::net::TcpListener;
-
-use crate::{
+use gpuwatch_server::{
     directories,
     settings::{Address, Settings},
     state_dir::StateDir,
     tls::{Identity, Tls},
 };
+use tokio::net::TcpListener;
 
 #[derive(Args)]
 pub struct Listen {

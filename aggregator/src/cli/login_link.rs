@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::Result;
-use rustix::fs::{FileType, Mode, fstat};
-
-use super::listen::Port;
-use crate::{
+use gpuwatch_server::{
     access::{Sessions, hash},
     clock::steady,
     names::own_name,
 };
+use rustix::fs::{FileType, Mode, fstat};
+
+use super::listen::Port;
 
 const TICKET_MINUTES: u64 = 10;
 

@@ -10,9 +10,7 @@ use clap::Args;
 
 use crate::{
     client::{LastingClient, Reach},
-    mcp,
-    prompts::terminal,
-    render,
+    mcp, render, terminal,
 };
 
 /// Serve read-only tools to an AI assistant, by MCP on stdin and stdout

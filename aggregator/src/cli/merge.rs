@@ -4,12 +4,14 @@ use std::{process::ExitCode, slice};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use gpuwatch_server::{
+    names::{Selector, Source},
+    settings::{self, Settings},
+};
 
 use crate::{
     client::{Book, Client, Need, Reach},
-    names::{Selector, Source},
     render,
-    settings::{self, Settings},
 };
 
 /// Count several enrolled names as one host

@@ -39,8 +39,9 @@ use std::{env, path, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use gpuwatch_server::names::Selector;
 
-use crate::{client::Reach, names::Selector, signals::interruption};
+use crate::{client::Reach, signals::interruption};
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;

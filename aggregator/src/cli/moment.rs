@@ -3,9 +3,8 @@
 use std::str::FromStr;
 
 use gpuwatch_proto::TimeRange;
+use gpuwatch_server::{clock::wall, settings::Span};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-
-use crate::{clock::wall, settings::Span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {

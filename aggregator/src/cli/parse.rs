@@ -17,9 +17,10 @@ use gpuwatch_core::{
     tail::summarize,
 };
 use gpuwatch_proto::{Cause, Curve, Evidence, LogSummary, Point, Progress, RunEvent, Word};
+use gpuwatch_server::{clock::wall, settings::Settings};
 use serde::Serialize;
 
-use crate::{clock::wall, render, settings::Settings};
+use crate::render;
 
 const CHUNK_BYTES: usize = 256 << 10;
 

@@ -5,14 +5,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::{HostSpec, PauseRequest};
+use gpuwatch_server::{
+    fault_file,
+    names::{Selector, Source},
+    settings::{self, Settings},
+};
 
 use super::{exit_code, names};
 use crate::{
     client::{Book, Client, Need, Reach},
-    fault_file,
-    names::{Selector, Source},
     render,
-    settings::{self, Settings},
 };
 
 #[derive(Args)]

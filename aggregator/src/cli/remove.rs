@@ -6,13 +6,15 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use futures_util::{StreamExt, stream};
 use gpuwatch_proto::{HostSpec, RemoveRequest};
+use gpuwatch_server::{
+    names::Selector,
+    settings::{self, Settings},
+};
 
 use super::{deploy_agent::HOSTS_AT_ONCE, exit_code};
 use crate::{
     client::{Book, Client, Need, Reach, describe},
-    names::Selector,
     render,
-    settings::{self, Settings},
 };
 
 /// Stop watching hosts, and delete the agent from them

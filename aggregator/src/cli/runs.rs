@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::ListRunsRequest;
+use gpuwatch_server::names::Selector;
 use serde_json::json;
 
 use super::{exit_code, names};
 use crate::{
     client::{Client, Need, Reach},
-    names::Selector,
     render,
 };
 

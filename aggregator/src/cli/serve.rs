@@ -8,17 +8,10 @@ use std::{
 use anyhow::{Result, anyhow};
 use clap::Args;
 use futures_util::StreamExt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio_stream::wrappers::UnixListenerStream;
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
-
-use super::{interruption, listen::Listen, login_link};
-use crate::{
+use gpuwatch_server::{
     access::{Caller, Sessions, Tokens},
     alerts::Alerting,
     api::{self, Gate},
-    client::{Book, Reach},
     connections,
     engine::Engine,
     metrics::RemoteWrite,
@@ -26,10 +19,20 @@ use crate::{
     port::{plain_clients, tls_clients},
     push::Reception,
     recording::Recording,
-    render,
     settings::{Group, Interval, Settings},
     state_dir::StateDir,
     store::Store,
+};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio_stream::wrappers::UnixListenerStream;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use super::{interruption, listen::Listen, login_link};
+use crate::{
+    client::{Book, Reach},
+    render,
+    terminal::Terminal,
 };
 
 const OPEN_FILES: u64 = 65_536;
@@ -99,7 +102,8 @@ impl Serve {
         };
         let retention = settings.history;
         let reception = Reception::new(state.clone(), Some(port.address));
-        let engine = Engine::start(settings, reach.ssh_config, store, reception, hosts).await;
+        let engine =
+            Engine::start(settings, reach.ssh_config, store, reception, hosts, Terminal).await;
         engine.desk.serve();
         let recording = Recording::start(engine.clone(), retention);
         let Engine { alerts, fleet, audience, .. } = engine.clone();
@@ -189,6 +193,7 @@ fn start_logging() {
         .with_ansi(console::colors_enabled_stderr())
         .with_target(false)
         .log_internal_errors(false);
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let ours =
+        Targets::new().with_targets([("aggregator", Level::INFO), ("gpuwatch", Level::INFO)]);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }

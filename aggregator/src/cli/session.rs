@@ -4,16 +4,16 @@ use std::{fs, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use serde_json::json;
-
-use crate::{
+use gpuwatch_server::{
     access::{Caller, Session, SessionFile, Tokens},
     clock::wall,
-    render,
     settings::Settings,
     state_dir::StateDir,
     state_file::StateFile,
 };
+use serde_json::json;
+
+use crate::render;
 
 /// List and end the logins of browsers
 ///

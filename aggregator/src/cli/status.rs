@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::{GetFleetRequest, GetFleetResponse, Gpu};
+use gpuwatch_server::names::Selector;
 use serde_json::json;
 
 use super::{exit_code, names};
 use crate::{
     client::{Client, Need, Reach},
     mcp::text::{self, Budget, Scene},
-    names::Selector,
     render,
 };
 

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand, builder::PossibleValuesParser};
-use serde_json::{Value, json};
-
-use crate::{
+use gpuwatch_server::{
     access::{self, Token},
     clock::wall,
-    render,
     state_dir::StateDir,
 };
+use serde_json::{Value, json};
+
+use crate::render;
 
 const MAX_USER_BYTES: usize = 256;
 

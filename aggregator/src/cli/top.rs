@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use gpuwatch_server::names::Selector;
 
 use super::{INTERRUPTED, names};
 use crate::{
     client::{Client, Need, Reach},
-    names::Selector,
     top::{self, Ending, Feed},
 };
 

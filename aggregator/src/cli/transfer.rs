@@ -14,6 +14,7 @@ use gpuwatch_deploy::Backoff;
 use gpuwatch_proto::{
     FileFacts, GetRequest, HostSpec, PutFile, PutRequest, Receipt, get_response, put_request,
 };
+use gpuwatch_server::{names::Selector, settings::Settings};
 use indicatif::HumanBytes;
 use serde_json::json;
 use tokio::{
@@ -28,9 +29,7 @@ use tonic::{Code, Status};
 use super::{INTERRUPTED, interruption};
 use crate::{
     client::{Book, Client, Need, Reach, describe},
-    names::Selector,
     render,
-    settings::Settings,
 };
 
 const MESSAGE_BYTES: u64 = 256 << 10;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use gpuwatch_proto::{GetUsageRequest, Grouping};
+use gpuwatch_server::names::Selector;
 
 use super::{
     moment::{self, Moment},
@@ -12,7 +13,6 @@ use super::{
 };
 use crate::{
     client::{Client, Need, Reach},
-    names::Selector,
     render,
 };
 

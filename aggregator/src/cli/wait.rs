@@ -5,15 +5,14 @@ use std::{io::ErrorKind, process::ExitCode};
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::RunState;
+use gpuwatch_server::settings::Timeout;
 
 use crate::{
     client::{
         Client, Need, Reach,
         waiting::{self, Waited},
     },
-    render,
-    settings::Timeout,
-    why,
+    render, why,
 };
 
 /// Block until a run ends or stalls, and say how by the exit code

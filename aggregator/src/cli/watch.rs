@@ -5,12 +5,12 @@ use std::{collections::HashSet, process::ExitCode};
 use anyhow::{Result, bail};
 use clap::Args;
 use gpuwatch_proto::{Run, WatchFleetRequest, watch_fleet_response::Change};
+use gpuwatch_server::names::Selector;
 use serde_json::json;
 
 use super::names;
 use crate::{
     client::{Client, Need, Reach},
-    names::Selector,
     render,
 };
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 
-use crate::prompts::terminal;
+use crate::terminal;
 
 /// It goes on in the background until the command ends.
 pub async fn start(mut control: ControlServiceClient<Channel>, logins: &[HostSpec]) -> Result<()> {

@@ -4,13 +4,13 @@ use std::{cell::LazyCell, path::PathBuf};
 
 use anyhow::{Result, bail};
 use gpuwatch_proto::HostSpec;
-
-use super::Reach;
-use crate::{
+use gpuwatch_server::{
     engine::this_machine,
     names::{Label, Selector, Source, Term},
     settings::Settings,
 };
+
+use super::Reach;
 
 pub struct Book<'a> {
     settings: &'a Settings,

@@ -9,10 +9,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use gpuwatch_proto::{Host, HostSpec};
-use tokio::{sync::Mutex, task::AbortHandle};
-
-use super::{Book, Client, FleetClient, Reach, is_connecting};
-use crate::{
+use gpuwatch_server::{
     engine::Engine,
     fleet::Stopped,
     names::{Selector, Term},
@@ -21,6 +18,10 @@ use crate::{
     state_dir::StateDir,
     store::Store,
 };
+use tokio::{sync::Mutex, task::AbortHandle};
+
+use super::{Book, Client, FleetClient, Reach, is_connecting};
+use crate::terminal::Terminal;
 
 /// Unless the settings have an `idle_stop`. It spans the pauses of a conversation.
 const IDLE_STOP: Duration = Duration::from_secs(120);
@@ -95,7 +96,8 @@ impl StandIn {
         let store = Store::scratch(Some(&state.database()))?;
         let reception = Reception::new(state, None);
         let engine =
-            Engine::start(settings, reach.ssh_config.clone(), store, reception, hosts).await;
+            Engine::start(settings, reach.ssh_config.clone(), store, reception, hosts, Terminal)
+                .await;
         let (client, api) = Client::to_engine(engine.clone()).await?;
         Ok(Self { engine, client, api, idle_stop })
     }

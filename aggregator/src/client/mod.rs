@@ -23,6 +23,15 @@ use gpuwatch_proto::{
     control_service_client::ControlServiceClient, fleet_service_client::FleetServiceClient,
     watch_fleet_response::Change,
 };
+use gpuwatch_server::{
+    api,
+    engine::{Engine, this_machine},
+    names::{Selector, Source},
+    push::Reception,
+    settings::Settings,
+    state_dir::StateDir,
+    store::Store,
+};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -36,19 +45,11 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
+use crate::{render, terminal::Terminal};
+
 pub use self::{
     book::Book,
     lasting::{LastingClient, Wanted},
-};
-use crate::{
-    api,
-    engine::{Engine, this_machine},
-    names::{Selector, Source},
-    push::Reception,
-    render,
-    settings::Settings,
-    state_dir::StateDir,
-    store::Store,
 };
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -242,7 +243,8 @@ impl Client {
             }
         };
         let reception = Reception::new(state.clone(), None);
-        let engine = Engine::start(settings, reach.ssh_config, store, reception, hosts).await;
+        let engine =
+            Engine::start(settings, reach.ssh_config, store, reception, hosts, Terminal).await;
         let (client, _) = Self::to_engine(engine).await?;
         match need {
             Need::Control(_) | Need::Stream(_) | Need::Record => {}

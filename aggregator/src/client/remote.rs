@@ -3,12 +3,11 @@
 use std::{env, fs, net::IpAddr, path::Path};
 
 use anyhow::{Context, Result, anyhow};
+use gpuwatch_server::state_dir::StateDir;
 use tonic::{
     metadata::AsciiMetadataValue,
     transport::{Certificate, ClientTlsConfig, Endpoint, Uri},
 };
-
-use crate::state_dir::StateDir;
 
 /// `authority` is a file of certificates to trust instead of the system's.
 pub fn endpoint(typed: &str, authority: Option<&Path>) -> Result<Endpoint> {

@@ -7,6 +7,7 @@ use gpuwatch_proto::{
     ExplainRunRequest, FindFreeGpusRequest, FollowLogRequest, GetCallerRequest, GetCurvesRequest,
     GetFleetRequest, GetFleetResponse, Run, WatchFleetRequest, watch_fleet_response::Change,
 };
+use gpuwatch_server::{clock::wall, names::Selector};
 use rmcp::{RoleServer, service::RequestContext};
 use tokio::time::timeout;
 use tonic::Code;
@@ -16,11 +17,7 @@ use super::{
     tools::{Call, FindFreeGpus, ListRuns, RemoteGpu, RunCurves, TailLog, WhyRun},
     waiting::wait_run,
 };
-use crate::{
-    client::{FleetClient, LastingClient, Wanted, waiting::look_up},
-    clock::wall,
-    names::Selector,
-};
+use crate::client::{FleetClient, LastingClient, Wanted, waiting::look_up};
 
 /// So that the model hears from us, and not from its client's own timeout.
 const DEADLINE: Duration = Duration::from_secs(50);

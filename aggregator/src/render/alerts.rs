@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use console::Style;
 use gpuwatch_proto::{
-    Alert, AlertStatus, Cause, Delivery, DeliveryState, DestinationTest, ListAlertsResponse,
-    Severity, Silence, Word,
+    Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
+    Silence, Word,
 };
+use gpuwatch_server::{alert_kinds, units};
 
 use super::{
     harmless::line,
     table::{Cell, Table},
 };
-use crate::{alert_kinds, units};
+
+pub use gpuwatch_server::words::quote;
 
 /// Of those that are over.
 const LISTED: usize = 20;
@@ -79,20 +81,6 @@ pub fn tests(tests: &[DestinationTest]) -> String {
         ]);
     }
     table.render()
-}
-
-/// Such as "rank 2, train.py:88: RuntimeError: …".
-pub fn quote(cause: &Cause) -> String {
-    let line = cause.line.map(|line| format!(":{line}")).unwrap_or_default();
-    let place = [
-        cause.host.clone(),
-        cause.rank.map(|rank| format!("rank {rank}")),
-        cause.file.as_ref().map(|file| format!("{file}{line}")),
-    ];
-    match place.into_iter().flatten().reduce(|a, b| format!("{a}, {b}")) {
-        Some(place) => format!("{place}: {}", cause.text),
-        None => cause.text.clone(),
-    }
 }
 
 fn state(alert: &Alert) -> Cell {

@@ -3,9 +3,9 @@
 use console::{Term, style};
 use gpuwatch_core::compact::is_familiar;
 use gpuwatch_proto::{Curve, Point};
+use gpuwatch_server::units;
 
 use super::harmless::line;
-use crate::units;
 
 const ROWS: usize = 8;
 const LABEL_WIDTH: usize = 10;

@@ -7,12 +7,12 @@ use gpuwatch_proto::{
     ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance,
     Mode, ProblemKind, Word, Xid,
 };
+use gpuwatch_server::units;
 
 use super::{
     harmless, sharing, slurm,
     table::{Cell, Table},
 };
-use crate::units;
 
 /// As many digits of a container's id as Docker shows.
 const SHORT_ID: usize = 12;

@@ -2,16 +2,16 @@
 
 use console::{Style, style};
 use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, RecordedGpu, Series, Word};
+use gpuwatch_server::{
+    history::{Unit, figure_names, label_and_unit},
+    units,
+};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     chart::terminal_width,
     harmless,
     table::{Cell, Table},
-};
-use crate::{
-    history::{Unit, figure_names, label_and_unit},
-    units,
 };
 
 pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

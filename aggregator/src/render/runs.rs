@@ -5,6 +5,7 @@ use gpuwatch_core::compact::is_familiar;
 use gpuwatch_proto::{
     Evidence, LatestValue, LogSummary, Outcome, Progress, Run, RunState, Search, Word,
 };
+use gpuwatch_server::units;
 
 use super::{
     fleet::container,
@@ -12,7 +13,8 @@ use super::{
     slurm,
     table::{Cell, Table},
 };
-use crate::units;
+
+pub use gpuwatch_server::words::{exit_status as status, overrun};
 
 const SHOWN_VALUES: usize = 3;
 const NAME_WIDTH: usize = 40;
@@ -135,15 +137,6 @@ pub fn state(run: &Run) -> String {
     trouble.map_or(state.clone(), |trouble| format!("{state} ({trouble})"))
 }
 
-/// Such as "with exit code 7" or "with signal SIGKILL".
-pub fn status(run: &Run) -> Option<String> {
-    let relayed = run.fatal_signal().map(|signal| format!(", which stands for {signal}"));
-    match (&run.signal, run.exit_code) {
-        (Some(signal), _) => Some(format!("with signal {signal}")),
-        (_, code) => Some(format!("with exit code {}{}", code?, relayed.unwrap_or_default())),
-    }
-}
-
 /// The [`status`], unless the [`state`] says as much.
 pub fn further_status(run: &Run) -> Option<String> {
     let is_said = run.outcome() > Outcome::Ok && !run.outcome().is_more_than_a_status();
@@ -172,14 +165,6 @@ pub fn origin(run: &Run) -> Option<String> {
     job.into_iter()
         .chain(run.container.as_ref().map(container))
         .reduce(|a, b| format!("{a}, in {b}"))
-}
-
-pub fn overrun(run: &Run) -> Option<String> {
-    let more = units::duration(run.overrun_seconds?);
-    Some(format!(
-        "at this pace it needs {more} more than Slurm job {}'s limit allows",
-        run.slurm.as_ref()?.id
-    ))
 }
 
 /// Such as "gpu1", "gpu1+3" for a job on four hosts, or "login1 (Slurm 812)".

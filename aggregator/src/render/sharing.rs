@@ -5,6 +5,7 @@ use gpuwatch_proto::{
     Claim, FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuProcess, GpuReading, GpuState, Host,
     Miss, Obstacle, Offer,
 };
+use gpuwatch_server::{history::Unit, units};
 
 use super::{
     fleet::{model, origin},
@@ -12,7 +13,6 @@ use super::{
     history::show,
     table::{Cell, Table},
 };
-use crate::{history::Unit, units};
 
 pub const IDLE_HEADINGS: [&str; 6] = ["HOST", ">GPU", ">IDLE", "USER", ">MEMORY", "COMMAND"];
 const COMMAND_WIDTH: usize = 100;

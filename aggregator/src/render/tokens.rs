@@ -1,9 +1,9 @@
 //! Tokens and sessions.
 
+use gpuwatch_server::access::{Caller, Session, Token};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::table::Table;
-use crate::access::{Caller, Session, Token};
 
 pub fn tokens(tokens: &[Token]) -> String {
     if tokens.is_empty() {

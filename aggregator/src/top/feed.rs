@@ -13,14 +13,12 @@ use gpuwatch_proto::{
     FollowLogRequest, GetHistoryRequest, GetUsageRequest, Grouping, ListEventsRequest, TimeRange,
     WatchCurvesRequest, WatchFleetRequest, WatchFleetResponse,
 };
+use gpuwatch_server::clock::wall;
 use tokio::{sync::watch, time::sleep};
 use tonic::{Code, Status, Streaming};
 
 use super::state::{CURVE_POINTS, Subject, Update};
-use crate::{
-    client::{FleetClient, Redial, describe},
-    clock::wall,
-};
+use crate::client::{FleetClient, Redial, describe};
 
 const REDIAL: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
 /// How soon a view's own calls are made again. History is saved no more often.

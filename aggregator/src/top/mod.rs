@@ -13,17 +13,18 @@ mod tests;
 use std::{env, pin::pin, time::Duration};
 
 use anyhow::Result;
-
+use gpuwatch_server::clock::wall;
 use ratatui::crossterm::event::Event;
 use rustix::process::Signal;
 use tokio::time::{Instant, sleep_until};
 
-pub use self::{feed::Feed, screen::require_terminal};
 use self::{
     screen::Screen,
     state::{Demand, State},
 };
-use crate::{clock::wall, prompts::terminal, signals::any_of};
+use crate::{signals::any_of, terminal};
+
+pub use self::{feed::Feed, screen::require_terminal};
 
 /// News waits this long at most to be drawn, so that 200 hosts are one frame and not 200.
 const BUSY_FRAME: Duration = Duration::from_millis(250);

@@ -64,7 +64,7 @@ impl Screen {
         let terminal = ManuallyDrop::new(Terminal::new(backend).context(LOST)?);
         let mut screen = Self { terminal, modes: None, reading: None };
         // A login may be about to ask for a password, and an exit must put the echo back.
-        if !is_in_background() && !crate::prompts::terminal::is_asking() {
+        if !is_in_background() && !crate::terminal::is_asking() {
             screen.remember_modes()?;
         }
         Ok(screen)

@@ -3,11 +3,15 @@ use gpuwatch_proto::{
     Holding, Host, HostLoad, Node, Outcome, Progress, RecordedGpu, Role, RunEvent, RunState,
     Series, Stall, User, Xid,
 };
+use gpuwatch_server::{
+    access::Caller,
+    store::RunFacts,
+    why::{Scene, explain},
+};
 use jiff::tz::TimeZone;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::store::RunFacts;
 
 /// 01:00:00 on the first day of 1970.
 const END: f64 = 3600.0;
@@ -91,7 +95,7 @@ fn kinds(answer: &ExplainRunResponse) -> Vec<FindingKind> {
 }
 
 fn shown(answer: &ExplainRunResponse) -> String {
-    text::in_zone(answer, TimeZone::UTC)
+    in_zone(answer, TimeZone::UTC)
 }
 
 fn out_of_memory() -> Run {

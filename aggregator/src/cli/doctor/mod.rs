@@ -12,6 +12,16 @@ use gpuwatch_deploy::{
     install::{self, InstallError},
 };
 use gpuwatch_proto::{GpuState, Host, HostSpec, Mode, Search};
+use gpuwatch_server::{
+    agents::AGENTS,
+    engine::Engine,
+    link::{recipes, start_directive},
+    names::{Selector, Source},
+    push::Reception,
+    settings::Settings,
+    state_dir::StateDir,
+    store::Store,
+};
 
 use self::{
     report::{Check, Fault, Report},
@@ -19,16 +29,9 @@ use self::{
 };
 use super::exit_code;
 use crate::{
-    agents::AGENTS,
     client::{Book, Reach},
-    engine::Engine,
-    link::{recipes, start_directive},
-    names::{Selector, Source},
-    push::Reception,
     render,
-    settings::Settings,
-    state_dir::StateDir,
-    store::Store,
+    terminal::Terminal,
 };
 
 /// Find out why a host does not work, or is slow
@@ -61,7 +64,8 @@ impl Doctor {
         }
         settings.idle_stop.0 = None;
         let (store, reception) = (Store::scratch(None)?, Reception::new(StateDir::locate()?, None));
-        let engine = Engine::start(settings, reach.ssh_config, store, reception, Vec::new()).await;
+        let engine =
+            Engine::start(settings, reach.ssh_config, store, reception, Vec::new(), Terminal).await;
         let mut report = Report::new(&spec.name, !self.json);
         let remote = engine.links.reach(&spec).await;
         if let Some(mut shell) = check_login(&remote, &mut report).await

@@ -8,7 +8,7 @@ use rustix::fs::{FileType, fstat};
 use tokio::{io::AsyncReadExt, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::prompts::terminal;
+use crate::terminal;
 
 const PIECE_BYTES: usize = 64 << 10;
 const QUEUED_PIECES: usize = 4;

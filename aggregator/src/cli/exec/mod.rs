@@ -10,6 +10,10 @@ use clap::Args;
 use futures_util::future::join_all;
 use gpuwatch_deploy::{marker, quote};
 use gpuwatch_proto::{Command, InterruptRequest, exec_response::Part};
+use gpuwatch_server::{
+    names::Selector,
+    settings::{Settings, Timeout},
+};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
@@ -20,9 +24,7 @@ use self::{
 use super::{INTERRUPTED, interruption};
 use crate::{
     client::{Book, Client, Need, Reach, describe},
-    names::Selector,
     render,
-    settings::{Settings, Timeout},
 };
 
 /// What a shell reports for a command that a closed pipe cut short.

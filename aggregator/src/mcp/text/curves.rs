@@ -1,6 +1,7 @@
 //! `run_curves`: enough of each curve to tell whether a run is learning.
 
 use gpuwatch_proto::{Curve, LatestValue, Point, Run};
+use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
@@ -9,7 +10,7 @@ use super::{
     runs::heading,
     trend::{outline, trend},
 };
-use crate::{render::runs::rank, units};
+use crate::render::runs::rank;
 
 /// No curve's line is shorter, so a budget bounds how many are worth fetching.
 const SHORTEST_LINE_TOKENS: usize = 40;

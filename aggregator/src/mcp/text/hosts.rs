@@ -1,12 +1,12 @@
 //! What every answer says of the hosts behind it: how old their data is, and which give none.
 
 use gpuwatch_proto::Host;
+use gpuwatch_server::units;
 
 use super::{
     answer::{counted, some_of},
     quote::{name, quoted},
 };
-use crate::units;
 
 /// More offline hosts than this are only named.
 const EXPLAINED_HOSTS: usize = 2;

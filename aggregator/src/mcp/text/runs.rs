@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use gpuwatch_proto::{Outcome, Progress, Run, RunState, StallKind, Word};
+use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
     hosts::{Scene, ranges},
     quote::{label, name},
 };
-use crate::{render, units};
+use crate::render;
 
 /// A failure older than this no longer comes before the runs that are going well.
 const NEWS_SECONDS: f64 = 3600.0;

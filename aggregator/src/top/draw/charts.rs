@@ -1,6 +1,7 @@
 //! A run's curves. Those that the server says belong together share a chart.
 
 use gpuwatch_proto::{Curve, Point};
+use gpuwatch_server::units;
 use ratatui::style::Style;
 
 use super::text::{BOLD, DATA, DIM, Line, PLAIN, fit, gap, spaced, span};
@@ -10,7 +11,6 @@ use crate::{
         runs::rank,
     },
     top::state::Options,
-    units,
 };
 
 /// How each of a chart's curves is told apart. The first is a plain line.

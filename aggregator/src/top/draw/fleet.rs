@@ -1,6 +1,7 @@
 //! The fleet: what is free, what is wrong and what is running, and then every host.
 
 use gpuwatch_proto::{Gpu, Host};
+use gpuwatch_server::units;
 
 use super::{
     Scene,
@@ -14,7 +15,6 @@ use super::{
 use crate::{
     render::{fleet::model, slurm},
     top::state::{Density, Stop, View},
-    units,
 };
 
 const ADD_A_HOST: &str = "Add one with `aggregator deploy-agent HOST`.";

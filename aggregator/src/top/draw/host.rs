@@ -1,6 +1,7 @@
 //! One host: its GPUs, runs, processes, disks, history and events.
 
 use gpuwatch_proto::{GetHistoryResponse, Gpu, GpuProcess, Host};
+use gpuwatch_server::{history::Unit, units};
 
 use super::{
     Scene,
@@ -12,13 +13,11 @@ use super::{
     text::{BOLD, DIM, Line, PLAIN, gap, known, spaced, span, wrap},
 };
 use crate::{
-    history::Unit,
     render::{
         fleet::{figures, notes, origin},
         history::{Strip, event_words, show, strip, summaries},
     },
     top::state::{Stop, View},
-    units,
 };
 
 pub fn page(scene: &Scene, host: &Host) -> Page {

@@ -1,6 +1,7 @@
 //! The runs and the problems: whole, or the first few for the top of the fleet.
 
 use gpuwatch_proto::{Outcome, Problem, ProblemKind, Run, RunState, Severity, Word};
+use gpuwatch_server::units;
 
 use super::{
     Scene,
@@ -11,7 +12,6 @@ use super::{
 use crate::{
     render::runs,
     top::state::{Stop, View},
-    units,
 };
 
 pub fn runs_page(scene: &Scene) -> Page {

@@ -14,6 +14,7 @@ mod text;
 mod usage;
 
 use gpuwatch_proto::Host;
+use gpuwatch_server::units;
 use ratatui::{
     Frame,
     layout::{Constraint, Layout},
@@ -25,7 +26,6 @@ use self::{
     text::{DIM, PLAIN},
 };
 use super::state::{Cursor, Filter, Focus, Move, State, View};
-use crate::units;
 
 /// What a page is made from.
 struct Scene<'a> {

@@ -1,6 +1,7 @@
 //! What can be had, and what is taken without being used: claims, held GPUs and Slurm's.
 
 use gpuwatch_proto::{Gpu, GpuState, Host};
+use gpuwatch_server::units;
 
 use super::{
     Scene,
@@ -12,7 +13,6 @@ use super::{
 use crate::{
     render::{fleet::model, sharing, slurm},
     top::state::{Stop, View},
-    units,
 };
 
 /// The host that it opens, and its cells.

@@ -1,15 +1,13 @@
 //! What is around every view: the chip and the tabs above, the filter and the keys below.
 
 use gpuwatch_proto::{Availability, Summary};
+use gpuwatch_server::units;
 
 use super::{
     page::Page,
     text::{BOLD, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, cut, fit, gap, spaced, span, wrap},
 };
-use crate::{
-    top::state::{Focus, State, View},
-    units,
-};
+use crate::top::state::{Focus, State, View};
 
 const HELP: [(&str, &str); 21] = [
     ("↑ ↓ ← →", "Move. So do h j k l, PgUp, PgDn, Home and End"),

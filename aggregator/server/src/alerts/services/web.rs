@@ -13,8 +13,8 @@ use serde_json::Value;
 use crate::{
     clock::wall,
     http::{self, Answer, Client},
-    render::harmless_line,
     settings::{AlertDestination, Hook, WebUrl},
+    words::harmless_line,
 };
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);

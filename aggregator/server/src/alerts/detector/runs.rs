@@ -11,8 +11,7 @@ use gpuwatch_proto::{
 use super::{Detector, RunView, Sign, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
-    render::runs,
-    units,
+    units, words,
 };
 
 /// Spikes, and errors that a run survives, come in bursts.
@@ -138,7 +137,7 @@ impl Detector {
             RunKilled => ("has vanished", Some("short of its end and with no error".into())),
             RunStalled => ("has stalled", stall(run)),
             NonFiniteLoss => ("has a loss that is not finite", None),
-            RunShortOfTime => ("is short of time", runs::overrun(run)),
+            RunShortOfTime => ("is short of time", words::overrun(run)),
             LossSpike => ("has had a loss spike", None),
             ErrorSurvived => ("has survived an error", None),
             RunFinished => ("has finished", None),
@@ -154,7 +153,7 @@ impl Detector {
             .clone()
             .filter(|_| matches!(kind, RunFailed | RunKilled | RunStalled | NonFiniteLoss));
         Alert {
-            detail: joined([position(run), more, runs::status(run)]),
+            detail: joined([position(run), more, words::exit_status(run)]),
             host: Some(run.host.clone()),
             other_hosts,
             labels: labels.into_iter().collect(),

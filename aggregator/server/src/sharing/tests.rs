@@ -104,7 +104,7 @@ fn a_model_may_be_written_without_its_space() {
 
 fn variables(host: &Host, wanted: FindFreeGpusRequest) -> String {
     let offer = choose([host].into_iter(), &wanted, NOW).ok().unwrap().offer();
-    Vec::from_iter(crate::render::sharing::variables(&offer)).join(" ")
+    Vec::from_iter(offer.env.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")
 }
 
 #[test]

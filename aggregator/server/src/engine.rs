@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use gpuwatch_deploy::Pool;
+use gpuwatch_deploy::{Pool, Prompter};
 use gpuwatch_proto::HostSpec;
 use tokio::sync::{Mutex, watch};
 
@@ -50,6 +50,7 @@ impl Engine {
         store: Store,
         reception: Reception,
         hosts: Vec<HostSpec>,
+        terminal: impl Prompter + 'static,
     ) -> Self {
         let least_seconds = settings.stall_after.0.as_secs_f64();
         let (faults, changed_faults) = watch::channel(fault_file::read());
@@ -59,7 +60,7 @@ impl Engine {
             tokio::spawn(fault_file::keep(changed_faults));
         }
         let audience = Audience::new(settings.idle_stop.0);
-        let (owner, desk) = (Caller::owner(&settings.user), Arc::new(Desk::default()));
+        let (owner, desk) = (Caller::owner(&settings.user), Arc::new(Desk::new(terminal)));
         let pool = Pool::new(settings.ssh.limits(), desk.clone());
         pool.set_jump_logins(settings.jump_logins());
         let group = settings.group.clone();

@@ -6,9 +6,9 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     alert_kinds::{self, Nature},
-    render::{alerts::quote, harmless_line},
     settings::WebUrl,
     units,
+    words::{harmless_line, quote},
 };
 
 /// Well within ntfy's 4,096 bytes, which is the least that a service takes.

@@ -1,7 +1,7 @@
 //! Builds what the aggregator carries: the dashboard and the agents. It takes ready-made
 //! ones, named `gpuwatch-agent-ARCH` and `gpuwatch-push-ARCH`, from `GPUWATCH_AGENT_DIR`.
 
-#[path = "../../agent/build/nested.rs"]
+#[path = "../../../agent/build/nested.rs"]
 mod nested;
 mod web;
 

@@ -137,7 +137,7 @@ fn mig_instances_take_their_gpus_place_in_dcgms_memory() {
 
 #[test]
 fn every_metric_is_in_the_manual() {
-    let manual = include_str!("../../../docs/reference/prometheus.md");
+    let manual = include_str!("../../../../docs/reference/prometheus.md");
     for metric in ALL {
         assert!(manual.contains(&format!("`{}`", metric.name)), "{}", metric.name);
     }

@@ -1,8 +1,6 @@
 //! Finds a person to answer a login's questions: at a command that is attending to the host, or
 //! else at this process's own terminal.
 
-pub mod terminal;
-
 use std::{
     env,
     path::{Path, PathBuf},
@@ -14,8 +12,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub type Asked = (Question, oneshot::Sender<String>);
 
-#[derive(Default)]
 pub struct Desk {
+    /// Whoever is at this process's own terminal.
+    terminal: Box<dyn Prompter>,
     /// In the order that they came.
     attendants: watch::Sender<Vec<Attendant>>,
     /// The last ssh-agent that a command has lent.
@@ -36,6 +35,11 @@ struct Attendant {
 }
 
 impl Desk {
+    pub fn new(terminal: impl Prompter + 'static) -> Self {
+        let (attendants, last_agent, is_a_servers) = Default::default();
+        Self { terminal: Box::new(terminal), attendants, last_agent, is_a_servers }
+    }
+
     /// Says that those who want logins are not at this process's terminal.
     pub fn serve(&self) {
         self.is_a_servers.store(true, Relaxed);
@@ -77,7 +81,7 @@ impl Desk {
 
 impl Prompter for Desk {
     fn attends(&self, login: &str) -> bool {
-        self.answerer(login).is_some() || terminal::is_present()
+        self.answerer(login).is_some() || self.terminal.attends(login)
     }
 
     fn ask(&self, question: Question) -> Answer<'_> {
@@ -86,7 +90,7 @@ impl Prompter for Desk {
             let answerer = tokio::select! {
                 biased;
                 answerer = self.wait_for_answerer(&question.host) => answerer?,
-                answer = terminal::ask(&question.text, question.is_secret) => return answer,
+                answer = self.terminal.ask(question.clone()) => return answer,
             };
             let (reply, answer) = oneshot::channel();
             answerer.send((question, reply)).await.ok()?;
@@ -95,7 +99,7 @@ impl Prompter for Desk {
     }
 
     fn is_asking_elsewhere(&self) -> bool {
-        self.is_a_servers.load(Relaxed) && terminal::is_asking()
+        self.is_a_servers.load(Relaxed) && self.terminal.is_asking_elsewhere()
     }
 
     fn agent_socket(&self, login: &str) -> Option<PathBuf> {

@@ -4,6 +4,7 @@ use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, IsTerminal, Read, Write},
     os::{fd::AsFd, unix::fs::OpenOptionsExt},
+    path::PathBuf,
     sync::{
         LazyLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use gpuwatch_deploy::{Answer, Prompter, Question};
 use rustix::{
     fs::OFlags,
     process::{self, Signal},
@@ -61,6 +63,26 @@ pub async fn wanted() {
 }
 
 /// From now on, it is as if there were no terminal.
+pub struct Terminal;
+
+impl Prompter for Terminal {
+    fn attends(&self, _: &str) -> bool {
+        is_present()
+    }
+
+    fn ask(&self, question: Question) -> Answer<'_> {
+        Box::pin(async move { ask(&question.text, question.is_secret).await })
+    }
+
+    fn is_asking_elsewhere(&self) -> bool {
+        is_asking()
+    }
+
+    fn agent_socket(&self, _: &str) -> Option<PathBuf> {
+        None
+    }
+}
+
 pub fn never_ask() {
     MAY_ASK.store(false, Relaxed);
 }
