@@ -348,6 +348,8 @@ impl Logs {
             name: job.name.clone(),
             claimed_gpus: job.claimed_gpus.clone(),
             notes: None,
+            left_by: None,
+            requeues: 0,
             is_past: job.own_log.is_some() && job.members.is_empty(),
         }
     }

@@ -1,6 +1,6 @@
 //! Makes reports small. A tick's are mostly the last tick's, so they are sent as matches with those.
 
-mod columns;
+pub mod columns;
 
 use gpuwatch_proto::{Bundle, LogBatch, Packed, Report, report::Kind};
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
