@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use gpuwatch_deploy::{Answer, Prompter, Question};
+use gpuwatch_deploy::{PendingAnswer, Prompter, Question};
 use rustix::{
     fs::OFlags,
     process::{self, Signal},
@@ -70,7 +70,7 @@ impl Prompter for Terminal {
         is_present()
     }
 
-    fn ask(&self, question: Question) -> Answer<'_> {
+    fn ask(&self, question: Question) -> PendingAnswer<'_> {
         Box::pin(async move { ask(&question.text, question.is_secret).await })
     }
 

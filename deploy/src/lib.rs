@@ -25,7 +25,7 @@ pub use destination::Destination;
 pub use error::{ConnectError, ShellError, Step};
 pub use pipes::Stderr;
 pub use pool::{Pool, Remote};
-pub use prompt::{Answer, Prompter, Question};
+pub use prompt::{PendingAnswer, Prompter, Question};
 pub use shell::{Attached, Shell, marker, quote};
 pub use ssh::{Description, aliases, serve_as_askpass};
 pub use target::{Limits, Login, Target, Transport};

@@ -15,14 +15,14 @@ pub struct Question {
 }
 
 /// `None` if nobody answers.
-pub type Answer<'a> = Pin<Box<dyn Future<Output = Option<String>> + Send + 'a>>;
+pub type PendingAnswer<'a> = Pin<Box<dyn Future<Output = Option<String>> + Send + 'a>>;
 
 /// Whoever can be asked.
 pub trait Prompter: Send + Sync {
     /// Whether anyone would hear a question about this destination.
     fn attends(&self, host: &str) -> bool;
 
-    fn ask(&self, question: Question) -> Answer<'_>;
+    fn ask(&self, question: Question) -> PendingAnswer<'_>;
 
     /// Whether a question is waiting somewhere that a caller cannot see.
     fn is_asking_elsewhere(&self) -> bool;

@@ -22,29 +22,29 @@ const QUEUED_DIRECTIVES: usize = 128;
 
 pub type Directives = ReceiverStream<Result<Directive, Status>>;
 
-pub struct Call {
+pub struct AgentCall {
     pub messages: Streaming<Packed>,
     pub packing: Packing,
-    pub director: Director,
+    pub directives: DirectiveSender,
     /// Whether the agent speaks our protocol.
     version: Result<(), String>,
 }
 
 #[derive(Clone)]
-pub struct Director(mpsc::Sender<Result<Directive, Status>>);
+pub struct DirectiveSender(mpsc::Sender<Result<Directive, Status>>);
 
-impl Call {
-    /// And what the call is to be answered with.
+impl AgentCall {
+    /// Also returns the stream that answers the call.
     pub fn new(request: Request<Streaming<Packed>>) -> (Self, Directives) {
         let (version, packing) = (Version::OURS.check(request.metadata()), Packing::default());
-        let (sender, directives) = mpsc::channel(QUEUED_DIRECTIVES);
-        let (messages, director) = (request.into_inner(), Director(sender));
-        (Self { messages, packing, director, version }, directives.into())
+        let (sender, replies) = mpsc::channel(QUEUED_DIRECTIVES);
+        let (messages, directives) = (request.into_inner(), DirectiveSender(sender));
+        (Self { messages, packing, directives, version }, replies.into())
     }
 
     pub fn refuse(&self, why: Status) {
         // It has only just come, so there is room.
-        let _ = self.director.0.try_send(Err(why));
+        let _ = self.directives.0.try_send(Err(why));
     }
 
     /// Tells the agent too, if it is of a version that we cannot work with.
@@ -53,7 +53,7 @@ impl Call {
     }
 }
 
-impl Director {
+impl DirectiveSender {
     /// A directive that finds the queue full is dropped, and its asker times out.
     pub fn send(&self, kind: directive::Kind) {
         let _ = self.0.try_send(Ok(Directive { kind: Some(kind) }));

@@ -13,14 +13,14 @@ use crate::{
     fault_file,
     fleet::{Fleet, Patience},
     link::{Audience, Links, Surroundings},
+    live_settings::LiveSettings,
     metrics::Metrics,
     names::{Source, own_name},
-    prompts::Desk,
-    push::Reception,
+    prompts::PromptRouter,
+    push::PushServer,
     settings::{Group, Settings, Tunables},
     sharing::Sharing,
     store::Store,
-    tuner::Tuner,
 };
 
 #[derive(Clone)]
@@ -30,11 +30,11 @@ pub struct Engine {
     pub links: Links,
     pub audience: Audience,
     pub owner: Caller,
-    pub desk: Arc<Desk>,
-    pub reception: Reception,
+    pub prompts: Arc<PromptRouter>,
+    pub push_server: PushServer,
     pub metrics: Metrics,
     pub group: Group,
-    pub tuner: Tuner,
+    pub live_settings: LiveSettings,
     pub alerts: Alerts,
     pub sharing: Sharing,
     pool: Pool,
@@ -48,7 +48,7 @@ impl Engine {
         settings: Settings,
         ssh_config: Option<PathBuf>,
         store: Store,
-        reception: Reception,
+        push_server: PushServer,
         hosts: Vec<HostSpec>,
         terminal: impl Prompter + 'static,
     ) -> Self {
@@ -60,8 +60,9 @@ impl Engine {
             tokio::spawn(fault_file::keep(changed_faults));
         }
         let audience = Audience::new(settings.idle_stop.0);
-        let (owner, desk) = (Caller::owner(&settings.user), Arc::new(Desk::new(terminal)));
-        let pool = Pool::new(settings.ssh.limits(), desk.clone());
+        let (owner, prompts) =
+            (Caller::owner(&settings.user), Arc::new(PromptRouter::new(terminal)));
+        let pool = Pool::new(settings.ssh.limits(), prompts.clone());
         pool.set_jump_logins(settings.jump_logins());
         let group = settings.group.clone();
         let enrolled = Arc::new(Mutex::new(group.members(settings.enrolled())));
@@ -75,10 +76,10 @@ impl Engine {
             fleet: fleet.clone(),
             store: store.clone(),
             audience: audience.clone(),
-            reception: reception.clone(),
+            push_server: push_server.clone(),
         });
         links.change(hosts, &[]).await;
-        let tuner = Tuner::new(tunables, fleet.clone(), links.clone());
+        let live_settings = LiveSettings::new(tunables, fleet.clone(), links.clone());
         let metrics = Metrics::new(fleet.clone(), store.clone());
         Self {
             fleet,
@@ -86,11 +87,11 @@ impl Engine {
             links,
             audience,
             owner,
-            desk,
-            reception,
+            prompts,
+            push_server,
             metrics,
             group,
-            tuner,
+            live_settings,
             alerts,
             sharing,
             pool,
@@ -119,7 +120,7 @@ impl Engine {
         let watched = self.links.specs().await;
         let changed = enrolled.iter().filter(|it| !before.contains(it) && !watched.contains(it));
         self.links.change(changed.cloned().collect(), &[]).await;
-        self.tuner.reload().await
+        self.live_settings.reload().await
     }
 }
 

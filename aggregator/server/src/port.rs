@@ -12,7 +12,7 @@ use tokio_rustls::{
     LazyConfigAcceptor, StartHandshake, rustls::server::Acceptor, server::TlsStream,
 };
 
-use crate::{connections::Connection, push::Reception, tls::Tls};
+use crate::{connections::Connection, push::PushServer, tls::Tls};
 
 /// For a connection to show what it is, and to finish its handshake.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -22,7 +22,7 @@ const HANDSHAKE_RECORD: u8 = 0x16;
 /// The clients of a port that speaks plain text.
 pub fn plain_clients(
     connections: impl Stream<Item = Connection>,
-    agents: Reception,
+    agents: PushServer,
 ) -> impl Stream<Item = io::Result<Connection>> {
     all_at_once(connections.map(move |mut connection| {
         let agents = agents.clone();
@@ -39,7 +39,7 @@ pub fn plain_clients(
 /// The clients of a port that speaks TLS, once their handshakes have succeeded.
 pub fn tls_clients(
     connections: impl Stream<Item = Connection>,
-    agents: Reception,
+    agents: PushServer,
     mut tls: Tls,
 ) -> impl Stream<Item = io::Result<TlsStream<Connection>>> {
     all_at_once(connections.map(move |connection| {
@@ -51,7 +51,7 @@ pub fn tls_clients(
 /// Reads a TLS client's first message, and hands an agent over.
 async fn unless_agent(
     connection: Connection,
-    agents: Reception,
+    agents: PushServer,
 ) -> Option<StartHandshake<Connection>> {
     let handshake = LazyConfigAcceptor::new(Acceptor::default(), connection).await.ok()?;
     if handshake.client_hello().server_name() != Some(SERVER_NAME) {

@@ -7,71 +7,71 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use gpuwatch_deploy::{Answer, Prompter, Question};
+use gpuwatch_deploy::{PendingAnswer, Prompter, Question};
 use tokio::sync::{mpsc, oneshot, watch};
 
-pub type Asked = (Question, oneshot::Sender<String>);
+pub type PendingQuestion = (Question, oneshot::Sender<String>);
 
-pub struct Desk {
+pub struct PromptRouter {
     /// Whoever is at this process's own terminal.
     terminal: Box<dyn Prompter>,
     /// In the order that they came.
-    attendants: watch::Sender<Vec<Attendant>>,
+    commands: watch::Sender<Vec<AttendingCommand>>,
     /// The last ssh-agent that a command has lent.
     last_agent: watch::Sender<Option<PathBuf>>,
-    is_a_servers: AtomicBool,
+    is_server: AtomicBool,
 }
 
 /// What a command can do for its logins.
-pub struct Offer {
+pub struct LoginHelp {
     pub logins: Vec<String>,
     pub can_answer: bool,
     pub agent_socket: Option<PathBuf>,
 }
 
-struct Attendant {
-    offer: Offer,
-    questions: mpsc::Sender<Asked>,
+struct AttendingCommand {
+    help: LoginHelp,
+    questions: mpsc::Sender<PendingQuestion>,
 }
 
-impl Desk {
+impl PromptRouter {
     pub fn new(terminal: impl Prompter + 'static) -> Self {
-        let (attendants, last_agent, is_a_servers) = Default::default();
-        Self { terminal: Box::new(terminal), attendants, last_agent, is_a_servers }
+        let (commands, last_agent, is_server) = Default::default();
+        Self { terminal: Box::new(terminal), commands, last_agent, is_server }
     }
 
     /// Says that those who want logins are not at this process's terminal.
     pub fn serve(&self) {
-        self.is_a_servers.store(true, Relaxed);
+        self.is_server.store(true, Relaxed);
     }
 
-    /// The questions for the offer's logins. It stands for as long as they are listened to.
-    pub fn attend(&self, offer: Offer) -> mpsc::Receiver<Asked> {
+    /// Returns the questions of the command's logins. It gets them until the receiver is dropped.
+    pub fn attend(&self, help: LoginHelp) -> mpsc::Receiver<PendingQuestion> {
         let (questions, receiver) = mpsc::channel(1);
-        if offer.agent_socket.is_some() {
-            self.last_agent.send_replace(offer.agent_socket.clone());
+        if help.agent_socket.is_some() {
+            self.last_agent.send_replace(help.agent_socket.clone());
         }
-        self.attendants.send_modify(|attendants| {
-            attendants.retain(|attendant| !attendant.questions.is_closed());
-            attendants.push(Attendant { offer, questions });
+        self.commands.send_modify(|commands| {
+            commands.retain(|command| !command.questions.is_closed());
+            commands.push(AttendingCommand { help, questions });
         });
         receiver
     }
 
-    /// From the latest to come who has it.
-    fn find<T>(&self, login: &str, take: impl Fn(&Attendant) -> Option<T>) -> Option<T> {
-        let is_there = |it: &&Attendant| {
-            !it.questions.is_closed() && it.offer.logins.iter().any(|name| name == login)
+    /// Takes something from the newest command that attends to `login` and has it.
+    fn find<T>(&self, login: &str, take: impl Fn(&AttendingCommand) -> Option<T>) -> Option<T> {
+        let is_there = |it: &&AttendingCommand| {
+            !it.questions.is_closed() && it.help.logins.iter().any(|name| name == login)
         };
-        self.attendants.borrow().iter().rev().filter(is_there).find_map(take)
+        self.commands.borrow().iter().rev().filter(is_there).find_map(take)
     }
 
-    fn answerer(&self, login: &str) -> Option<mpsc::Sender<Asked>> {
-        self.find(login, |it| it.offer.can_answer.then(|| it.questions.clone()))
+    fn answerer(&self, login: &str) -> Option<mpsc::Sender<PendingQuestion>> {
+        self.find(login, |it| it.help.can_answer.then(|| it.questions.clone()))
     }
 
-    async fn wait_for_answerer(&self, login: &str) -> Option<mpsc::Sender<Asked>> {
-        let mut arrivals = self.attendants.subscribe();
+    async fn wait_for_answerer(&self, login: &str) -> Option<mpsc::Sender<PendingQuestion>> {
+        let mut arrivals = self.commands.subscribe();
         while self.answerer(login).is_none() {
             arrivals.changed().await.ok()?;
         }
@@ -79,12 +79,12 @@ impl Desk {
     }
 }
 
-impl Prompter for Desk {
+impl Prompter for PromptRouter {
     fn attends(&self, login: &str) -> bool {
         self.answerer(login).is_some() || self.terminal.attends(login)
     }
 
-    fn ask(&self, question: Question) -> Answer<'_> {
+    fn ask(&self, question: Question) -> PendingAnswer<'_> {
         Box::pin(async move {
             // A question that is waiting on our own terminal moves to a command that comes for it.
             let answerer = tokio::select! {
@@ -99,13 +99,13 @@ impl Prompter for Desk {
     }
 
     fn is_asking_elsewhere(&self) -> bool {
-        self.is_a_servers.load(Relaxed) && self.terminal.is_asking_elsewhere()
+        self.is_server.load(Relaxed) && self.terminal.is_asking_elsewhere()
     }
 
     fn agent_socket(&self, login: &str) -> Option<PathBuf> {
         // A server often outlives the agent that it was started with.
         let has_own = env::var_os("SSH_AUTH_SOCK").is_some_and(|own| Path::new(&own).exists());
-        let lent = self.find(login, |it| it.offer.agent_socket.clone());
+        let lent = self.find(login, |it| it.help.agent_socket.clone());
         lent.or_else(|| self.last_agent.borrow().clone().filter(|_| !has_own))
     }
 }

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use super::{exit_code, program};
 use crate::{
-    client::{Book, Client, Need, Reach, describe},
+    client::{Client, HostResolver, Need, Reach, describe},
     render,
 };
 
@@ -119,7 +119,7 @@ struct Failure {
 impl DeployAgent {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let specs = Book::new(&settings, &reach).to_enrol(&self.hosts)?;
+        let specs = HostResolver::new(&settings, &reach).to_enrol(&self.hosts)?;
         let specs: Vec<HostSpec> = specs.into_iter().map(|spec| self.with_flags(spec)).collect();
         let client = Client::connect(reach, Need::Control(&specs)).await?;
 

@@ -25,7 +25,7 @@ use serde_json::json;
 
 use super::deploy_agent::add_missing;
 use crate::{
-    client::{Book, Client, Need, Reach},
+    client::{Client, HostResolver, Need, Reach},
     render,
 };
 
@@ -77,7 +77,7 @@ struct AgentFile {
 impl JoinToken {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let specs = Book::new(&settings, &reach).to_enrol(&self.hosts)?;
+        let specs = HostResolver::new(&settings, &reach).to_enrol(&self.hosts)?;
         for HostSpec { name, push, .. } in &specs {
             ensure!(
                 push.is_some() || !settings.is_enrolled(name),

@@ -10,7 +10,7 @@ use gpuwatch_server::{
 };
 
 use crate::{
-    client::{Book, Client, Need, Reach},
+    client::{Client, HostResolver, Need, Reach},
     render,
 };
 
@@ -31,15 +31,15 @@ pub struct Merge {
 impl Merge {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let book = Book::new(&settings, &reach);
-        let kept = book.enrolled(slice::from_ref(&self.host))?;
+        let resolver = HostResolver::new(&settings, &reach);
+        let kept = resolver.enrolled(slice::from_ref(&self.host))?;
         let mut names: Vec<String> = kept.iter().map(|spec| Source::of(spec).host).collect();
         names.dedup();
         let [name] = &names[..] else {
             bail!("{} is several hosts. Name the one to keep", self.host)
         };
 
-        let mut others = book.enrolled(&self.others)?;
+        let mut others = resolver.enrolled(&self.others)?;
         others.retain(|spec| Source::of(spec).host != *name);
         for spec in &mut others {
             spec.host = Some(name.clone());

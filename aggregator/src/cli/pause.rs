@@ -13,7 +13,7 @@ use gpuwatch_server::{
 
 use super::{exit_code, names};
 use crate::{
-    client::{Book, Client, Need, Reach},
+    client::{Client, HostResolver, Need, Reach},
     render,
 };
 
@@ -27,7 +27,7 @@ pub struct Hosts {
 impl Hosts {
     pub(super) async fn set_paused(self, paused: bool, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let enrolled = Book::new(&settings, &reach).enrolled(&self.hosts);
+        let enrolled = HostResolver::new(&settings, &reach).enrolled(&self.hosts);
         let client = Client::connect(reach, Need::Control(&[])).await?;
         // Each host, with the reason if it is out of contact.
         let mut hosts: Vec<(String, Option<String>)> = if client.is_standalone {

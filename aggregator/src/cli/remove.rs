@@ -13,7 +13,7 @@ use gpuwatch_server::{
 
 use super::{deploy_agent::HOSTS_AT_ONCE, exit_code};
 use crate::{
-    client::{Book, Client, Need, Reach, describe},
+    client::{Client, HostResolver, Need, Reach, describe},
     render,
 };
 
@@ -31,7 +31,7 @@ pub struct Remove {
 impl Remove {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let hosts = Book::new(&settings, &reach).to_remove(&self.hosts)?;
+        let hosts = HostResolver::new(&settings, &reach).to_remove(&self.hosts)?;
         let client = Client::connect(reach, Need::Control(&hosts)).await?;
 
         let removals = hosts.into_iter().map(async |host| {

@@ -17,7 +17,7 @@ use gpuwatch_server::{
     metrics::RemoteWrite,
     names::{Label, Selector, Source},
     port::{plain_clients, tls_clients},
-    push::Reception,
+    push::PushServer,
     recording::Recording,
     settings::{Group, Interval, Settings},
     state_dir::StateDir,
@@ -30,7 +30,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use super::{interruption, listen::Listen, login_link};
 use crate::{
-    client::{Book, Reach},
+    client::{HostResolver, Reach},
     render,
     terminal::Terminal,
 };
@@ -77,7 +77,7 @@ impl Serve {
             settings.remote_write.get_or_insert_default().url = Some(url);
         }
         let remote_write = RemoteWrite::prepare(&settings)?;
-        let hosts = Book::new(&settings, &reach).to_watch(&self.hosts)?;
+        let hosts = HostResolver::new(&settings, &reach).to_watch(&self.hosts)?;
         let interrupted = interruption()?;
 
         let open_files = allow_more_files();
@@ -101,10 +101,10 @@ impl Serve {
             },
         };
         let retention = settings.history;
-        let reception = Reception::new(state.clone(), Some(port.address));
+        let push_server = PushServer::new(state.clone(), Some(port.address));
         let engine =
-            Engine::start(settings, reach.ssh_config, store, reception, hosts, Terminal).await;
-        engine.desk.serve();
+            Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
+        engine.prompts.serve();
         let recording = Recording::start(engine.clone(), retention);
         let Engine { alerts, fleet, audience, .. } = engine.clone();
         let alerting = Alerting::start(alerts, fleet, audience, tokens.clone()).await?;
@@ -127,7 +127,7 @@ impl Serve {
         let gate = Gate::by_token(tokens, sessions);
         let connections = connections::accept(port.listener, open_files as usize / 2);
         let public = async {
-            let (engine, agents) = (engine.clone(), engine.reception.clone());
+            let (engine, agents) = (engine.clone(), engine.push_server.clone());
             match port.tls {
                 Some(tls) => api::serve(engine, tls_clients(connections, agents, tls), gate).await,
                 None => api::serve(engine, plain_clients(connections, agents), gate).await,

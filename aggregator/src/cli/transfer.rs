@@ -28,7 +28,7 @@ use tonic::{Code, Status};
 
 use super::{INTERRUPTED, interruption};
 use crate::{
-    client::{Book, Client, Need, Reach, describe},
+    client::{Client, HostResolver, Need, Reach, describe},
     render,
 };
 
@@ -187,7 +187,7 @@ async fn transfer(
     attempt: impl AsyncFn(&Client, HostSpec) -> Result<(Receipt, PathBuf)>,
 ) -> Result<ExitCode> {
     let settings = Settings::load()?;
-    let host = Book::new(&settings, &reach).one_to_use(host)?;
+    let host = HostResolver::new(&settings, &reach).one_to_use(host)?;
     let client = Client::connect(reach, Need::Control(std::slice::from_ref(&host))).await?;
     let mut retries = settings.ssh.limits().retries;
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));

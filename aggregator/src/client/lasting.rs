@@ -13,14 +13,14 @@ use gpuwatch_server::{
     engine::Engine,
     fleet::Stopped,
     names::{Selector, Term},
-    push::Reception,
+    push::PushServer,
     settings::Settings,
     state_dir::StateDir,
     store::Store,
 };
 use tokio::{sync::Mutex, task::AbortHandle};
 
-use super::{Book, Client, FleetClient, Reach, is_connecting};
+use super::{Client, FleetClient, HostResolver, Reach, is_connecting};
 use crate::terminal::Terminal;
 
 /// Unless the settings have an `idle_stop`. It spans the pauses of a conversation.
@@ -92,11 +92,11 @@ impl StandIn {
     async fn start(reach: &Reach) -> Result<Self> {
         let (mut settings, state) = (Settings::load()?, StateDir::locate()?);
         let idle_stop = *settings.idle_stop.0.get_or_insert(IDLE_STOP);
-        let hosts = Book::new(&settings, reach).to_read(&[])?;
+        let hosts = HostResolver::new(&settings, reach).to_read(&[])?;
         let store = Store::scratch(Some(&state.database()))?;
-        let reception = Reception::new(state, None);
+        let push_server = PushServer::new(state, None);
         let engine =
-            Engine::start(settings, reach.ssh_config.clone(), store, reception, hosts, Terminal)
+            Engine::start(settings, reach.ssh_config.clone(), store, push_server, hosts, Terminal)
                 .await;
         let (client, api) = Client::to_engine(engine.clone()).await?;
         Ok(Self { engine, client, api, idle_stop })

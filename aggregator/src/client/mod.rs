@@ -2,9 +2,9 @@
 //! running, on an engine started in this process.
 
 mod attend;
-mod book;
 mod lasting;
 mod remote;
+mod resolver;
 pub mod waiting;
 
 use std::{
@@ -27,7 +27,7 @@ use gpuwatch_server::{
     api,
     engine::{Engine, this_machine},
     names::{Selector, Source},
-    push::Reception,
+    push::PushServer,
     settings::Settings,
     state_dir::StateDir,
     store::Store,
@@ -48,8 +48,8 @@ use tonic::{
 use crate::{render, terminal::Terminal};
 
 pub use self::{
-    book::Book,
     lasting::{LastingClient, Wanted},
+    resolver::HostResolver,
 };
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -223,18 +223,18 @@ impl Client {
     async fn standalone(reach: Reach, state: &StateDir, need: Need<'_>) -> Result<Self> {
         let mut settings = Settings::load()?;
         settings.idle_stop.0 = None;
-        let book = Book::new(&settings, &reach);
+        let resolver = HostResolver::new(&settings, &reach);
         let uses_runs = !matches!(need, Need::Control(_) | Need::Readings(_) | Need::ThisMachine);
         let store = Store::scratch(uses_runs.then(|| state.database()).as_deref())?;
         let hosts = match need {
             Need::Control(_) | Need::Record => Vec::new(),
             Need::ThisMachine => vec![this_machine()],
             Need::Readings(named) | Need::Logs(named) | Need::Stream(named) => {
-                book.to_read(named)?
+                resolver.to_read(named)?
             }
             Need::Run(prefix) => {
                 let on_record = store.find_runs(prefix).await?;
-                let mut hosts = book.to_read(&[])?;
+                let mut hosts = resolver.to_read(&[])?;
                 hosts.retain(|host| {
                     on_record.is_empty()
                         || on_record.iter().any(|it| it.run.is_on(&Source::of(host).host))
@@ -242,9 +242,9 @@ impl Client {
                 hosts
             }
         };
-        let reception = Reception::new(state.clone(), None);
+        let push_server = PushServer::new(state.clone(), None);
         let engine =
-            Engine::start(settings, reach.ssh_config, store, reception, hosts, Terminal).await;
+            Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
         let (client, _) = Self::to_engine(engine).await?;
         match need {
             Need::Control(_) | Need::Stream(_) | Need::Record => {}

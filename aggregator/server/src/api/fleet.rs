@@ -22,8 +22,13 @@ use tokio::time::timeout;
 use tonic::{Request, Response, Status};
 
 use super::{
-    Replies, Reply, alerts, auth::Pass, detail::Detail, history, log_text, only, sharing, streams,
-    upkeep, watched, which_run,
+    alerts,
+    auth::Pass,
+    detail::Detail,
+    history, log_text,
+    reply::{Replies, Reply},
+    selection::{only, watched},
+    sharing, streams, upkeep, which_run,
 };
 use crate::{
     access::Caller,
@@ -264,7 +269,7 @@ impl FleetService for FleetApi {
 
     async fn get_tuning(&self, request: Request<GetTuningRequest>) -> Reply<GetTuningResponse> {
         Pass::of(request)?.0.require_admin("see the settings")?;
-        Ok(Response::new(GetTuningResponse { tuning: Some(self.0.tuner.in_force().await) }))
+        Ok(Response::new(GetTuningResponse { tuning: Some(self.0.live_settings.in_force().await) }))
     }
 
     async fn update_tuning(

@@ -6,7 +6,7 @@ use gpuwatch_proto::{
 };
 use tonic::{Code, Status};
 
-use super::{only, watched};
+use super::selection::{only, watched};
 use crate::{
     clock::wall,
     engine::Engine,

@@ -12,28 +12,23 @@ use axum::{
 use tonic::{Code, Status};
 
 use super::{auth::Gate, scrape::Scrapes};
-use crate::{engine::Engine, metrics::Names};
+use crate::{engine::Engine, metrics::Naming};
 
 /// A gRPC status, told to a client that speaks only HTTP.
-struct Refusal(Status);
+struct HttpError(Status);
 
 pub fn routes(engine: Engine, gate: Gate) -> Router {
     let page = |names| {
         get(move |State(scrapes): State<Scrapes>, headers: HeaderMap| async move {
-            scrapes.answer(names, headers).await.map_err(Refusal)
+            scrapes.answer(names, headers).await.map_err(HttpError)
         })
     };
     let guarded = Router::new()
-        .route("/metrics", page(Names::Gpuwatch))
-        .route("/metrics/dcgm", page(Names::Dcgm))
+        .route("/metrics", page(Naming::Gpuwatch))
+        .route("/metrics/dcgm", page(Naming::Dcgm))
         .route_layer(middleware::from_fn_with_state(gate, guard))
         .with_state(Scrapes::new(engine.clone()));
     guarded.route("/healthz", get(health)).fallback(no_such_path).with_state(engine)
-}
-
-pub fn accepts_gzip(request: &HeaderMap) -> bool {
-    let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
-    accepted.is_some_and(|codings| codings.split(',').any(|coding| coding.trim() == "gzip"))
 }
 
 /// Any role will do, so what lies behind this must hold no log text and no command lines.
@@ -41,13 +36,13 @@ async fn guard(
     State(gate): State<Gate>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     gate.admit(request.headers(), request.extensions()).map_err(Status::unauthenticated)?;
     Ok(next.run(request).await)
 }
 
 /// It tells a stranger nothing, and wakes no host.
-async fn health(State(engine): State<Engine>) -> Result<&'static str, Refusal> {
+async fn health(State(engine): State<Engine>) -> Result<&'static str, HttpError> {
     Ok(engine.fleet.ask(|_| "ok\n").await?)
 }
 
@@ -56,17 +51,19 @@ async fn no_such_path(headers: HeaderMap) -> Response {
     if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
         return Status::unimplemented("").into_http::<Body>();
     }
-    Refusal(Status::not_found("there is no such page. Try /, /metrics, /metrics/dcgm or /healthz"))
-        .into_response()
+    HttpError(Status::not_found(
+        "there is no such page. Try /, /metrics, /metrics/dcgm or /healthz",
+    ))
+    .into_response()
 }
 
-impl<E: Into<Status>> From<E> for Refusal {
+impl<E: Into<Status>> From<E> for HttpError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let code = match self.0.code() {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,

@@ -12,7 +12,7 @@ use gpuwatch_proto::{FollowLogRequest, FollowLogResponse, LogText, PointId, Read
 use tokio::time::sleep;
 use tonic::{Code, Status};
 
-use super::Replies;
+use super::reply::Replies;
 use crate::{
     clock::wall,
     engine::Engine,

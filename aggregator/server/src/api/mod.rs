@@ -5,20 +5,23 @@ mod auth;
 mod control;
 mod detail;
 mod fleet;
+mod headers;
 mod history;
 mod http;
 mod log_text;
+mod reply;
 mod scrape;
+mod selection;
 mod sharing;
 mod streams;
 mod upkeep;
 mod web;
 mod which_run;
 
-use std::{collections::BTreeSet, io, time::Duration};
+use std::{io, time::Duration};
 
 use anyhow::Result;
-use futures_util::{Stream, stream::BoxStream};
+use futures_util::Stream;
 use gpuwatch_proto::{
     DESCRIPTORS,
     control_service_server::ControlServiceServer,
@@ -26,7 +29,6 @@ use gpuwatch_proto::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::{
-    Response, Status,
     service::{Routes, interceptor::InterceptedService},
     transport::{Server, server::Connected},
 };
@@ -36,23 +38,14 @@ use tower::Layer;
 
 pub use self::auth::Gate;
 use self::{control::ControlApi, fleet::FleetApi};
-use crate::{
-    engine::Engine,
-    fleet::{Fleet, Stopped},
-    names::{Selector, Term},
-    store::StoreError,
-};
+use crate::engine::Engine;
 
 /// A watcher that vanished without a word is noticed by pinging it.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
-const MAX_NAMES: usize = 10_000;
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 /// So that a stream that nobody reads cannot use up its connection's window, and stall the others.
 pub const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
-
-type Reply<T> = Result<Response<T>, Status>;
-type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 /// Every service, for connections that can only be the owner's.
 pub async fn serve_owner<C>(
@@ -120,50 +113,4 @@ async fn add_services(routes: Routes, engine: Engine, gate: Gate) -> Result<Rout
         .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate.clone()));
     Ok(control.into_iter().fold(routes, Routes::add_service))
-}
-
-/// The hosts that these select. One that selects none is more likely a typing error than a filter.
-async fn watched(fleet: &Fleet, selectors: Vec<String>) -> Result<Vec<String>, Status> {
-    let (mut names, mut count) = (BTreeSet::new(), 0);
-    for selector in selectors {
-        let terms = selector.parse::<Selector>().map_err(Status::invalid_argument)?.terms;
-        count += terms.len();
-        if count > MAX_NAMES {
-            return Err(Status::invalid_argument(format!(
-                "a request may name {MAX_NAMES} hosts at most. Use a pattern or a label"
-            )));
-        }
-        for term in terms {
-            let (selected, term) = fleet.ask(|state| (state.select(&term), term)).await?;
-            if selected.is_empty() {
-                return Err(Status::not_found(match term {
-                    Term::Name(name) => format!(
-                        "the server does not watch \"{name}\". Add it with `aggregator deploy-agent`"
-                    ),
-                    _ => format!("no watched host matches {term}. `aggregator status` lists them"),
-                }));
-            }
-            names.extend(selected);
-        }
-    }
-    Ok(Vec::from_iter(names))
-}
-
-fn only(hosts: Vec<String>) -> Result<String, Status> {
-    let [host] = <[_; 1]>::try_from(hosts).map_err(|hosts| {
-        Status::invalid_argument(format!("that is {} hosts. Name one", hosts.len()))
-    })?;
-    Ok(host)
-}
-
-impl From<Stopped> for Status {
-    fn from(_: Stopped) -> Self {
-        Self::unavailable("the aggregator is shutting down")
-    }
-}
-
-impl From<StoreError> for Status {
-    fn from(error: StoreError) -> Self {
-        Self::internal(error.to_string())
-    }
 }

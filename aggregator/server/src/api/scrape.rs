@@ -14,10 +14,10 @@ use flate2::{Compression, write::GzEncoder};
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 use tonic::Status;
 
-use super::http::accepts_gzip;
+use super::headers::accepts_gzip;
 use crate::{
     engine::Engine,
-    metrics::{CONTENT_TYPE, Names},
+    metrics::{CONTENT_TYPE, Naming},
 };
 
 /// Each holds a copy of the fleet while it is made.
@@ -36,7 +36,7 @@ impl Scrapes {
         Self { engine, turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)) }
     }
 
-    pub async fn answer(self, names: Names, request: HeaderMap) -> Result<Response, Status> {
+    pub async fn answer(self, names: Naming, request: HeaderMap) -> Result<Response, Status> {
         let Engine { fleet, audience, .. } = &self.engine;
         let _presence = audience.join();
         if audience.can_leave() {
@@ -46,9 +46,9 @@ impl Scrapes {
         let Ok(Ok(turn)) = timeout(PATIENCE, self.turns.acquire_owned()).await else {
             return Err(Status::resource_exhausted("too many scrapes at once. Scrape less often"));
         };
-        let (look, zipped) = (self.engine.metrics.look().await?, accepts_gzip(&request));
+        let (measurement, zipped) = (self.engine.metrics.measure().await?, accepts_gzip(&request));
         let body = spawn_blocking(move || {
-            let (_turn, text) = (turn, look.text(names));
+            let (_turn, text) = (turn, measurement.text(names));
             if zipped { gzip(&text) } else { Ok(text.into_bytes()) }
         });
         let body = body.await.map_err(io::Error::from)??;

@@ -3,7 +3,7 @@
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Release};
 use tonic::Status;
 
-use super::{auth::Pass, watched};
+use super::{auth::Pass, selection::watched};
 use crate::{access::Caller, engine::Engine, sharing::CLAIM_SECONDS};
 
 const MAX_MODEL_BYTES: usize = 200;

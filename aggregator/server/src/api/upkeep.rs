@@ -10,8 +10,8 @@ use crate::{
     engine::Engine,
     fleet::PATIENCE,
     link::{recipes, start_directive},
+    live_settings::TuningError,
     names::Source,
-    tuner::TuningError,
 };
 
 pub async fn recipes(engine: &Engine, host: &str, caller: &Caller) -> Vec<Recipes> {
@@ -36,11 +36,12 @@ pub async fn test_connection(engine: Engine, host: String) -> Result<Vec<Connect
 }
 
 pub async fn update_tuning(engine: Engine, change: Tuning) -> Result<Tuning, Status> {
-    to_the_end(async move { engine.tuner.update(change).await }).await?.map_err(|error| match error
-    {
-        TuningError::OutOfRange(why) => Status::invalid_argument(why),
-        TuningError::NotSaved(why) => {
-            Status::failed_precondition(format!("nothing has changed: {why:#}"))
+    to_the_end(async move { engine.live_settings.update(change).await }).await?.map_err(|error| {
+        match error {
+            TuningError::OutOfRange(why) => Status::invalid_argument(why),
+            TuningError::NotSaved(why) => {
+                Status::failed_precondition(format!("nothing has changed: {why:#}"))
+            }
         }
     })
 }

@@ -16,7 +16,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::{Inbox, SessionError, Sink, limits::Offence};
 use crate::{
-    agent_call::{Call, Directives, serve_calls},
+    agent_call::{AgentCall, Directives, serve_calls},
     clock::steady,
 };
 
@@ -33,7 +33,7 @@ pub(super) async fn serve(
     inbox: &mut Inbox,
 ) -> Result<String, SessionError> {
     let (stream, mut stderr) = agent.into_parts();
-    let (handoff, mut calls) = mpsc::channel::<Call>(1);
+    let (handoff, mut calls) = mpsc::channel::<AgentCall>(1);
     let conversation = async {
         match timeout(PATIENCE, calls.recv()).await {
             Ok(Some(call)) => match call.check_version() {
@@ -51,7 +51,10 @@ pub(super) async fn serve(
 }
 
 /// A push agent's first message, if that is one.
-pub(super) async fn hello(call: &mut Call, sink: &mut Sink) -> Result<Option<Hello>, SessionError> {
+pub(super) async fn hello(
+    call: &mut AgentCall,
+    sink: &mut Sink,
+) -> Result<Option<Hello>, SessionError> {
     let Ok(Ok(Some(packed))) = timeout(PATIENCE, call.messages.message()).await else {
         return Ok(None);
     };
@@ -63,13 +66,13 @@ pub(super) async fn hello(call: &mut Call, sink: &mut Sink) -> Result<Option<Hel
 
 /// Returns how the agent ended.
 pub(super) async fn converse(
-    Call { mut messages, mut packing, director, .. }: Call,
+    AgentCall { mut messages, mut packing, directives, .. }: AgentCall,
     start: Start,
     sink: &mut Sink,
     inbox: &mut Inbox,
 ) -> Result<String, SessionError> {
     let patience = PATIENCE + Duration::from_secs_f64(2.0 * start.interval);
-    director.send(directive::Kind::Start(start));
+    directives.send(directive::Kind::Start(start));
     let (mut deadline, mut receipted) = (Instant::now() + patience, 0);
     loop {
         tokio::select! {
@@ -82,7 +85,7 @@ pub(super) async fn converse(
                             && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
                         {
                             receipted = reading.number;
-                            director.send(directive::Kind::Received(Received { number: receipted }));
+                            directives.send(directive::Kind::Received(Received { number: receipted }));
                         }
                         match kind {
                             report::Kind::Text(text) => inbox.answer(text),
@@ -99,14 +102,14 @@ pub(super) async fn converse(
                 Err(status) if status.code() == Code::OutOfRange => return Err(Offence::TooLarge.into()),
                 Err(status) => return Ok(status.message().into()),
             },
-            directive = inbox.next() => director.send(directive),
+            directive = inbox.next() => directives.send(directive),
             () = sleep_until(deadline) => return Ok(format!("it was silent for {} s", patience.as_secs())),
         }
     }
 }
 
 /// Hands the call over to the link's own task.
-struct Handoff(mpsc::Sender<Call>);
+struct Handoff(mpsc::Sender<AgentCall>);
 
 #[tonic::async_trait]
 impl AgentService for Handoff {
@@ -116,7 +119,7 @@ impl AgentService for Handoff {
         &self,
         request: Request<Streaming<Packed>>,
     ) -> Result<Response<Directives>, Status> {
-        let (call, directives) = Call::new(request);
+        let (call, directives) = AgentCall::new(request);
         let handed = self.0.try_send(call);
         handed.map_err(|_| Status::already_exists("this channel already has its call"))?;
         Ok(Response::new(directives))

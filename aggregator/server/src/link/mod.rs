@@ -47,7 +47,7 @@ use self::{
 use crate::{
     fleet::{Enrolment, Event, Fleet},
     names::Source,
-    push::Reception,
+    push::PushServer,
     settings::{self, Settings},
     store::Store,
 };
@@ -74,7 +74,7 @@ pub struct Surroundings {
     pub fleet: Fleet,
     pub store: Store,
     pub audience: Audience,
-    pub reception: Reception,
+    pub push_server: PushServer,
 }
 
 struct Shared {
@@ -187,18 +187,18 @@ impl Links {
 
     /// Stops watching a login, deletes the agent's files there, and closes its connections.
     pub async fn remove(&self, spec: &HostSpec) -> anyhow::Result<RemoveResponse> {
-        let (reception, remote) = (&self.0.around.reception, self.reach(spec).await);
+        let (push_server, remote) = (&self.0.around.push_server, self.reach(spec).await);
         let watched = self.0.running.lock().await.get(&spec.name).map(|link| link.remote.clone());
         self.change(Vec::new(), std::slice::from_ref(&spec.name)).await;
         let clean = async {
-            let is_ours = reception.knows(&spec.name);
+            let is_ours = push_server.knows(&spec.name);
             anyhow::ensure!(
                 is_ours || spec.push.is_none(),
                 "its push agent has no certificate from this server. Go to the one that it joined"
             );
-            reception.revoke(&spec.name)?;
+            push_server.revoke(&spec.name)?;
             // Push mode is for hosts that SSH may not reach, so that is no failure.
-            if spec.joined || is_ours && reception.dismiss(&remote, &spec.name).await.is_err() {
+            if spec.joined || is_ours && push_server.dismiss(&remote, &spec.name).await.is_err() {
                 return Ok(RemoveResponse { agent_is_left: true });
             }
             install::uninstall(&remote).await?;
@@ -245,7 +245,7 @@ impl Links {
     }
 
     async fn spawn(&self, spec: HostSpec, crew: Option<Crew>) -> (Running, Stages) {
-        let Surroundings { settings, fleet, store, audience, reception, .. } = &self.0.around;
+        let Surroundings { settings, fleet, store, audience, push_server, .. } = &self.0.around;
         let (source, crew) = (Source::of(&spec), crew.unwrap_or_default());
         let mode = match spec {
             HostSpec { push: Some(_), .. } => Mode::Push,
@@ -273,7 +273,7 @@ impl Links {
             spec: spec.clone(),
         };
         let task = match mode {
-            Mode::Push => tokio::spawn(task.await_pushes(reception.clone())),
+            Mode::Push => tokio::spawn(task.await_pushes(push_server.clone())),
             _ => tokio::spawn(task.run(audience.clone())),
         };
         (Running { spec, source, remote, crew, task, requests }, stages)

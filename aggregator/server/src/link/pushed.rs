@@ -12,10 +12,10 @@ use super::{
     task::Task,
 };
 use crate::{
-    agent_call::Director,
+    agent_call::DirectiveSender,
     clock::steady,
     fleet::Session,
-    push::{Door, Reception, Visit},
+    push::{CallQueue, PushCall, PushServer},
     tls::Key,
 };
 
@@ -26,42 +26,42 @@ const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 
 impl Task {
     /// `idle_stop` does not apply: the agent has no way to be woken but its call.
-    pub async fn await_pushes(mut self, reception: Reception) {
+    pub async fn await_pushes(mut self, push_server: PushServer) {
         let (login, crew) = (self.spec.name.clone(), self.crew.clone());
-        let (mut door, mut post) = (reception.open_door(&login), None);
+        let (mut queue, mut post) = (push_server.open_queue(&login), None);
         self.sink.load_runs().await;
         self.sink.doing("waiting for the agent to call");
-        let (mut absence, mut next_turn) = (reception.expect(&login).err(), Instant::now());
+        let (mut absence, mut next_turn) = (push_server.expect(&login).err(), Instant::now());
         loop {
-            let visit = match absence.take() {
-                None => timeout(PATIENCE, door.next()).await.ok(),
+            let pushed = match absence.take() {
+                None => timeout(PATIENCE, queue.next()).await.ok(),
                 Some(why) => {
                     post = None;
                     self.sink.down(why).await;
                     tokio::select! {
-                        visit = door.next() => Some(visit),
+                        pushed = queue.next() => Some(pushed),
                         () = self.inbox.refuse_for(Duration::MAX) => None,
                     }
                 }
             };
-            let Some(visit) = visit else {
+            let Some(pushed) = pushed else {
                 absence = Some(self.absent("it has not called"));
                 continue;
             };
             post = post.or_else(|| crew.take_post());
             sleep_until(next_turn).await;
             next_turn = Instant::now() + BETWEEN_CALLS;
-            let key = visit.key;
+            let key = pushed.key;
             let how = tokio::select! {
-                ended = self.receive(visit, &reception, post.is_some()) => match ended {
+                ended = self.receive(pushed, &push_server, post.is_some()) => match ended {
                     Ok(how) => how,
                     Err(error) => {
                         absence = Some(error.to_string());
                         continue;
                     }
                 },
-                () = reception.await_revocation(&login, &key) => "its certificate was replaced or revoked".into(),
-                never = refuse_others(&mut door, &login) => match never {},
+                () = push_server.await_revocation(&login, &key) => "its certificate was replaced or revoked".into(),
+                never = refuse_others(&mut queue, &login) => match never {},
                 // It is hung up on, and will call again at once, to be told to read the GPUs.
                 vacant = crew.wait_for_post(), if post.is_none() => {
                     post = Some(vacant);
@@ -75,12 +75,12 @@ impl Task {
     /// Returns how the call ended.
     async fn receive(
         &mut self,
-        mut visit: Visit,
-        reception: &Reception,
+        mut pushed: PushCall,
+        push_server: &PushServer,
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
-        visit.call.check_version().map_err(SessionError::Version)?;
-        let Some(mut hello) = agent::hello(&mut visit.call, &mut self.sink).await? else {
+        pushed.call.check_version().map_err(SessionError::Version)?;
+        let Some(mut hello) = agent::hello(&mut pushed.call, &mut self.sink).await? else {
             return Ok("it called and said nothing".into());
         };
         let session = Session {
@@ -96,11 +96,12 @@ impl Task {
         let start = self.begin(session).await?;
         hello.time += (steady() - heard).as_secs_f64();
         self.sink.report(report::Kind::Hello(hello)).await?;
-        let renewals = renew(reception, &self.spec.name, visit.key, visit.call.director.clone());
+        let renewals =
+            renew(push_server, &self.spec.name, pushed.key, pushed.call.directives.clone());
         tokio::select! {
             // `Start` has to go first.
             biased;
-            how = agent::converse(visit.call, start, &mut self.sink, &mut self.inbox) => how,
+            how = agent::converse(pushed.call, start, &mut self.sink, &mut self.inbox) => how,
             never = renewals => match never {},
         }
     }
@@ -117,10 +118,15 @@ impl Task {
     }
 }
 
-async fn renew(reception: &Reception, login: &str, key: Key, director: Director) -> Infallible {
+async fn renew(
+    push_server: &PushServer,
+    login: &str,
+    key: Key,
+    directives: DirectiveSender,
+) -> Infallible {
     loop {
-        match reception.certify(login, &key) {
-            Ok(certificate) => director.send(directive::Kind::Certificate(certificate)),
+        match push_server.certify(login, &key) {
+            Ok(certificate) => directives.send(directive::Kind::Certificate(certificate)),
             Err(error) => tracing::error!("{login}: its certificate is not renewed: {error:#}"),
         }
         sleep(RENEW_EVERY).await;
@@ -128,9 +134,9 @@ async fn renew(reception: &Reception, login: &str, key: Key, director: Director)
 }
 
 /// The agent keeps trying, so one whose last connection is dead gets in once that is noticed.
-async fn refuse_others(door: &mut Door, login: &str) -> Infallible {
+async fn refuse_others(queue: &mut CallQueue, login: &str) -> Infallible {
     loop {
         let why = format!("another connection is reporting as {login}");
-        door.next().await.call.refuse(Status::already_exists(why));
+        queue.next().await.call.refuse(Status::already_exists(why));
     }
 }

@@ -13,7 +13,7 @@ mod text;
 
 use gpuwatch_proto::Snapshot;
 
-use self::{own::Health, remote::Backlog, samples::Samples};
+use self::{own::Health, remote::QueueView, samples::Samples};
 pub use self::{remote::RemoteWrite, text::CONTENT_TYPE};
 use crate::{
     clock::{steady, wall},
@@ -23,7 +23,7 @@ use crate::{
 
 /// Whose names the metrics go by.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Names {
+pub enum Naming {
     Gpuwatch,
     Dcgm,
 }
@@ -33,12 +33,12 @@ pub enum Names {
 pub struct Metrics {
     fleet: Fleet,
     store: Store,
-    backlog: Backlog,
+    queue: QueueView,
 }
 
 /// All that the metrics are made from, at one moment. Making them takes time in proportion to the
 /// fleet, so it belongs on a blocking thread.
-pub struct Look {
+pub struct Measurement {
     fleet: Snapshot,
     health: Health,
     time: f64,
@@ -46,10 +46,10 @@ pub struct Look {
 
 impl Metrics {
     pub fn new(fleet: Fleet, store: Store) -> Self {
-        Self { fleet, store, backlog: Backlog::default() }
+        Self { fleet, store, queue: QueueView::default() }
     }
 
-    pub async fn look(&self) -> Result<Look, Stopped> {
+    pub async fn measure(&self) -> Result<Measurement, Stopped> {
         let asked = steady();
         let fleet = self.fleet.ask(|state| Snapshot {
             hosts: state.hosts(&[]),
@@ -58,20 +58,20 @@ impl Metrics {
         });
         let fleet = fleet.await?;
         let health =
-            Health::read(steady() - asked, self.store.trouble().is_none(), self.backlog.tally());
-        Ok(Look { fleet, health, time: wall() })
+            Health::read(steady() - asked, self.store.trouble().is_none(), self.queue.counts());
+        Ok(Measurement { fleet, health, time: wall() })
     }
 }
 
-impl Look {
+impl Measurement {
     /// The page that a scraper reads.
-    pub fn text(&self, names: Names) -> String {
+    pub fn text(&self, names: Naming) -> String {
         text::render(&self.samples(&[names]))
     }
 
-    fn samples(&self, names: &[Names]) -> Samples {
+    fn samples(&self, names: &[Naming]) -> Samples {
         let (mut samples, Snapshot { hosts, runs, .. }) = (Samples::default(), &self.fleet);
-        if names.contains(&Names::Gpuwatch) {
+        if names.contains(&Naming::Gpuwatch) {
             // The runs come in the order of their hosts.
             let mut runs = runs.chunk_by(|a, b| a.host == b.host).peekable();
             for host in hosts {
@@ -82,7 +82,7 @@ impl Look {
             }
             own::add(&mut samples, &self.health, hosts.len());
         }
-        if names.contains(&Names::Dcgm) {
+        if names.contains(&Naming::Dcgm) {
             hosts.iter().for_each(|host| dcgm::add(&mut samples, host));
         }
         samples

@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::{
     catalogue::*,
-    remote::Tally,
+    remote::SampleCounts,
     samples::{Labels, Samples},
 };
 
@@ -19,7 +19,7 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub struct Health {
     fleet_delay: Duration,
     is_saving: bool,
-    remote_write: Option<Tally>,
+    remote_write: Option<SampleCounts>,
     cpu_seconds: Option<f64>,
     start_time: Option<f64>,
     resident_bytes: Option<f64>,
@@ -28,7 +28,11 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn read(fleet_delay: Duration, is_saving: bool, remote_write: Option<Tally>) -> Self {
+    pub fn read(
+        fleet_delay: Duration,
+        is_saving: bool,
+        remote_write: Option<SampleCounts>,
+    ) -> Self {
         let stat = fs::read_to_string("/proc/self/stat").ok().and_then(|it| ProcStat::parse(&it));
         let (stat, seconds) = (stat.as_ref(), |ticks: u64| ticks as f64 / TICKS_PER_SECOND);
         let start = stat.zip(number_after("btime", "/proc/stat"));
@@ -64,11 +68,11 @@ pub fn add(samples: &mut Samples, health: &Health, hosts: usize) {
     samples.add(PROCESS_FILES, &none, health.open_files);
     samples.add(PROCESS_FILE_LIMIT, &none, health.file_limit);
 
-    let Some(tally) = &health.remote_write else { return };
-    samples.add(WRITE_SENT, &none, tally.sent);
-    samples.add(WRITE_DROPPED, &Labels::of("reason", "queue_full"), tally.crowded_out);
-    samples.add(WRITE_DROPPED, &Labels::of("reason", "rejected"), tally.rejected);
-    samples.add(WRITE_RETRIES, &none, tally.retries);
-    samples.add(WRITE_QUEUED, &none, tally.queued_bytes);
-    samples.add(WRITE_CAPACITY, &none, tally.limit_bytes);
+    let Some(counts) = &health.remote_write else { return };
+    samples.add(WRITE_SENT, &none, counts.sent);
+    samples.add(WRITE_DROPPED, &Labels::of("reason", "queue_full"), counts.crowded_out);
+    samples.add(WRITE_DROPPED, &Labels::of("reason", "rejected"), counts.rejected);
+    samples.add(WRITE_RETRIES, &none, counts.retries);
+    samples.add(WRITE_QUEUED, &none, counts.queued_bytes);
+    samples.add(WRITE_CAPACITY, &none, counts.limit_bytes);
 }

@@ -34,8 +34,8 @@ fn run(id: &str, state: RunState, end_time: Option<f64>) -> Run {
 /// The lines of either page that start so.
 fn lines(host: &Host, runs: &[Run], start: &str) -> Vec<String> {
     let fleet = Snapshot { hosts: vec![host.clone()], runs: runs.into(), summary: None };
-    let look = Look { fleet, health: Health::default(), time: NOW };
-    let pages = look.text(Names::Gpuwatch) + &look.text(Names::Dcgm);
+    let measurement = Measurement { fleet, health: Health::default(), time: NOW };
+    let pages = measurement.text(Naming::Gpuwatch) + &measurement.text(Naming::Dcgm);
     pages.lines().filter(|line| line.starts_with(start)).map(Into::into).collect()
 }
 

@@ -12,9 +12,9 @@ use tokio::{
 use tokio_rustls::StartHandshake;
 use tonic::{Request, Response, Status, Streaming, transport::server::Connected};
 
-use super::{Reception, Visit, unavailable};
+use super::{PushCall, PushServer, unavailable};
 use crate::{
-    agent_call::{Call, Directives, serve_calls},
+    agent_call::{AgentCall, Directives, serve_calls},
     connections::Connection,
     tls::{self, Key},
 };
@@ -23,7 +23,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_JOIN_BYTES: usize = 1024;
 
-impl Reception {
+impl PushServer {
     pub async fn serve(self, handshake: StartHandshake<Connection>) -> Option<()> {
         let config = self.tls().map_err(unavailable).ok()?.config.clone();
         let stream = timeout(PATIENCE, handshake.into_stream(config)).await.ok()?;
@@ -34,26 +34,26 @@ impl Reception {
             connection.connect_info().recognise(&HEXLOWER.encode(&key));
         }
 
-        let line = Arc::new(Mutex::new(()));
+        let in_use = Arc::new(Mutex::new(()));
         let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
-        let caller = Caller { reception: self, key, line: line.clone() };
+        let service = AgentConnection { push_server: self, key, in_use: in_use.clone() };
         tokio::select! {
-            () = serve_calls(stream, caller, max_bytes) => {}
-            _ = async { (sleep(PATIENCE).await, line.lock().await) } => {}
+            () = serve_calls(stream, service, max_bytes) => {}
+            _ = async { (sleep(PATIENCE).await, in_use.lock().await) } => {}
         }
         Some(())
     }
 }
 
-struct Caller {
-    reception: Reception,
+struct AgentConnection {
+    push_server: PushServer,
     /// From its certificate.
     key: Option<Key>,
-    line: Arc<Mutex<()>>,
+    in_use: Arc<Mutex<()>>,
 }
 
 #[tonic::async_trait]
-impl AgentService for Caller {
+impl AgentService for AgentConnection {
     type AttachStream = Directives;
 
     async fn attach(
@@ -61,10 +61,11 @@ impl AgentService for Caller {
         request: Request<Streaming<Packed>>,
     ) -> Result<Response<Directives>, Status> {
         let key = self.key.ok_or_else(|| Status::unauthenticated("this needs a certificate"))?;
-        let line = self.line.clone().try_lock_owned();
-        let _line = line.map_err(|_| Status::already_exists("this connection has its call"))?;
-        let (call, directives) = Call::new(request);
-        self.reception.show_in(Visit { call, key, _line })?;
+        let in_use = self.in_use.clone().try_lock_owned();
+        let _connection =
+            in_use.map_err(|_| Status::already_exists("this connection has its call"))?;
+        let (call, directives) = AgentCall::new(request);
+        self.push_server.route(PushCall { call, key, _connection })?;
         Ok(Response::new(directives))
     }
 
@@ -72,6 +73,6 @@ impl AgentService for Caller {
         let JoinRequest { secret, public_key } = request.into_inner();
         let key = Key::try_from(public_key)
             .map_err(|_| Status::invalid_argument("the key is not Ed25519"))?;
-        self.reception.join(&secret, &key).map(Response::new)
+        self.push_server.join(&secret, &key).map(Response::new)
     }
 }

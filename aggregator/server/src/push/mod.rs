@@ -1,8 +1,8 @@
 //! Push agents: who may call, and the way from the server's port to each one's link.
 
+mod agents;
 mod calls;
 mod over_ssh;
-mod roster;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
@@ -17,10 +17,10 @@ use tokio::{
 };
 use tonic::Status;
 
-use self::roster::{Roster, Unwelcome};
+use self::agents::{JoinError, PushAgents};
 use crate::{
     access,
-    agent_call::Call,
+    agent_call::AgentCall,
     clock::wall,
     directories,
     state_dir::StateDir,
@@ -31,44 +31,44 @@ use crate::{
 const TOKEN_SECONDS: f64 = 86_400.0;
 
 #[derive(Clone)]
-pub struct Reception(Arc<Shared>);
+pub struct PushServer(Arc<Shared>);
 
 struct Shared {
     state: StateDir,
-    /// As it is on file, or why that cannot be read. While a server runs, only it writes there.
-    roster: watch::Sender<Result<Roster, String>>,
-    /// Held while the roster is written.
-    pen: Mutex<()>,
+    /// The file's content, or why it cannot be read. While a server runs, only it writes there.
+    agents: watch::Sender<Result<PushAgents, String>>,
+    /// Held while the agents' file is written.
+    writing: Mutex<()>,
     tls: Mutex<Option<Arc<AgentTls>>>,
     /// By login.
-    doors: Mutex<HashMap<String, mpsc::Sender<Visit>>>,
+    queues: Mutex<HashMap<String, mpsc::Sender<PushCall>>>,
     listening: Option<SocketAddr>,
 }
 
 /// An agent's call, once its certificate has been checked.
-pub struct Visit {
-    pub call: Call,
+pub struct PushCall {
+    pub call: AgentCall,
     pub key: Key,
     /// Its connection is closed when this is dropped.
-    pub _line: OwnedMutexGuard<()>,
+    pub _connection: OwnedMutexGuard<()>,
 }
 
-/// Where one login's visits arrive, until it is dropped.
-pub struct Door {
-    reception: Reception,
+/// Receives the calls of one login's agent, until it is dropped.
+pub struct CallQueue {
+    push_server: PushServer,
     login: String,
-    visits: mpsc::Receiver<Visit>,
+    calls: mpsc::Receiver<PushCall>,
 }
 
-impl Reception {
+impl PushServer {
     pub fn new(state: StateDir, listening: Option<SocketAddr>) -> Self {
-        let roster = Roster::read(&state.push_agents()).map_err(|error| format!("{error:#}"));
+        let agents = PushAgents::read(&state.push_agents()).map_err(|error| format!("{error:#}"));
         Self(Arc::new(Shared {
             state,
-            roster: watch::Sender::new(roster),
-            pen: Mutex::default(),
+            agents: watch::Sender::new(agents),
+            writing: Mutex::default(),
             tls: Mutex::default(),
-            doors: Mutex::default(),
+            queues: Mutex::default(),
             listening,
         }))
     }
@@ -82,15 +82,15 @@ impl Reception {
     pub fn invite(&self, login: &str) -> Result<(JoinToken, f64)> {
         let (secret, expire_time) = (access::random_bytes()?, wall() + TOKEN_SECONDS);
         let token = JoinToken { aggregator_key: self.tls()?.key, secret };
-        self.edit(|roster| {
-            roster.invite(login, &secret, expire_time);
+        self.edit(|agents| {
+            agents.invite(login, &secret, expire_time);
             Ok((token, expire_time))
         })
     }
 
     /// Whether the login may have a push agent, or a token for one.
     pub fn knows(&self, login: &str) -> bool {
-        self.read(|roster| roster.knows(login)) != Ok(false)
+        self.read(|agents| agents.knows(login)) != Ok(false)
     }
 
     /// Its agent's call is ended, and neither its certificate nor its token works again.
@@ -98,8 +98,8 @@ impl Reception {
         if !self.knows(login) {
             return Ok(());
         }
-        self.edit(|roster| {
-            roster.revoke(login);
+        self.edit(|agents| {
+            agents.revoke(login);
             Ok(())
         })
     }
@@ -111,7 +111,7 @@ impl Reception {
 
     /// Fails if no call can be expected.
     pub fn expect(&self, login: &str) -> Result<(), String> {
-        match (self.listening(), self.read(|roster| roster.has_joined(login))?) {
+        match (self.listening(), self.read(|agents| agents.has_joined(login))?) {
             (None, _) => {
                 Err("its agent reports to a server, and none is running. Start `aggregator serve`"
                     .into())
@@ -121,10 +121,10 @@ impl Reception {
         }
     }
 
-    pub fn open_door(&self, login: &str) -> Door {
-        let (sender, visits) = mpsc::channel(1);
-        self.0.doors.lock().insert(login.into(), sender);
-        Door { reception: self.clone(), login: login.into(), visits }
+    pub fn open_queue(&self, login: &str) -> CallQueue {
+        let (sender, calls) = mpsc::channel(1);
+        self.0.queues.lock().insert(login.into(), sender);
+        CallQueue { push_server: self.clone(), login: login.into(), calls }
     }
 
     pub fn certify(&self, login: &str, key: &Key) -> Result<Certificate> {
@@ -132,32 +132,33 @@ impl Reception {
     }
 
     pub async fn await_revocation(&self, login: &str, key: &Key) {
-        let is_out =
-            |roster: &Result<Roster, _>| !roster.as_ref().is_ok_and(|it| it.lets_in(login, key));
-        drop(self.0.roster.subscribe().wait_for(is_out).await);
+        let is_out = |agents: &Result<PushAgents, _>| {
+            !agents.as_ref().is_ok_and(|it| it.accepts(login, key))
+        };
+        drop(self.0.agents.subscribe().wait_for(is_out).await);
     }
 
     fn join(&self, secret: &[u8], key: &Key) -> Result<Certificate, Status> {
-        let refuse = |why: Unwelcome| Status::permission_denied(why.to_string());
+        let refuse = |why: JoinError| Status::permission_denied(why.to_string());
         // First from memory, so that a stranger causes no work on the disk.
-        let invited = self.read(|roster| roster.invited(secret, key, wall()));
+        let invited = self.read(|agents| agents.invited(secret, key, wall()));
         let login = invited.map_err(unavailable)?.map_err(refuse)?;
         let certificate = self.certify(&login, key).map_err(unavailable)?;
-        let admitted = self.edit(|roster| Ok(roster.admit(secret, key, wall())));
+        let admitted = self.edit(|agents| Ok(agents.admit(secret, key, wall())));
         admitted.map_err(unavailable)?.map_err(refuse)?;
         tracing::info!("{login}: a push agent has joined");
         Ok(certificate)
     }
 
-    /// Which login it is goes by its key alone.
-    fn show_in(&self, visit: Visit) -> Result<(), Status> {
-        let login = self.read(|roster| roster.login_of(&visit.key).map(String::from));
+    /// Passes a call to its login's queue. The key alone decides which login that is.
+    fn route(&self, pushed: PushCall) -> Result<(), Status> {
+        let login = self.read(|agents| agents.login_of(&pushed.key).map(String::from));
         let login = login.map_err(unavailable)?.ok_or_else(|| {
             Status::permission_denied("this agent's certificate has been revoked, so it leaves")
         })?;
-        let door = self.0.doors.lock().get(&login).cloned();
-        let shown = door.and_then(|door| door.try_send(visit).ok());
-        shown.ok_or_else(|| Status::unavailable(format!("the server is not watching {login} now")))
+        let queue = self.0.queues.lock().get(&login).cloned();
+        let queued = queue.and_then(|queue| queue.try_send(pushed).ok());
+        queued.ok_or_else(|| Status::unavailable(format!("the server is not watching {login} now")))
     }
 
     fn tls(&self) -> Result<Arc<AgentTls>> {
@@ -170,33 +171,33 @@ impl Reception {
         }
     }
 
-    fn read<T>(&self, look: impl FnOnce(&Roster) -> T) -> Result<T, String> {
-        self.0.roster.borrow().as_ref().map(look).map_err(Clone::clone)
+    fn read<T>(&self, look: impl FnOnce(&PushAgents) -> T) -> Result<T, String> {
+        self.0.agents.borrow().as_ref().map(look).map_err(Clone::clone)
     }
 
-    fn edit<T>(&self, change: impl FnOnce(&mut Roster) -> Result<T>) -> Result<T> {
+    fn edit<T>(&self, change: impl FnOnce(&mut PushAgents) -> Result<T>) -> Result<T> {
         block_in_place(|| {
-            let _pen = self.0.pen.lock();
-            let edit = |roster: &mut Roster| Ok((change(roster)?, roster.clone()));
-            let (outcome, roster) = Roster::edit(&self.0.state.push_agents(), edit)?;
-            drop(self.0.roster.send_replace(Ok(roster)));
+            let _writing = self.0.writing.lock();
+            let edit = |agents: &mut PushAgents| Ok((change(agents)?, agents.clone()));
+            let (outcome, agents) = PushAgents::edit(&self.0.state.push_agents(), edit)?;
+            drop(self.0.agents.send_replace(Ok(agents)));
             Ok(outcome)
         })
     }
 }
 
-impl Door {
-    pub async fn next(&mut self) -> Visit {
-        match self.visits.recv().await {
-            Some(visit) => visit,
+impl CallQueue {
+    pub async fn next(&mut self) -> PushCall {
+        match self.calls.recv().await {
+            Some(pushed) => pushed,
             None => std::future::pending().await,
         }
     }
 }
 
-impl Drop for Door {
+impl Drop for CallQueue {
     fn drop(&mut self) {
-        self.reception.0.doors.lock().remove(&self.login);
+        self.push_server.0.queues.lock().remove(&self.login);
     }
 }
 

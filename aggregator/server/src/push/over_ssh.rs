@@ -8,10 +8,10 @@ use gpuwatch_deploy::{
 };
 use gpuwatch_proto::{Enrolled, HostSpec};
 
-use super::Reception;
+use super::PushServer;
 use crate::agents::PUSH_AGENTS;
 
-impl Reception {
+impl PushServer {
     /// If it fails, an agent that is there already goes on.
     pub async fn deploy(&self, remote: &Remote, spec: &HostSpec) -> Result<Enrolled> {
         let mut shell = remote.shell().await?;
@@ -46,8 +46,8 @@ impl Reception {
 
     fn withdraw(&self, login: &str) {
         // Nobody else has seen the token, and it will expire.
-        let _ = self.edit(|roster| {
-            roster.withdraw(login);
+        let _ = self.edit(|agents| {
+            agents.withdraw(login);
             Ok(())
         });
     }

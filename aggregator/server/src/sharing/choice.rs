@@ -14,7 +14,7 @@ pub struct Choice<'a> {
 }
 
 /// One host's GPUs, sorted.
-struct Sorted<'a> {
+struct SortedGpus<'a> {
     host: &'a Host,
     /// The best first.
     fitting: Vec<&'a GpuReading>,
@@ -34,12 +34,12 @@ pub fn choose<'a>(
     });
     let (enough, short): (Vec<_>, Vec<_>) =
         hosts.map(|host| sort(host, wanted, now)).partition(|it| it.fitting.len() >= count);
-    let best = enough.into_iter().min_by_key(|Sorted { fitting, .. }| {
+    let best = enough.into_iter().min_by_key(|SortedGpus { fitting, .. }| {
         let shared = fitting[..count].iter().filter(|gpu| is_shared(gpu)).count();
         (shared, fitting[..count].iter().any(|gpu| gpu.name != fitting[0].name), fitting.len())
     });
-    let Some(Sorted { host, fitting: mut gpus, .. }) = best else {
-        return Err(short.into_iter().min_by_key(|it| it.distance(count)).map(Sorted::miss));
+    let Some(SortedGpus { host, fitting: mut gpus, .. }) = best else {
+        return Err(short.into_iter().min_by_key(|it| it.distance(count)).map(SortedGpus::miss));
     };
     gpus.truncate(count);
     gpus.sort_by_key(|gpu| gpu.index);
@@ -61,8 +61,8 @@ impl Choice<'_> {
     }
 }
 
-fn sort<'a>(host: &'a Host, wanted: &FindFreeGpusRequest, now: f64) -> Sorted<'a> {
-    let mut sorted = Sorted { host, fitting: Vec::new(), obstacles: BTreeMap::new() };
+fn sort<'a>(host: &'a Host, wanted: &FindFreeGpusRequest, now: f64) -> SortedGpus<'a> {
+    let mut sorted = SortedGpus { host, fitting: Vec::new(), obstacles: BTreeMap::new() };
     for (gpu, place) in host.gpus.iter().zip(0..) {
         let Some(reading) = &gpu.reading else { continue };
         match obstacle((host, gpu, reading), wanted, now) {
@@ -144,7 +144,7 @@ fn is_model(name: &str, wanted: &str) -> bool {
     })
 }
 
-impl Sorted<'_> {
+impl SortedGpus<'_> {
     fn set_aside(&mut self, reason: String, index: u32) {
         self.obstacles.entry(reason).or_default().push(index);
     }

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::{access::Caller, fleet::Claim, state_file::StateFile};
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
-pub struct Claims {
+pub struct ClaimsFile {
     pub claims: Vec<Claim>,
 }
 
-impl StateFile for Claims {
+impl StateFile for ClaimsFile {
     const FORMAT: u32 = 1;
 }
 
-impl Claims {
+impl ClaimsFile {
     /// Ends what time, or a job, has ended. A host that is out of sight keeps its claims.
     pub fn settle(&mut self, hosts: &[&Host], now: f64) {
         self.claims.retain_mut(|claim| {

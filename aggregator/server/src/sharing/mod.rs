@@ -21,7 +21,7 @@ use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuState, H
 use gpuwatch_wrapper::LocalClaims;
 use tokio::{runtime::Handle, sync::Mutex, task::spawn_blocking, time::sleep};
 
-use self::claims::Claims;
+use self::claims::ClaimsFile;
 use crate::{
     access::{Caller, random_bytes},
     clock::wall,
@@ -37,17 +37,18 @@ const KEEP_EVERY: Duration = Duration::from_millis(500);
 const ID_BYTES: usize = 4;
 
 #[derive(Clone)]
-pub struct Sharing(Arc<Mutex<Keeper>>);
+pub struct Sharing(Arc<Mutex<ClaimStore>>);
 
-struct Keeper {
+struct ClaimStore {
     fleet: Fleet,
     /// As the fleet has them.
-    shown: Claims,
+    shown: ClaimsFile,
 }
 
 impl Sharing {
     pub async fn start(fleet: Fleet) -> Self {
-        let sharing = Self(Arc::new(Mutex::new(Keeper { fleet, shown: Claims::default() })));
+        let sharing =
+            Self(Arc::new(Mutex::new(ClaimStore { fleet, shown: ClaimsFile::default() })));
         // Whoever asks for GPUs is told of a file that cannot be read.
         let _ = sharing.0.lock().await.catch_up().await;
         tokio::spawn(keep(Arc::downgrade(&sharing.0)));
@@ -61,16 +62,16 @@ impl Sharing {
         wanted: FindFreeGpusRequest,
         user: &str,
     ) -> Result<FindFreeGpusResponse> {
-        let mut keeper = self.0.clone().lock_owned().await;
-        keeper.catch_up().await?;
+        let mut store = self.0.clone().lock_owned().await;
+        store.catch_up().await?;
         let (seconds, user) = (wanted.claim_seconds, user.to_owned());
         let local = LocalClaims::read();
         let look = move |state: &State| look(state, &hosts, (&wanted, &local));
-        let (found, _) = keeper.fleet.ask(look.clone()).await.map_err(stopped)?;
+        let (found, _) = store.fleet.ask(look.clone()).await.map_err(stopped)?;
         let Some(seconds) = seconds.filter(|_| found.offer.is_some()) else { return Ok(found) };
 
         let id = HEXLOWER.encode(&random_bytes()?[..ID_BYTES]);
-        edit(keeper, async move |claims, fleet| {
+        edit(store, async move |claims, fleet| {
             fleet.set_claims(claims.claims.clone()).await;
             let ((mut found, place), start_time) =
                 (fleet.ask(look).await.map_err(stopped)?, wall());
@@ -85,8 +86,8 @@ impl Sharing {
     }
 
     pub async fn release(&self, named: Vec<String>, caller: Caller) -> Result<Vec<Release>> {
-        let keeper = self.0.clone().lock_owned().await;
-        edit(keeper, async move |claims, _| {
+        let store = self.0.clone().lock_owned().await;
+        edit(store, async move |claims, _| {
             claims.settle(&[], wall());
             claims.release(&named, &caller)
         })
@@ -94,13 +95,13 @@ impl Sharing {
     }
 }
 
-impl Keeper {
+impl ClaimStore {
     async fn catch_up(&mut self) -> Result<()> {
-        self.show(Claims::read(&StateDir::locate()?.claims())?).await;
+        self.show(ClaimsFile::read(&StateDir::locate()?.claims())?).await;
         Ok(())
     }
 
-    async fn show(&mut self, claims: Claims) {
+    async fn show(&mut self, claims: ClaimsFile) {
         if claims != self.shown {
             self.fleet.set_claims(claims.claims.clone()).await;
             self.shown = claims;
@@ -158,28 +159,28 @@ fn with_local_claims<'a>(host: &'a Host, local: &LocalClaims) -> Cow<'a, Host> {
 
 /// Changes the file under its lock, and then the fleet's copy. It runs to its end even if cancelled.
 async fn edit<T: Send + 'static>(
-    mut keeper: tokio::sync::OwnedMutexGuard<Keeper>,
-    change: impl AsyncFnOnce(&mut Claims, &Fleet) -> Result<T> + Send + 'static,
+    mut store: tokio::sync::OwnedMutexGuard<ClaimStore>,
+    change: impl AsyncFnOnce(&mut ClaimsFile, &Fleet) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let runtime = Handle::current();
     spawn_blocking(move || {
-        let (outcome, claims) = Claims::edit(&StateDir::locate()?.claims(), |claims| {
-            Ok((runtime.block_on(change(claims, &keeper.fleet))?, claims.clone()))
+        let (outcome, claims) = ClaimsFile::edit(&StateDir::locate()?.claims(), |claims| {
+            Ok((runtime.block_on(change(claims, &store.fleet))?, claims.clone()))
         })?;
-        runtime.block_on(keeper.fleet.set_claims(claims.claims.clone()));
-        keeper.shown = claims;
+        runtime.block_on(store.fleet.set_claims(claims.claims.clone()));
+        store.shown = claims;
         Ok(outcome)
     })
     .await?
 }
 
 /// Ends with the engine.
-async fn keep(keeper: Weak<Mutex<Keeper>>) {
+async fn keep(store: Weak<Mutex<ClaimStore>>) {
     let mut last_error = None;
     loop {
         sleep(KEEP_EVERY).await;
-        let Some(keeper) = keeper.upgrade() else { return };
-        let error = settle(keeper).await.err().map(|error| format!("{error:#}"));
+        let Some(store) = store.upgrade() else { return };
+        let error = settle(store).await.err().map(|error| format!("{error:#}"));
         if let Some(error) = error.as_ref().filter(|_| error != last_error) {
             tracing::error!("claims: {error}");
         }
@@ -187,24 +188,24 @@ async fn keep(keeper: Weak<Mutex<Keeper>>) {
     }
 }
 
-async fn settle(keeper: Arc<Mutex<Keeper>>) -> Result<()> {
-    let mut keeper = keeper.lock_owned().await;
-    keeper.catch_up().await?;
-    if keeper.shown.claims.is_empty() {
+async fn settle(store: Arc<Mutex<ClaimStore>>) -> Result<()> {
+    let mut store = store.lock_owned().await;
+    store.catch_up().await?;
+    if store.shown.claims.is_empty() {
         return Ok(());
     }
-    let mut settled = keeper.shown.clone();
+    let mut settled = store.shown.clone();
     let settle = move |state: &State| {
         settled.settle(&Vec::from_iter(state.each_host(&[])), wall());
         settled
     };
-    let settled = keeper.fleet.ask(settle).await.map_err(stopped)?;
-    if settled == keeper.shown {
+    let settled = store.fleet.ask(settle).await.map_err(stopped)?;
+    if settled == store.shown {
         return Ok(());
     }
     // If another process has since changed the file, that is settled the next time.
-    let known = keeper.shown.clone();
-    edit(keeper, async move |claims, _| {
+    let known = store.shown.clone();
+    edit(store, async move |claims, _| {
         if *claims == known {
             *claims = settled;
         }

@@ -169,7 +169,7 @@ fn claim(id: &str, user: &str, host: &Host) -> Claim {
 
 #[test]
 fn a_claim_keeps_each_gpu_until_a_new_job_has_come_and_gone_or_its_time_is_up() {
-    let mut claims = Claims { claims: vec![claim("1", "ana", &host("a", "sfff"))] };
+    let mut claims = ClaimsFile { claims: vec![claim("1", "ana", &host("a", "sfff"))] };
     for (gpus, now, expected) in [
         ("s???", 1.0, "wwww"),
         ("ssff", 2.0, "wtww"),
@@ -209,7 +209,7 @@ fn a_claim_is_on_its_machine_under_any_name() {
 fn a_member_releases_only_their_own() {
     let all = [("a1", "ana", "gpu1"), ("a2", "ana", "gpu2"), ("b1", "bo", "gpu1")];
     let claims =
-        Claims { claims: all.map(|(id, user, name)| claim(id, user, &host(name, "f"))).into() };
+        ClaimsFile { claims: all.map(|(id, user, name)| claim(id, user, &host(name, "f"))).into() };
     for (named, role, expected) in [
         (&[][..], Role::Admin, Ok("a1 a2")),
         (&["gpu1"], Role::Admin, Ok("a1")),

@@ -17,7 +17,7 @@ use gpuwatch_server::{
     engine::Engine,
     link::{recipes, start_directive},
     names::{Selector, Source},
-    push::Reception,
+    push::PushServer,
     settings::Settings,
     state_dir::StateDir,
     store::Store,
@@ -29,7 +29,7 @@ use self::{
 };
 use super::exit_code;
 use crate::{
-    client::{Book, Reach},
+    client::{HostResolver, Reach},
     render,
     terminal::Terminal,
 };
@@ -57,15 +57,17 @@ pub struct Doctor {
 impl Doctor {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let mut settings = Settings::load()?;
-        let spec = Book::new(&settings, &reach).one_to_use(&self.host)?;
+        let spec = HostResolver::new(&settings, &reach).one_to_use(&self.host)?;
         if self.show_recipes {
             render::print(&recipes::show(&start_directive(&spec, true)))?;
             return Ok(ExitCode::SUCCESS);
         }
         settings.idle_stop.0 = None;
-        let (store, reception) = (Store::scratch(None)?, Reception::new(StateDir::locate()?, None));
+        let (store, push_server) =
+            (Store::scratch(None)?, PushServer::new(StateDir::locate()?, None));
         let engine =
-            Engine::start(settings, reach.ssh_config, store, reception, Vec::new(), Terminal).await;
+            Engine::start(settings, reach.ssh_config, store, push_server, Vec::new(), Terminal)
+                .await;
         let mut report = Report::new(&spec.name, !self.json);
         let remote = engine.links.reach(&spec).await;
         if let Some(mut shell) = check_login(&remote, &mut report).await

@@ -23,7 +23,7 @@ use self::{
 };
 use super::{INTERRUPTED, interruption};
 use crate::{
-    client::{Book, Client, Need, Reach, describe},
+    client::{Client, HostResolver, Need, Reach, describe},
     render,
 };
 
@@ -61,7 +61,7 @@ pub struct Exec {
 impl Exec {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let settings = Settings::load()?;
-        let hosts = Book::new(&settings, &reach).to_use(&self.hosts)?;
+        let hosts = HostResolver::new(&settings, &reach).to_use(&self.hosts)?;
         let client = Client::connect(reach, Need::Control(&hosts)).await?;
         let command = Command {
             line: match &self.command[..] {

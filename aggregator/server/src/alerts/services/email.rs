@@ -20,9 +20,8 @@ use lettre::{
 };
 
 use super::{
-    DEADLINE,
     text::{Text, without_encoded_words},
-    web::quotable,
+    web::{DEADLINE, quotable},
 };
 use crate::{
     http::{self, Answer},
@@ -33,7 +32,7 @@ use crate::{
 /// The replies that refuse a login, or ask for one. They may repeat it, in any encoding.
 const LOGIN_REPLIES: [u16; 3] = [530, 534, 535];
 
-pub struct Letter {
+pub struct Email {
     pub message: Message,
     transport: SmtpTransportBuilder,
     server: (String, u16),
@@ -41,7 +40,7 @@ pub struct Letter {
     is_test: bool,
 }
 
-impl Letter {
+impl Email {
     pub fn new(
         message: &AlertMessage,
         text: &Text,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     text::{Text, without_mentions},
-    web::Said,
+    web::ReplyBody,
 };
 
 /// The codes for a bot's own rate limit, and for the whole API's.
@@ -31,11 +31,11 @@ pub fn body(text: &Text, secret: Option<&str>, now: f64) -> Value {
 }
 
 /// It answers most errors with HTTP's 200.
-pub fn read(body: &str) -> Said {
+pub fn read(body: &str) -> ReplyBody {
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
     let said = answer["msg"].as_str().unwrap_or_default();
     let (why, is_passing) = match answer["code"].as_i64().or(answer["StatusCode"].as_i64()) {
-        Some(0) => return Said::Nothing,
+        Some(0) => return ReplyBody::Nothing,
         Some(code @ BAD_SIGNATURE) => {
             (format!("code {code}: {said}. Check the secret, and this machine's clock"), false)
         }
@@ -45,7 +45,7 @@ pub fn read(body: &str) -> Said {
         ),
         None => ("the answer is not Feishu's".into(), false),
     };
-    Said::Failure { why, is_passing }
+    ReplyBody::Failure { why, is_passing }
 }
 
 /// Feishu has no escapes, so what could start a tag or a link is changed to look the same.

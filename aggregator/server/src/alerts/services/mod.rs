@@ -16,7 +16,7 @@ use anyhow::Result;
 use gpuwatch_proto::AlertMessage;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::text::Text;
+use self::{text::Text, web::DEADLINE};
 use crate::{
     clock::wall,
     http::Answer,
@@ -24,12 +24,10 @@ use crate::{
     settings::{AlertDestination, AlertSettings, Service},
 };
 
-const DEADLINE: Duration = Duration::from_secs(20);
-
-/// A message that lacks nothing but the sending.
-enum Parcel {
+/// A message that is ready to send.
+enum Prepared {
     Web(Box<web::Post>),
-    Mail(Box<email::Letter>),
+    Mail(Box<email::Email>),
 }
 
 pub async fn send(
@@ -38,9 +36,9 @@ pub async fn send(
     settings: &AlertSettings,
 ) -> Answer {
     let attempt = async {
-        match pack(message, to, settings, wall())? {
-            Parcel::Web(post) => post.send().await,
-            Parcel::Mail(letter) => Ok(spawn_blocking(|| letter.send()).await?),
+        match prepare(message, to, settings, wall())? {
+            Prepared::Web(post) => post.send().await,
+            Prepared::Mail(email) => Ok(spawn_blocking(|| email.send()).await?),
         }
     };
     match timeout(DEADLINE, attempt).await {
@@ -65,21 +63,21 @@ pub fn least_pause(to: &AlertDestination) -> Duration {
 
 /// Finds what is wrong with a destination's secrets and certificates, and sends nothing.
 pub fn check(to: &AlertDestination) -> Result<()> {
-    pack(AlertMessage::default(), to, &AlertSettings::default(), 0.0).map(drop)
+    prepare(AlertMessage::default(), to, &AlertSettings::default(), 0.0).map(drop)
 }
 
-fn pack(
+fn prepare(
     message: AlertMessage,
     to: &AlertDestination,
     settings: &AlertSettings,
     now: f64,
-) -> Result<Parcel> {
+) -> Result<Prepared> {
     let server = own_name();
     let text = Text::of(&message, &server, settings.dashboard_url.as_ref());
-    let post = |hook, reader| web::Post::new(hook, to, reader);
+    let post = |hook, parser| web::Post::new(hook, to, parser);
     let post = match &to.service {
         Service::Email(mail) => {
-            return Ok(Parcel::Mail(email::Letter::new(&message, &text, mail, to)?.into()));
+            return Ok(Prepared::Mail(email::Email::new(&message, &text, mail, to)?.into()));
         }
         Service::Webhook(hook) => {
             post(hook, webhook::read)?.with(&webhook::body(&message, &text, &server))
@@ -95,5 +93,5 @@ fn pack(
             post(hook, feishu::read)?.with(&feishu::body(&text, secret.as_deref(), now))
         }
     };
-    Ok(Parcel::Web(post.into()))
+    Ok(Prepared::Web(post.into()))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     text::{Text, without_encoded_words},
-    web::Said,
+    web::ReplyBody,
 };
 
 /// People know a topic by its URL, but JSON is posted to the server's root.
@@ -43,7 +43,7 @@ pub fn body(message: &AlertMessage, text: &Text, topic: &str) -> Value {
     body
 }
 
-pub fn read(body: &str) -> Said {
+pub fn read(body: &str) -> ReplyBody {
     let answer: Value = serde_json::from_str(body).unwrap_or_default();
-    answer["error"].as_str().map_or(Said::Nothing, |why| Said::Reason(why.into()))
+    answer["error"].as_str().map_or(ReplyBody::Nothing, |why| ReplyBody::Reason(why.into()))
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     text::{Text, without_mentions},
-    web::Said,
+    web::ReplyBody,
 };
 
 /// Mentions and links are in angle brackets, and the rest of Slack's markup is turned off.
@@ -19,7 +19,7 @@ pub fn body(text: &Text) -> Value {
 }
 
 /// An error is a word such as `channel_is_archived`.
-pub fn read(body: &str) -> Said {
+pub fn read(body: &str) -> ReplyBody {
     let is_word = body.chars().all(|char| char.is_ascii_lowercase() || char == '_');
-    if is_word && !body.is_empty() { Said::Reason(body.into()) } else { Said::Nothing }
+    if is_word && !body.is_empty() { ReplyBody::Reason(body.into()) } else { ReplyBody::Nothing }
 }

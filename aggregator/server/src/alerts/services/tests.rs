@@ -44,7 +44,7 @@ fn failure(name: &str, error: &str) -> AlertMessage {
 fn post(message: AlertMessage, to: &AlertDestination) -> (web::Post, Value) {
     let dashboard_url = "https://head:7610/?token=a".parse().ok();
     let settings = AlertSettings { dashboard_url, ..AlertSettings::default() };
-    let Parcel::Web(post) = pack(message, to, &settings, 100.0).unwrap() else { panic!() };
+    let Prepared::Web(post) = prepare(message, to, &settings, 100.0).unwrap() else { panic!() };
     let body = serde_json::from_slice(&post.body).unwrap();
     (*post, body)
 }
@@ -161,11 +161,11 @@ proptest! {
         prop_assert_eq!(ntfy["message"].as_str().unwrap().lines().count(), 4);
         prop_assert!(ntfy["markdown"].is_null() && !ntfy["title"].as_str().unwrap().contains("=?"));
 
-        let mail = pack(message, &destination("email", ""), &AlertSettings::default(), 0.0);
-        let Parcel::Mail(letter) = mail.unwrap() else { panic!() };
-        let subject = letter.message.headers().get_raw("Subject").unwrap();
+        let mail = prepare(message, &destination("email", ""), &AlertSettings::default(), 0.0);
+        let Prepared::Mail(email) = mail.unwrap() else { panic!() };
+        let subject = email.message.headers().get_raw("Subject").unwrap();
         prop_assert!(!subject.contains("=?") && !subject.contains(char::is_control));
-        let mail = String::from_utf8(letter.message.formatted()).unwrap();
+        let mail = String::from_utf8(email.message.formatted()).unwrap();
         let head = mail.lines().take_while(|line| !line.is_empty());
         prop_assert_eq!(head.filter(|line| !line.starts_with([' ', '\t'])).count(), 9, "{}", mail);
     }

@@ -17,13 +17,15 @@ use crate::{
     words::harmless_line,
 };
 
+/// For one delivery, by HTTP or by SMTP.
+pub const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const MAX_QUOTED_CHARS: usize = 200;
 /// A shorter part of a URL is no secret, and is found in any sentence.
 const LEAST_SECRET_BYTES: usize = 4;
 
 /// What the body of a service's answer says.
-pub enum Said {
+pub enum ReplyBody {
     Nothing,
     /// Words that explain a bad status.
     Reason(String),
@@ -34,20 +36,20 @@ pub enum Said {
     },
 }
 
-pub type Reader = fn(&str) -> Said;
+pub type ReplyParser = fn(&str) -> ReplyBody;
 
 pub struct Post {
     pub url: Uri,
     pub body: Bytes,
     client: Client,
     headers: HeaderMap,
-    reader: Reader,
+    parser: ReplyParser,
     /// What must not be quoted, if an answer repeats it.
     secrets: Vec<String>,
 }
 
 impl Post {
-    pub fn new(hook: &Hook, to: &AlertDestination, reader: Reader) -> Result<Self> {
+    pub fn new(hook: &Hook, to: &AlertDestination, parser: ReplyParser) -> Result<Self> {
         let WebUrl(url) = match hook {
             Hook::Given(url) => url.clone(),
             Hook::Kept(secret) => {
@@ -67,7 +69,7 @@ impl Post {
             secrets.extend(forms);
         }
         let client = Client::new(&url, to.ca_file.as_deref())?;
-        Ok(Self { url, body: Bytes::new(), client, headers, reader, secrets })
+        Ok(Self { url, body: Bytes::new(), client, headers, parser, secrets })
     }
 
     pub fn with(self, body: &Value) -> Self {
@@ -82,18 +84,18 @@ impl Post {
     pub fn judge(&self, response: &Response<String>, now: f64) -> Answer {
         let status = response.status();
         let is_passing = http::is_passing(status) || status == StatusCode::REQUEST_TIMEOUT;
-        let (why, is_passing) = match (self.reader)(response.body()) {
-            Said::Failure { why, is_passing: passes } if status.is_success() => {
+        let (why, is_passing) = match (self.parser)(response.body()) {
+            ReplyBody::Failure { why, is_passing: passes } if status.is_success() => {
                 (quotable(&why, &self.secrets), passes)
             }
-            Said::Failure { why, is_passing: passes } => {
+            ReplyBody::Failure { why, is_passing: passes } => {
                 (format!("{status}: {}", quotable(&why, &self.secrets)), passes || is_passing)
             }
             _ if status.is_success() => return Answer::Taken,
-            Said::Reason(why) => {
+            ReplyBody::Reason(why) => {
                 (format!("{status}: {}", quotable(&why, &self.secrets)), is_passing)
             }
-            Said::Nothing => (status.to_string(), is_passing),
+            ReplyBody::Nothing => (status.to_string(), is_passing),
         };
         if is_passing {
             let wait = http::retry_after(response.headers(), now).min(MAX_RETRY_AFTER);

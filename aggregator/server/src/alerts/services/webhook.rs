@@ -3,7 +3,7 @@
 use gpuwatch_proto::{Alert, AlertMessage, Word};
 use serde_json::{Value, json};
 
-use super::{text::Text, web::Said};
+use super::{text::Text, web::ReplyBody};
 
 const VERSION: u32 = 1;
 
@@ -24,8 +24,8 @@ pub fn body(message: &AlertMessage, text: &Text, server: &str) -> Value {
 }
 
 /// Any server may be there, and may repeat the request in any encoding, so it is never quoted.
-pub fn read(_: &str) -> Said {
-    Said::Nothing
+pub fn read(_: &str) -> ReplyBody {
+    ReplyBody::Nothing
 }
 
 fn alert(alert: &Alert) -> Value {

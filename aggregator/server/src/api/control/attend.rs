@@ -7,10 +7,10 @@ use gpuwatch_proto::{AttendRequest, AttendResponse};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use crate::prompts::Asked;
+use crate::prompts::PendingQuestion;
 
 pub fn relay(
-    mut questions: mpsc::Receiver<Asked>,
+    mut questions: mpsc::Receiver<PendingQuestion>,
     mut answers: Streaming<AttendRequest>,
 ) -> impl Stream<Item = Result<AttendResponse, Status>> {
     try_stream! {

@@ -6,8 +6,8 @@ use gpuwatch_proto::{EnrolResponse, Enrolled, HostSpec, enrol_response};
 use tokio::sync::oneshot;
 use tonic::Status;
 
-use super::failed;
 use crate::{
+    api::reply::failed,
     engine::Engine,
     link::{Links, Stage, Stages},
     names::Source,
@@ -31,12 +31,12 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
                 check_group(&engine, &spec)?;
             }
             yield reply(enrol_response::Stage::Doing("starting a push agent".into()));
-            enrolled = engine.reception.deploy(&remote, &spec).await.map_err(failed)?;
+            enrolled = engine.push_server.deploy(&remote, &spec).await.map_err(failed)?;
         }
         // With no server, nothing can hear that agent yet.
-        let is_unheard = spec.push.is_some() && engine.reception.listening().is_none();
-        let (has_push, had_push) = (spec.push.is_some(), engine.reception.knows(&login));
-        let visit = (!is_ours).then(|| visit(engine.links.clone(), login.clone()));
+        let is_unheard = spec.push.is_some() && engine.push_server.listening().is_none();
+        let (has_push, had_push) = (spec.push.is_some(), engine.push_server.knows(&login));
+        let unwatch = (!is_ours).then(|| watch_briefly(engine.links.clone(), login.clone()));
         let before = watched.into_iter().find(|it| it.name == login);
         let mut stages = engine.links.change(vec![spec], &[]).await.remove(0);
         if is_unheard {
@@ -53,17 +53,17 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
                 Stage::Up { uploaded_bytes, agent_path } => {
                     let hosts = engine.fleet.wait_while(vec![host], |host| host.connecting || host.gpus_pending).await?;
                     let mut host = hosts.into_iter().next();
-                    if let Some((visit, host)) = visit.zip(host.as_mut()) {
-                        visit.await;
+                    if let Some((unwatch, host)) = unwatch.zip(host.as_mut()) {
+                        unwatch.await;
                         host.warnings.push(format!(
                             "this server takes only {}, so it does not watch {}. An aggregator that takes one of its labels will. --label adds one",
                             engine.group, host.name
                         ));
                     }
                     if had_push && !has_push {
-                        engine.reception.revoke(&login).map_err(failed)?;
+                        engine.push_server.revoke(&login).map_err(failed)?;
                         // If this fails, the agent leaves when it next calls.
-                        let _ = engine.reception.dismiss(&remote, &login).await;
+                        let _ = engine.push_server.dismiss(&remote, &login).await;
                     }
                     enrolled.host = host;
                     enrolled.agent_path = enrolled.agent_path.or(agent_path);
@@ -84,7 +84,7 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
 }
 
 /// A host outside the server's group is watched only until this is awaited, or dropped.
-fn visit(links: Links, login: String) -> impl Future<Output = ()> {
+fn watch_briefly(links: Links, login: String) -> impl Future<Output = ()> {
     let (lasts, is_over) = oneshot::channel::<()>();
     let leaving = tokio::spawn(async move {
         let _ = is_over.await;
@@ -107,7 +107,7 @@ async fn undo_if_failed(
     let Ok(Stage::Down(_)) = outcome else { return };
     if before.as_ref().is_none_or(|before| before.push.is_none()) {
         // If this fails, an agent that was started is still turned away.
-        let _ = engine.reception.revoke(&login);
+        let _ = engine.push_server.revoke(&login);
     }
     let removed = Vec::from_iter(before.is_none().then_some(login));
     engine.links.change(Vec::from_iter(before), &removed).await;

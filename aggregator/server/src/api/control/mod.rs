@@ -19,12 +19,15 @@ use gpuwatch_proto::{
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Replies, Reply, watched};
+use super::{
+    reply::{Replies, Reply, failed},
+    selection::watched,
+};
 use crate::{
     engine::Engine,
     link::Stage,
     names::{HostName, Source},
-    prompts::Offer,
+    prompts::LoginHelp,
     settings::Interval,
 };
 
@@ -101,7 +104,7 @@ impl ControlService for ControlApi {
         let AttendRequest { hosts: logins, can_answer, agent_socket, .. } =
             first(&mut answers).await?;
         let agent_socket = agent_socket.map(Into::into);
-        let questions = self.engine.desk.attend(Offer { logins, can_answer, agent_socket });
+        let questions = self.engine.prompts.attend(LoginHelp { logins, can_answer, agent_socket });
         Ok(Response::new(Box::pin(attend::relay(questions, answers))))
     }
 
@@ -150,8 +153,4 @@ fn checked(host: Option<HostSpec>) -> Result<HostSpec, Status> {
         seconds.to_string().parse::<Interval>().map_err(Status::invalid_argument)?;
     }
     Ok(host)
-}
-
-fn failed(error: anyhow::Error) -> Status {
-    Status::unavailable(format!("{error:#}"))
 }

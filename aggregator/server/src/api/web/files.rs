@@ -8,7 +8,7 @@ use axum::{
 };
 use flate2::read::GzDecoder;
 
-use crate::api::http::accepts_gzip;
+use crate::api::headers::accepts_gzip;
 
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/web.rs"));
 

@@ -15,10 +15,13 @@ use form_urlencoded::{Serializer, parse};
 use gpuwatch_proto::fleet_service_server::SERVICE_NAME;
 use tokio::{task::block_in_place, time::timeout};
 
-use super::{is_view, text};
+use super::views::is_view;
 use crate::{
     access::hash,
-    api::auth::{Public, SESSION_HEADER},
+    api::{
+        auth::{Public, SESSION_HEADER},
+        headers::text,
+    },
     clock::{steady, wall},
 };
 

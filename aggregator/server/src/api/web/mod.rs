@@ -3,23 +3,21 @@
 mod files;
 mod login;
 mod origin;
+mod views;
 
 use std::sync::Arc;
 
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
+    http::{HeaderName, HeaderValue, Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 
-use super::auth::Public;
-
-/// The URLs of the dashboard's views. Each serves the same page.
-const VIEWS: [&str; 8] =
-    ["/", "/hosts/{name}", "/runs", "/runs/{id}", "/alerts", "/sharing", "/usage", "/status"];
+use self::views::VIEWS;
+use super::{auth::Public, headers::text};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; \
@@ -76,17 +74,4 @@ async fn guard(State(public): State<Arc<Public>>, mut request: Request, next: Ne
         entry.or_insert(HeaderValue::from_static(value));
     }
     response
-}
-
-fn is_view(path: &str) -> bool {
-    VIEWS.iter().any(|view| match view.split_once('{') {
-        Some((start, _)) => {
-            path.strip_prefix(start).is_some_and(|name| !name.is_empty() && !name.contains('/'))
-        }
-        None => path == *view,
-    })
-}
-
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }

@@ -5,7 +5,8 @@
 
 use axum::http::{Method, Request};
 
-use super::{is_view, text};
+use super::views::is_view;
+use crate::api::headers::text;
 
 pub fn is_foreign<B>(request: &Request<B>) -> bool {
     let header = |name| text(request.headers(), name);

@@ -5,11 +5,7 @@ mod queue;
 mod receiver;
 mod rounds;
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use gpuwatch_deploy::Backoff;
@@ -19,9 +15,9 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
-pub use self::queue::Tally;
+pub use self::queue::{QueueView, SampleCounts};
 use self::{queue::Queue, receiver::Receiver, rounds::Rounds};
-use super::{Metrics, Names, samples::Samples};
+use super::{Metrics, Naming, samples::Samples};
 use crate::{clock::wall, http::Answer, link::Audience, names::own_name, settings::Settings};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -29,22 +25,12 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 /// How long a shutdown waits for the queue to empty.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-/// A view of the queue, if there is one, for the aggregator's own metrics.
-#[derive(Clone, Default)]
-pub struct Backlog(Arc<OnceLock<watch::Receiver<Queue>>>);
-
 pub struct RemoteWrite {
     receiver: Receiver,
     interval: Duration,
-    names: &'static [Names],
+    names: &'static [Naming],
     rounds: Arc<Rounds>,
     queue: watch::Sender<Queue>,
-}
-
-impl Backlog {
-    pub(super) fn tally(&self) -> Option<Tally> {
-        Some(self.0.get()?.borrow().tally())
-    }
 }
 
 impl RemoteWrite {
@@ -61,7 +47,11 @@ impl RemoteWrite {
         Ok(Some(Self {
             receiver: Receiver::new(wanted)?,
             interval: wanted.interval.0,
-            names: if wanted.dcgm { &[Names::Gpuwatch, Names::Dcgm] } else { &[Names::Gpuwatch] },
+            names: if wanted.dcgm {
+                &[Naming::Gpuwatch, Naming::Dcgm]
+            } else {
+                &[Naming::Gpuwatch]
+            },
             rounds: Arc::new(Rounds::new(ours.into_iter().chain(given).collect())),
             queue: watch::Sender::new(Queue::new(wanted.queue_megabytes.bytes())),
         }))
@@ -70,7 +60,7 @@ impl RemoteWrite {
     /// It counts as somebody watching, all the time. If it is dropped, nothing queued is lost.
     pub async fn run(&self, metrics: &Metrics, audience: &Audience) -> Infallible {
         let _presence = audience.join();
-        metrics.backlog.0.get_or_init(|| self.queue.subscribe());
+        metrics.queue.attach(&self.queue);
         tracing::info!("remote write: sending to {} every {:?}", self.receiver, self.interval);
         tokio::select! {
             never = self.keep_sampling(metrics) => never,
@@ -97,11 +87,11 @@ impl RemoteWrite {
         let mut was_full = false;
         loop {
             ticks.tick().await;
-            let Ok(look) = metrics.look().await else { continue };
-            let (names, time) = (self.names, look.time);
-            let dropped = self.queue.borrow().tally().crowded_out;
-            self.enqueue(move || look.samples(names), time).await;
-            let is_full = self.queue.borrow().tally().crowded_out > dropped;
+            let Ok(measurement) = metrics.measure().await else { continue };
+            let (names, time) = (self.names, measurement.time);
+            let dropped = self.queue.borrow().counts().crowded_out;
+            self.enqueue(move || measurement.samples(names), time).await;
+            let is_full = self.queue.borrow().counts().crowded_out > dropped;
             if is_full && !was_full {
                 tracing::warn!(
                     "remote write: the queue is full, so the oldest samples are being dropped. `queue_megabytes` sets its size"

@@ -1,8 +1,12 @@
 //! The requests that wait for the receiver. When they outgrow the limit, the oldest go.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+};
 
 use hyper::body::Bytes;
+use tokio::sync::watch;
 
 use crate::http::Answer;
 
@@ -15,7 +19,7 @@ pub struct Batch {
 
 /// What has become of the samples so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct SampleCounts {
     pub sent: u64,
     pub rejected: u64,
     pub crowded_out: u64,
@@ -29,23 +33,23 @@ pub struct Queue {
     waiting: VecDeque<Batch>,
     /// It is not dropped to make room, since the receiver may be taking it at that very moment.
     in_hand: Option<Batch>,
-    tally: Tally,
+    counts: SampleCounts,
 }
 
 impl Queue {
     pub fn new(limit_bytes: usize) -> Self {
-        let tally = Tally { limit_bytes, ..Tally::default() };
-        Self { waiting: VecDeque::new(), in_hand: None, tally }
+        let counts = SampleCounts { limit_bytes, ..SampleCounts::default() };
+        Self { waiting: VecDeque::new(), in_hand: None, counts }
     }
 
     pub fn push(&mut self, batch: Batch) {
-        self.tally.queued_bytes += batch.body.len();
+        self.counts.queued_bytes += batch.body.len();
         self.waiting.push_back(batch);
-        while self.tally.queued_bytes > self.tally.limit_bytes
+        while self.counts.queued_bytes > self.counts.limit_bytes
             && let Some(oldest) = self.waiting.pop_front()
         {
-            self.tally.queued_bytes -= oldest.body.len();
-            self.tally.crowded_out += oldest.samples;
+            self.counts.queued_bytes -= oldest.body.len();
+            self.counts.crowded_out += oldest.samples;
         }
     }
 
@@ -57,13 +61,13 @@ impl Queue {
 
     pub fn settle(&mut self, answer: &Answer) {
         let count = match answer {
-            Answer::Taken => &mut self.tally.sent,
-            Answer::Rejected(_) => &mut self.tally.rejected,
-            Answer::Failed { .. } => return self.tally.retries += 1,
+            Answer::Taken => &mut self.counts.sent,
+            Answer::Rejected(_) => &mut self.counts.rejected,
+            Answer::Failed { .. } => return self.counts.retries += 1,
         };
         if let Some(batch) = self.in_hand.take() {
             *count += batch.samples;
-            self.tally.queued_bytes -= batch.body.len();
+            self.counts.queued_bytes -= batch.body.len();
         }
     }
 
@@ -71,8 +75,22 @@ impl Queue {
         self.in_hand.iter().chain(&self.waiting).map(|batch| batch.samples).sum()
     }
 
-    pub fn tally(&self) -> Tally {
-        self.tally
+    pub fn counts(&self) -> SampleCounts {
+        self.counts
+    }
+}
+
+/// A view of the queue, if there is one, for the aggregator's own metrics.
+#[derive(Clone, Default)]
+pub struct QueueView(Arc<OnceLock<watch::Receiver<Queue>>>);
+
+impl QueueView {
+    pub fn attach(&self, queue: &watch::Sender<Queue>) {
+        self.0.get_or_init(|| queue.subscribe());
+    }
+
+    pub fn counts(&self) -> Option<SampleCounts> {
+        Some(self.0.get()?.borrow().counts())
     }
 }
 
@@ -113,7 +131,7 @@ mod tests {
                         settled = offered.take();
                     }
                 }
-                let Tally { sent, rejected, crowded_out, queued_bytes, .. } = queue.tally();
+                let SampleCounts { sent, rejected, crowded_out, queued_bytes, .. } = queue.counts();
                 prop_assert_eq!(sent + rejected + crowded_out + queue.samples(), pushed);
                 prop_assert_eq!(queued_bytes as u64, queue.samples());
                 prop_assert!(queued_bytes <= LIMIT);

@@ -12,13 +12,13 @@ use gpuwatch_server::{
 
 use super::Reach;
 
-pub struct Book<'a> {
+pub struct HostResolver<'a> {
     settings: &'a Settings,
     enrolled: Vec<HostSpec>,
     ssh_config: Option<PathBuf>,
 }
 
-impl<'a> Book<'a> {
+impl<'a> HostResolver<'a> {
     pub fn new(settings: &'a Settings, reach: &Reach) -> Self {
         Self {
             settings,

@@ -12,14 +12,14 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Tuner {
+pub struct LiveSettings {
     fleet: Fleet,
     links: Links,
-    known: Arc<Mutex<Known>>,
+    versions: Arc<Mutex<Versions>>,
 }
 
-/// They differ where `serve --interval` has overridden the file.
-struct Known {
+/// The two differ where `serve --interval` has overridden the file.
+struct Versions {
     in_force: Tunables,
     in_file: Tunables,
 }
@@ -29,38 +29,38 @@ pub enum TuningError {
     NotSaved(anyhow::Error),
 }
 
-impl Tuner {
+impl LiveSettings {
     pub fn new(in_force: Tunables, fleet: Fleet, links: Links) -> Self {
         let in_file = Settings::load().map_or(in_force, |settings| Tunables::of(&settings));
-        Self { fleet, links, known: Arc::new(Mutex::new(Known { in_force, in_file })) }
+        Self { fleet, links, versions: Arc::new(Mutex::new(Versions { in_force, in_file })) }
     }
 
     pub async fn in_force(&self) -> Tuning {
-        self.known.lock().await.in_force.into()
+        self.versions.lock().await.in_force.into()
     }
 
     /// Saves a change, and then applies it. It must not be cancelled.
     pub async fn update(&self, change: Tuning) -> Result<Tuning, TuningError> {
-        let mut known = self.known.lock().await;
-        let wanted = known.in_force.with(change).map_err(TuningError::OutOfRange)?;
+        let mut versions = self.versions.lock().await;
+        let wanted = versions.in_force.with(change).map_err(TuningError::OutOfRange)?;
         settings::save_tuning(change).map_err(TuningError::NotSaved)?;
-        known.in_file = known.in_file.with(change).map_err(TuningError::OutOfRange)?;
-        self.apply(&mut known, wanted).await;
+        versions.in_file = versions.in_file.with(change).map_err(TuningError::OutOfRange)?;
+        self.apply(&mut versions, wanted).await;
         Ok(wanted.into())
     }
 
     /// Applies what has been edited in the file since it was last read.
     pub async fn reload(&self) -> anyhow::Result<()> {
-        let mut known = self.known.lock().await;
+        let mut versions = self.versions.lock().await;
         let in_file = Tunables::of(&Settings::load()?);
-        let edits = in_file.changes_since(std::mem::replace(&mut known.in_file, in_file));
-        let wanted = known.in_force.with(edits).map_err(anyhow::Error::msg)?;
-        self.apply(&mut known, wanted).await;
+        let edits = in_file.changes_since(std::mem::replace(&mut versions.in_file, in_file));
+        let wanted = versions.in_force.with(edits).map_err(anyhow::Error::msg)?;
+        self.apply(&mut versions, wanted).await;
         Ok(())
     }
 
-    async fn apply(&self, known: &mut Known, wanted: Tunables) {
-        let change = wanted.changes_since(std::mem::replace(&mut known.in_force, wanted));
+    async fn apply(&self, versions: &mut Versions, wanted: Tunables) {
+        let change = wanted.changes_since(std::mem::replace(&mut versions.in_force, wanted));
         if change
             .free_utilization_percent
             .or(change.free_memory_percent)

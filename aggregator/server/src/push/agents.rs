@@ -11,7 +11,7 @@ use crate::{access::hash, state_file::StateFile};
 
 /// Both by login.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Roster {
+pub struct PushAgents {
     /// Ed25519, in hex.
     keys: BTreeMap<String, String>,
     invitations: BTreeMap<String, Invitation>,
@@ -24,7 +24,7 @@ struct Invitation {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unwelcome {
+pub enum JoinError {
     #[error(
         "the join token has been used, replaced or revoked, or has expired. `aggregator join-token` makes another"
     )]
@@ -33,29 +33,29 @@ pub enum Unwelcome {
     Key,
 }
 
-impl StateFile for Roster {
+impl StateFile for PushAgents {
     const FORMAT: u32 = 1;
 }
 
-impl Roster {
+impl PushAgents {
     /// It replaces the login's unused token. Its present agent goes on until this one is used.
     pub fn invite(&mut self, login: &str, secret: &[u8], expire_time: f64) {
         self.invitations.insert(login.into(), Invitation { sha256: hash(secret), expire_time });
     }
 
     /// The login that `key` may join as.
-    pub fn invited(&self, secret: &[u8], key: &[u8], now: f64) -> Result<String, Unwelcome> {
+    pub fn invited(&self, secret: &[u8], key: &[u8], now: f64) -> Result<String, JoinError> {
         let sha256 = hash(secret);
         let mut open = self.invitations.iter().filter(|(_, it)| now < it.expire_time);
-        let (login, _) = open.find(|(_, it)| it.sha256 == sha256).ok_or(Unwelcome::Token)?;
+        let (login, _) = open.find(|(_, it)| it.sha256 == sha256).ok_or(JoinError::Token)?;
         match self.login_of(key) {
-            Some(_) => Err(Unwelcome::Key),
+            Some(_) => Err(JoinError::Key),
             None => Ok(login.clone()),
         }
     }
 
     /// Spends the token, and revokes the login's earlier key.
-    pub fn admit(&mut self, secret: &[u8], key: &[u8], now: f64) -> Result<String, Unwelcome> {
+    pub fn admit(&mut self, secret: &[u8], key: &[u8], now: f64) -> Result<String, JoinError> {
         let login = self.invited(secret, key, now)?;
         self.invitations.remove(&login);
         self.keys.insert(login.clone(), HEXLOWER.encode(key));
@@ -76,7 +76,7 @@ impl Roster {
         self.keys.iter().find(|(_, it)| **it == key).map(|(login, _)| login.as_str())
     }
 
-    pub fn lets_in(&self, login: &str, key: &[u8]) -> bool {
+    pub fn accepts(&self, login: &str, key: &[u8]) -> bool {
         self.keys.get(login) == Some(&HEXLOWER.encode(key))
     }
 
@@ -105,13 +105,13 @@ mod tests {
     fn format_1_opens_and_its_token_works_once_in_time_and_for_a_key_of_its_own() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, FORMAT_1).unwrap();
-        let mut roster = Roster::read(file.path()).unwrap();
-        assert_eq!(roster.login_of(&[1, 2]), Some("gpu1"));
-        assert_eq!(roster.admit(b"abc", &[3], 11.0), Err(Unwelcome::Token));
-        assert_eq!(roster.admit(b"abd", &[3], 10.0), Err(Unwelcome::Token));
-        assert_eq!(roster.admit(b"abc", &[1, 2], 10.0), Err(Unwelcome::Key));
-        assert_eq!(roster.admit(b"abc", &[3], 10.0).as_deref(), Ok("box"));
-        assert_eq!(roster.admit(b"abc", &[4], 10.0), Err(Unwelcome::Token));
+        let mut agents = PushAgents::read(file.path()).unwrap();
+        assert_eq!(agents.login_of(&[1, 2]), Some("gpu1"));
+        assert_eq!(agents.admit(b"abc", &[3], 11.0), Err(JoinError::Token));
+        assert_eq!(agents.admit(b"abd", &[3], 10.0), Err(JoinError::Token));
+        assert_eq!(agents.admit(b"abc", &[1, 2], 10.0), Err(JoinError::Key));
+        assert_eq!(agents.admit(b"abc", &[3], 10.0).as_deref(), Ok("box"));
+        assert_eq!(agents.admit(b"abc", &[4], 10.0), Err(JoinError::Token));
     }
 
     proptest! {
@@ -121,25 +121,25 @@ mod tests {
         fn a_key_speaks_only_for_the_login_that_its_token_named(
             steps in prop::collection::vec((0..3, "[abc]", 0..40_u8, 0..4_u8), 0..40),
         ) {
-            let (mut roster, mut invited, mut spent) = (Roster::default(), Vec::new(), HashSet::new());
+            let (mut agents, mut invited, mut spent) = (PushAgents::default(), Vec::new(), HashSet::new());
             for (step, login, token, key) in steps {
                 let token = token % (invited.len() as u8 + 1);
                 match step {
                     0 => {
-                        roster.invite(&login, &[invited.len() as u8], 1.0);
+                        agents.invite(&login, &[invited.len() as u8], 1.0);
                         invited.push(login);
                     }
-                    1 => if let Ok(admitted) = roster.admit(&[token], &[key], 0.0) {
+                    1 => if let Ok(admitted) = agents.admit(&[token], &[key], 0.0) {
                         prop_assert!(spent.insert(token));
                         prop_assert_eq!(&admitted, &invited[usize::from(token)]);
-                        prop_assert_eq!(roster.login_of(&[key]), Some(admitted.as_str()));
+                        prop_assert_eq!(agents.login_of(&[key]), Some(admitted.as_str()));
                     },
                     _ => {
-                        roster.revoke(&login);
-                        prop_assert!(!roster.knows(&login) && !roster.lets_in(&login, &[key]));
+                        agents.revoke(&login);
+                        prop_assert!(!agents.knows(&login) && !agents.accepts(&login, &[key]));
                     }
                 }
-                prop_assert_eq!(HashSet::<_>::from_iter(roster.keys.values()).len(), roster.keys.len());
+                prop_assert_eq!(HashSet::<_>::from_iter(agents.keys.values()).len(), agents.keys.len());
             }
         }
     }
