@@ -4,13 +4,16 @@
 //! they nest. Thinning early, late or often therefore leaves the same points,
 //! which is why live tailing, backfill and `parse` agree.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, hash::Hasher};
 
+use fnv::FnvHasher;
 use gpuwatch_proto::{Curve, Point};
 
 /// A curve keeps every point up to this many.
 pub const MAX_POINTS: usize = 20_000;
-pub const MAX_CURVES: usize = 256;
+pub const MAX_CURVES: usize = 2000;
+/// Curves that are left out are counted up to this many.
+const MAX_COUNTED: usize = 5000;
 /// A bucket keeps its first, last, lowest and highest points, and its first NaN.
 pub const KEPT_PER_BUCKET: usize = 5;
 
@@ -65,20 +68,38 @@ pub enum Admission {
 /// `curves` are the run's names and point counts, oldest first.
 pub fn admit<'a>(
     name: &str,
-    curves: impl ExactSizeIterator<Item = (&'a str, u64)> + Clone,
+    mut curves: impl ExactSizeIterator<Item = (&'a str, u64)>,
 ) -> Admission {
     if curves.len() < MAX_CURVES {
         return Admission::Admit;
     }
-    let curves = curves.enumerate();
-    let strangers = curves.clone().filter(|(_, (name, _))| !is_familiar(name));
-    let single = |(_, (_, count)): &(usize, (&str, u64))| *count == 1;
-    let mut victim = strangers.clone().find(single);
-    if victim.is_none() && is_familiar(name) {
-        victim =
-            strangers.min_by_key(|(_, (_, count))| *count).or_else(|| curves.clone().find(single));
+    // A dump of settings must not keep the loss out. If any name could displace another, a log
+    // with one metric too many would lose each curve in turn.
+    let is_spare = |(name, count)| count == 1 && !is_familiar(name);
+    let spare = is_familiar(name).then(|| curves.position(is_spare)).flatten();
+    spare.map_or(Admission::Refuse, Admission::Replace)
+}
+
+/// Adds a name to the sorted hashes of those that had no room.
+pub fn count_left_out(hashes: &mut Vec<u32>, name: &str) {
+    let mut hasher = FnvHasher::default();
+    hasher.write(name.as_bytes());
+    let hash = hasher.finish() as u32;
+    if let Err(at) = hashes.binary_search(&hash)
+        && hashes.len() < MAX_COUNTED
+    {
+        hashes.insert(at, hash);
     }
-    victim.map_or(Admission::Refuse, |(at, _)| Admission::Replace(at))
+}
+
+pub fn left_out_note(count: usize) -> Option<String> {
+    let more = if count >= MAX_COUNTED { " or more" } else { "" };
+    (count > 0).then(|| {
+        format!(
+            "curves left out, past the {MAX_CURVES} that a run keeps: {count}{more}. \
+             Choose among them with `include` or `exclude` under [curves] in the settings"
+        )
+    })
 }
 
 /// Whether people look for this curve first.
@@ -89,13 +110,14 @@ pub fn is_familiar(name: &str) -> bool {
         || name.split(|char: char| !char.is_ascii_alphanumeric()).any(is_known)
 }
 
-/// A run's curves in memory, bounded by the same rules as in the store.
+/// A run's curves in memory, bounded by the same rules as in the server.
 #[derive(Default)]
 pub struct CurveSet {
     /// Oldest first, each with a serial number.
     curves: Vec<(u64, Curve)>,
     serials: HashMap<String, u64>,
     admitted: u64,
+    left_out: Vec<u32>,
 }
 
 impl CurveSet {
@@ -108,6 +130,10 @@ impl CurveSet {
         if curve.points.len() >= MAX_POINTS + MAX_POINTS / 4 {
             thin(&mut curve.points, curve.count, MAX_POINTS);
         }
+    }
+
+    pub fn left_out_note(&self) -> Option<String> {
+        left_out_note(self.left_out.len())
     }
 
     pub fn into_curves(self) -> Vec<Curve> {
@@ -125,8 +151,15 @@ impl CurveSet {
     fn add(&mut self, name: &str) -> Option<usize> {
         match admit(name, self.curves.iter().map(|(_, curve)| (curve.name.as_str(), curve.count))) {
             Admission::Admit => {}
-            Admission::Replace(at) => drop(self.serials.remove(&self.curves.remove(at).1.name)),
-            Admission::Refuse => return None,
+            Admission::Replace(at) => {
+                let (_, replaced) = self.curves.remove(at);
+                self.serials.remove(&replaced.name);
+                count_left_out(&mut self.left_out, &replaced.name);
+            }
+            Admission::Refuse => {
+                count_left_out(&mut self.left_out, name);
+                return None;
+            }
         }
         self.admitted += 1;
         self.serials.insert(name.into(), self.admitted);

@@ -1,26 +1,33 @@
-//! The running parts. Links read the hosts, and feed the store and the fleet; the API reads those.
+//! The running parts. Links feed the model, the model feeds the store, and the API reads both.
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use gpuwatch_deploy::{Pool, Prompter};
-use gpuwatch_proto::HostSpec;
-use tokio::sync::{Mutex, watch};
+use gpuwatch_model::{
+    Model, StallLimits, registry::Registry, runs::RunTable, with_storage_problems,
+};
+use gpuwatch_proto::{HostSpec, Summary};
+use gpuwatch_store::{Identities, Store};
+use tokio::{
+    sync::{Mutex, watch},
+    task::spawn_blocking,
+};
 
 use crate::{
     access::Caller,
     alerts::Alerts,
     fault_file,
-    fleet::{Fleet, Patience},
+    fleet::Fleet,
+    last_lines,
     link::{Audience, Links, Surroundings},
     live_settings::LiveSettings,
     metrics::Metrics,
-    names::{Source, own_name},
+    names::{own_name, source_of},
     prompts::PromptRouter,
     push::PushServer,
     settings::{Group, Settings, Tunables},
     sharing::Sharing,
-    store::Store,
 };
 
 #[derive(Clone)]
@@ -47,16 +54,20 @@ impl Engine {
     pub async fn start(
         settings: Settings,
         ssh_config: Option<PathBuf>,
-        store: Store,
+        (store, known): (Store, Identities),
         push_server: PushServer,
         hosts: Vec<HostSpec>,
         terminal: impl Prompter + 'static,
     ) -> Self {
         let least_seconds = settings.stall_after.0.as_secs_f64();
         let (faults, changed_faults) = watch::channel(fault_file::read());
-        let patience = Patience { least_seconds, confirms: !store.is_scratch };
-        let fleet = Fleet::spawn(settings.free, patience, faults);
-        if !store.is_scratch {
+        let limits = StallLimits { least_seconds, confirms: !store.is_scratch() };
+        let mut model =
+            Model::new(settings.free.into(), limits, faults.borrow().clone(), !store.is_scratch());
+        (model.registry, model.runs) =
+            (Registry::new(known.hosts), RunTable::new(&known.runs, known.last_id));
+        let fleet = Fleet::spawn(model, store.clone(), faults);
+        if !store.is_scratch() {
             tokio::spawn(fault_file::keep(changed_faults));
         }
         let audience = Audience::new(settings.idle_stop.0);
@@ -74,7 +85,7 @@ impl Engine {
             ssh_config,
             pool: pool.clone(),
             fleet: fleet.clone(),
-            store: store.clone(),
+            is_scratch: store.is_scratch(),
             audience: audience.clone(),
             push_server: push_server.clone(),
         });
@@ -99,10 +110,30 @@ impl Engine {
         }
     }
 
+    /// Keeps the end of each log, until the shutdown.
+    pub fn keep_last_lines(&self) {
+        tokio::spawn(last_lines::keep(self.clone()));
+    }
+
+    /// Closes every link, and saves what is left.
+    pub async fn stop(&self) {
+        self.links.stop_all().await;
+        self.fleet.flush().await;
+        let store = self.store.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || store.close()).await {
+            tracing::error!("what was held in memory is lost: {error}");
+        }
+    }
+
+    pub fn with_storage_problems(&self, summary: Summary) -> Summary {
+        let health = self.store.health();
+        with_storage_problems(summary, health.error.as_deref(), health.warning.as_deref())
+    }
+
     /// The names of the hosts that are watched or, with no server, would be.
     pub async fn expected_hosts(&self) -> Vec<String> {
         let specs = [self.links.specs().await, self.enrolled.lock().await.clone()].concat();
-        specs.iter().map(|spec| Source::of(spec).host).collect()
+        specs.iter().map(|spec| source_of(spec).host).collect()
     }
 
     /// Applies what has changed among the hosts, intervals, thresholds and alerts of the settings file.

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use gpuwatch_model::Faults;
 use tokio::{sync::watch, task::block_in_place, time::sleep};
 
-use crate::{fleet::Faults, state_dir::StateDir, state_file::StateFile};
+use crate::{state_dir::StateDir, state_file::StateFile};
 
 const RETRY: Duration = Duration::from_secs(5);
 

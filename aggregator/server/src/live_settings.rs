@@ -67,7 +67,7 @@ impl LiveSettings {
             .or(change.held_after)
             .is_some()
         {
-            self.fleet.set_thresholds(wanted.free).await;
+            self.fleet.set_thresholds(wanted.free.into()).await;
         }
         if change.interval.or(change.ssh_interval).is_some() {
             self.links.set_intervals(wanted.interval.0, wanted.ssh_interval.0).await;

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use gpuwatch_deploy::Destination;
+use gpuwatch_model::Source;
 use gpuwatch_proto::HostSpec;
 use wildmatch::WildMatch;
 
@@ -16,21 +17,10 @@ pub struct HostName(pub Destination);
 #[derive(Clone, Debug)]
 pub struct Label(pub String);
 
-/// Where reports come from: one account on one host.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Source {
-    /// Such as "gpu1".
-    pub host: String,
-    /// Such as "ana@gpu1".
-    pub login: String,
-}
-
-impl Source {
-    pub fn of(spec: &HostSpec) -> Self {
-        let machine = || spec.name.parse::<Destination>().map(|login| login.machine());
-        let host = spec.host.clone().or_else(|| machine().ok()).unwrap_or(spec.name.clone());
-        Self { host, login: spec.name.clone() }
-    }
+pub fn source_of(spec: &HostSpec) -> Source {
+    let machine = || spec.name.parse::<Destination>().map(|login| login.machine());
+    let host = spec.host.clone().or_else(|| machine().ok()).unwrap_or(spec.name.clone());
+    Source { host, login: spec.name.clone() }
 }
 
 /// One argument that names hosts, with its ranges written out.
@@ -200,7 +190,7 @@ mod tests {
         {
             let spec =
                 HostSpec { name: name.into(), host: host.map(Into::into), ..HostSpec::default() };
-            assert_eq!(Source::of(&spec).host, expected);
+            assert_eq!(source_of(&spec).host, expected);
         }
     }
 

@@ -1,8 +1,7 @@
 //! Phrases that alerts share with the commands.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Cause, Run};
-
-use crate::units;
 
 /// Control characters, and those that reverse the direction of what follows.
 pub fn is_harmful(char: char) -> bool {

@@ -4,7 +4,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Args;
-use gpuwatch_server::{state_dir::StateDir, store, units};
+use gpuwatch_model::units;
+use gpuwatch_server::state_dir::StateDir;
 use serde_json::json;
 
 use crate::render;
@@ -26,7 +27,7 @@ pub struct Backup {
 impl Backup {
     pub(super) fn run(self) -> Result<ExitCode> {
         let spinner = render::spinner().with_message("copying the database");
-        let bytes = store::back_up(&StateDir::locate()?.database(), &self.file)?;
+        let bytes = gpuwatch_store::back_up(&StateDir::locate()?.database(), &self.file)?;
         drop(spinner);
         let file = self.file.to_string_lossy();
         if self.json {

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::{StreamExt, stream};
+use gpuwatch_model::units;
 use gpuwatch_proto::{EnrolRequest, Host, HostSpec, Mode, enrol_response::Stage};
 use gpuwatch_server::{
     names::{HostName, Label, Selector},
     settings::{
         self, GpuSource, LogPath, PushUrl, Settings, SlurmRoleName, TransportName, Variable,
     },
-    units,
 };
 use serde::Serialize;
 

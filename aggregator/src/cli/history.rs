@@ -4,11 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, builder::PossibleValuesParser};
+use gpuwatch_model::history::figure_names;
 use gpuwatch_proto::{
     FleetEvent, GetHistoryRequest, GetHistoryResponse, Holding, ListEventsRequest,
     ListHoldingsRequest, TimeRange,
 };
-use gpuwatch_server::{history::figure_names, settings::Span};
+use gpuwatch_server::settings::Span;
 use serde::Serialize;
 
 use super::moment::{self, Moment};

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use gpuwatch_model::units;
 use gpuwatch_proto::{GetFleetRequest, GpuState, Word};
-use gpuwatch_server::{names::Selector, settings::Span, units};
+use gpuwatch_server::{names::Selector, settings::Span};
 use serde_json::json;
 
 use super::{moment::with_unit, names};

@@ -5,7 +5,7 @@ use std::{process::ExitCode, slice};
 use anyhow::{Result, bail};
 use clap::Args;
 use gpuwatch_server::{
-    names::{Selector, Source},
+    names::{Selector, source_of},
     settings::{self, Settings},
 };
 
@@ -33,14 +33,14 @@ impl Merge {
         let settings = Settings::load()?;
         let resolver = HostResolver::new(&settings, &reach);
         let kept = resolver.enrolled(slice::from_ref(&self.host))?;
-        let mut names: Vec<String> = kept.iter().map(|spec| Source::of(spec).host).collect();
+        let mut names: Vec<String> = kept.iter().map(|spec| source_of(spec).host).collect();
         names.dedup();
         let [name] = &names[..] else {
             bail!("{} is several hosts. Name the one to keep", self.host)
         };
 
         let mut others = resolver.enrolled(&self.others)?;
-        others.retain(|spec| Source::of(spec).host != *name);
+        others.retain(|spec| source_of(spec).host != *name);
         for spec in &mut others {
             spec.host = Some(name.clone());
         }

@@ -7,7 +7,7 @@ use clap::Args;
 use gpuwatch_proto::{HostSpec, PauseRequest};
 use gpuwatch_server::{
     fault_file,
-    names::{Selector, Source},
+    names::{Selector, source_of},
     settings::{self, Settings},
 };
 
@@ -31,7 +31,7 @@ impl Hosts {
         let client = Client::connect(reach, Need::Control(&[])).await?;
         // Each host, with the reason if it is out of contact.
         let mut hosts: Vec<(String, Option<String>)> = if client.is_standalone {
-            enrolled?.iter().map(|spec| (Source::of(spec).host, None)).collect()
+            enrolled?.iter().map(|spec| (source_of(spec).host, None)).collect()
         } else {
             let request = PauseRequest { hosts: names(&self.hosts), paused };
             let hosts = client.control().pause(request).await?.into_inner().hosts;
@@ -41,7 +41,7 @@ impl Hosts {
         hosts.dedup();
 
         let is_named =
-            |spec: &HostSpec| hosts.iter().any(|(name, _)| *name == Source::of(spec).host);
+            |spec: &HostSpec| hosts.iter().any(|(name, _)| *name == source_of(spec).host);
         let changed = settings.enrolled().filter(is_named).map(|spec| HostSpec { paused, ..spec });
         let changed: Vec<HostSpec> = changed.collect();
         if !changed.is_empty() {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use crate::client::upgrade;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use futures_util::StreamExt;
@@ -15,15 +16,15 @@ use gpuwatch_server::{
     connections,
     engine::Engine,
     metrics::RemoteWrite,
-    names::{Label, Selector, Source},
+    names::{Label, Selector, source_of},
     port::{plain_clients, tls_clients},
     push::PushServer,
-    recording::Recording,
     settings::{Group, Interval, Settings},
     state_dir::StateDir,
-    store::Store,
 };
+use gpuwatch_store::Store;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::oneshot;
 use tokio_stream::wrappers::UnixListenerStream;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -88,24 +89,25 @@ impl Serve {
         let tokens = Arc::new(Tokens::load(state.tokens(), &token, Caller::owner(&settings.user))?);
         let sessions = Sessions::new(state.sessions());
         let link = login_link::line(&port, &sessions, &token)?;
-        let store = Store::open(&state.database())?;
+        let (on_damage, damage) = oneshot::channel();
+        let (retention, on_damage) = (settings.history.into(), |error| drop(on_damage.send(error)));
+        let store = Store::open(&state.database(), retention, &mut upgrade::progress(), on_damage)?;
         let socket =
             UnixListenerStream::new(state.listen()?).filter_map(connections::or_pause).map(Ok);
 
         start_logging();
         let watching = match &hosts[..] {
             [host] if host.local => format!("this machine, {}", host.name),
-            hosts => match BTreeSet::from_iter(hosts.iter().map(|spec| Source::of(spec).host)) {
+            hosts => match BTreeSet::from_iter(hosts.iter().map(|spec| source_of(spec).host)) {
                 names if names.len() == 1 => String::from_iter(names),
                 names => format!("{} hosts", names.len()),
             },
         };
-        let retention = settings.history;
         let push_server = PushServer::new(state.clone(), Some(port.address));
         let engine =
             Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
         engine.prompts.serve();
-        let recording = Recording::start(engine.clone(), retention);
+        engine.keep_last_lines();
         let Engine { alerts, fleet, audience, .. } = engine.clone();
         let alerting = Alerting::start(alerts, fleet, audience, tokens.clone()).await?;
         // The server is of use even if nobody reads this.
@@ -138,12 +140,12 @@ impl Serve {
             ended = api::serve_owner(engine.clone(), socket) => ended,
             never = follow_settings(&engine) => match never {},
             never = keep_writing(remote_write.as_ref(), &engine) => match never {},
+            Ok(error) = damage => Err(error),
             () = interrupted => Ok(()),
         };
         state.remove_socket();
         alerting.finish().await;
-        engine.links.stop_all().await;
-        recording.finish().await;
+        engine.stop().await;
         if let Some(remote_write) = remote_write {
             remote_write.finish().await;
         }

@@ -16,8 +16,8 @@ use gpuwatch_server::{
     push::PushServer,
     settings::Settings,
     state_dir::StateDir,
-    store::Store,
 };
+use gpuwatch_store::Store;
 use tokio::{sync::Mutex, task::AbortHandle};
 
 use super::{Client, FleetClient, HostResolver, Reach, is_connecting};
@@ -93,7 +93,7 @@ impl StandIn {
         let (mut settings, state) = (Settings::load()?, StateDir::locate()?);
         let idle_stop = *settings.idle_stop.0.get_or_insert(IDLE_STOP);
         let hosts = HostResolver::new(&settings, reach).to_read(&[])?;
-        let store = Store::scratch(Some(&state.database()))?;
+        let store = super::upgrade::scratch_store(&state)?;
         let push_server = PushServer::new(state, None);
         let engine =
             Engine::start(settings, reach.ssh_config.clone(), store, push_server, hosts, Terminal)
@@ -122,7 +122,11 @@ impl StandIn {
     async fn add_aliases(&self, reach: &Reach, named: &[Term]) -> Result<()> {
         for term in named {
             let (Term::Name(name), term) = (term, term.clone()) else { continue };
-            let watched = self.engine.fleet.ask(move |state| state.select(&term)).await;
+            let watched = self
+                .engine
+                .fleet
+                .ask(move |state| state.select(|source, labels| term.selects(source, labels)))
+                .await;
             let aliases = || gpuwatch_deploy::aliases(reach.ssh_config.as_deref());
             if watched.is_ok_and(|it| it.is_empty()) && aliases().contains(&name.to_string()) {
                 let spec = HostSpec { ssh_only: true, ..Settings::load()?.host(name) };

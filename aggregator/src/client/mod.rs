@@ -5,6 +5,7 @@ mod attend;
 mod lasting;
 mod remote;
 mod resolver;
+pub mod upgrade;
 pub mod waiting;
 
 use std::{
@@ -18,6 +19,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use gpuwatch_model::Source;
 use gpuwatch_proto::{
     GetCallerRequest, GetFleetRequest, Host, HostSpec, ReloadRequest, WatchFleetRequest,
     control_service_client::ControlServiceClient, fleet_service_client::FleetServiceClient,
@@ -26,12 +28,12 @@ use gpuwatch_proto::{
 use gpuwatch_server::{
     api,
     engine::{Engine, this_machine},
-    names::{Selector, Source},
+    names::{Selector, source_of},
     push::PushServer,
     settings::Settings,
     state_dir::StateDir,
-    store::Store,
 };
+use gpuwatch_store::Store;
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -225,7 +227,7 @@ impl Client {
         settings.idle_stop.0 = None;
         let resolver = HostResolver::new(&settings, &reach);
         let uses_runs = !matches!(need, Need::Control(_) | Need::Readings(_) | Need::ThisMachine);
-        let store = Store::scratch(uses_runs.then(|| state.database()).as_deref())?;
+        let store = if uses_runs { upgrade::scratch_store(state)? } else { Store::scratch(None)? };
         let hosts = match need {
             Need::Control(_) | Need::Record => Vec::new(),
             Need::ThisMachine => vec![this_machine()],
@@ -233,12 +235,12 @@ impl Client {
                 resolver.to_read(named)?
             }
             Need::Run(prefix) => {
-                let on_record = store.find_runs(prefix).await?;
+                let on_record = store.0.archive().hosts_of_runs(prefix)?;
                 let mut hosts = resolver.to_read(&[])?;
-                hosts.retain(|host| {
-                    on_record.is_empty()
-                        || on_record.iter().any(|it| it.run.is_on(&Source::of(host).host))
-                });
+                // The run's hosts may have been renamed since.
+                if hosts.iter().any(|host| on_record.contains(&source_of(host).host)) {
+                    hosts.retain(|host| on_record.contains(&source_of(host).host));
+                }
                 hosts
             }
         };

@@ -3,10 +3,11 @@
 use std::{cell::LazyCell, path::PathBuf};
 
 use anyhow::{Result, bail};
+use gpuwatch_model::Source;
 use gpuwatch_proto::HostSpec;
 use gpuwatch_server::{
     engine::this_machine,
-    names::{Label, Selector, Source, Term},
+    names::{Label, Selector, Term, source_of},
     settings::Settings,
 };
 
@@ -60,7 +61,7 @@ impl<'a> HostResolver<'a> {
         self.gather(selectors, |term| {
             let named = self.with_aliases(term, self.logins(term));
             let is_named = |spec: &&HostSpec| {
-                named.iter().any(|other| Source::of(other).host == Source::of(spec).host)
+                named.iter().any(|other| source_of(other).host == source_of(spec).host)
             };
             self.enrolled.iter().filter(is_named).chain(&named).cloned().collect()
         })
@@ -70,8 +71,8 @@ impl<'a> HostResolver<'a> {
     pub fn to_use(&self, selectors: &[Selector]) -> Result<Vec<HostSpec>> {
         let logins = self.gather(selectors, |term| {
             let mut logins = self.with_aliases(term, self.logins(term));
-            logins.sort_by_key(|spec| (Source::of(spec).host, spec.joined));
-            logins.dedup_by_key(|spec| Source::of(spec).host);
+            logins.sort_by_key(|spec| (source_of(spec).host, spec.joined));
+            logins.dedup_by_key(|spec| source_of(spec).host);
             logins
         })?;
         if let Some(HostSpec { name, .. }) = logins.iter().find(|spec| spec.joined) {
@@ -97,12 +98,8 @@ impl<'a> HostResolver<'a> {
     pub fn enrolled(&self, selectors: &[Selector]) -> Result<Vec<HostSpec>> {
         self.gather(selectors, |term| {
             let hosts: Vec<String> =
-                self.selected(term).iter().map(|it| Source::of(it).host).collect();
-            self.enrolled
-                .iter()
-                .filter(|it| hosts.contains(&Source::of(it).host))
-                .cloned()
-                .collect()
+                self.selected(term).iter().map(|it| source_of(it).host).collect();
+            self.enrolled.iter().filter(|it| hosts.contains(&source_of(it).host)).cloned().collect()
         })
     }
 
@@ -137,7 +134,7 @@ impl<'a> HostResolver<'a> {
     }
 
     fn selected(&self, term: &Term) -> Vec<HostSpec> {
-        let is_selected = |spec: &&HostSpec| term.selects(&Source::of(spec), &spec.labels);
+        let is_selected = |spec: &&HostSpec| term.selects(&source_of(spec), &spec.labels);
         self.enrolled.iter().filter(is_selected).cloned().collect()
     }
 
@@ -162,7 +159,7 @@ impl<'a> HostResolver<'a> {
         if let Term::Pattern(_) = term {
             for name in term.among_aliases(&gpuwatch_deploy::aliases(self.ssh_config.as_deref())) {
                 let spec = self.settings.host(&name);
-                if logins.iter().all(|other| Source::of(other).host != Source::of(&spec).host) {
+                if logins.iter().all(|other| source_of(other).host != source_of(&spec).host) {
                     logins.push(spec);
                 }
             }

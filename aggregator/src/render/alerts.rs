@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use console::Style;
+use gpuwatch_model::units;
 use gpuwatch_proto::{
     Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
     Silence, Word,
 };
-use gpuwatch_server::{alert_kinds, units};
+use gpuwatch_server::alert_kinds;
 
 use super::{
     harmless::line,

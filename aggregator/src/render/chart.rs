@@ -2,8 +2,8 @@
 
 use console::{Term, style};
 use gpuwatch_core::compact::is_familiar;
+use gpuwatch_model::units;
 use gpuwatch_proto::{Curve, Point};
-use gpuwatch_server::units;
 
 use super::harmless::line;
 

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use console::{Style, style};
+use gpuwatch_model::units;
 use gpuwatch_proto::{
     ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance,
     Mode, ProblemKind, Word, Xid,
 };
-use gpuwatch_server::units;
 
 use super::{
     harmless, sharing, slurm,

@@ -1,11 +1,11 @@
 //! A host's past: a strip for each figure, then who held its GPUs, then what happened.
 
 use console::{Style, style};
-use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, RecordedGpu, Series, Word};
-use gpuwatch_server::{
+use gpuwatch_model::{
     history::{Unit, figure_names, label_and_unit},
     units,
 };
+use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, RecordedGpu, Series, Word};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{

@@ -2,10 +2,10 @@
 
 use console::{Style, Term, style, truncate_str};
 use gpuwatch_core::compact::is_familiar;
+use gpuwatch_model::units;
 use gpuwatch_proto::{
     Evidence, LatestValue, LogSummary, Outcome, Progress, Run, RunState, Search, Word,
 };
-use gpuwatch_server::units;
 
 use super::{
     fleet::container,

@@ -1,11 +1,11 @@
 //! Offers, misses, claims, and the GPUs that are held.
 
 use console::truncate_str;
+use gpuwatch_model::{history::Unit, units};
 use gpuwatch_proto::{
     Claim, FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuProcess, GpuReading, GpuState, Host,
     Miss, Obstacle, Offer,
 };
-use gpuwatch_server::{history::Unit, units};
 
 use super::{
     fleet::{model, origin},

@@ -4,11 +4,10 @@
 mod tests;
 
 use gpuwatch_core::records::is_own_log;
+use gpuwatch_model::{units, why::last_step};
 use gpuwatch_proto::{
     Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word,
 };
-use gpuwatch_server::units;
-use gpuwatch_server::why::last_step;
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
 use crate::render::{harmless_line, runs};

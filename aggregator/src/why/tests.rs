@@ -1,13 +1,13 @@
+use gpuwatch_model::{
+    runs::RunFacts,
+    why::{HostContext, explain},
+};
 use gpuwatch_proto::{
     Cause, Disk, EventKind, Evidence, FindingKind, FleetEvent, GetHistoryResponse, Gpu, GpuReading,
     Holding, Host, HostLoad, Node, Outcome, Progress, RecordedGpu, Role, RunEvent, RunState,
     Series, Stall, User, Xid,
 };
-use gpuwatch_server::{
-    access::Caller,
-    store::RunFacts,
-    why::{Scene, explain},
-};
+use gpuwatch_server::access::Caller;
 use jiff::tz::TimeZone;
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -59,16 +59,16 @@ fn readings(stretches: &[(u32, u32)], used: impl Fn(f64) -> u64) -> GetHistoryRe
     GetHistoryResponse { times, series: vec![memory], ..GetHistoryResponse::default() }
 }
 
-fn calm() -> Scene {
+fn calm() -> HostContext {
     let load = HostLoad { memory_total_bytes: Some(100 * GIB), ..HostLoad::default() };
     let reading = GpuReading { index: Some(0), ..GpuReading::default() };
     let gpus = vec![Gpu { reading: Some(reading), ..Gpu::default() }];
-    Scene {
+    HostContext {
         host: "gpu1".into(),
         gpus: vec![0],
         live: Some(Host { online: true, load: Some(load), gpus, ..Host::default() }),
         readings: readings(&[(3300, 3615)], |_| 10),
-        ..Scene::default()
+        ..HostContext::default()
     }
 }
 
@@ -86,8 +86,8 @@ fn holding(user: &str, index: u32, (start_time, end_time): (f64, f64)) -> Holdin
     Holding { user, gpu: gpu(index), start_time, end_time, peak_memory_bytes, ..Holding::default() }
 }
 
-fn answer(run: Run, scene: Scene) -> ExplainRunResponse {
-    explain(run, &[scene], &Caller::owner("boss"), NOW)
+fn answer(run: Run, context: HostContext) -> ExplainRunResponse {
+    explain(run, &[context], &Caller::owner("boss"), NOW)
 }
 
 fn kinds(answer: &ExplainRunResponse) -> Vec<FindingKind> {
@@ -121,9 +121,9 @@ fn out_of_memory() -> Run {
 
 #[test]
 fn a_failure_is_told_in_a_few_lines() {
-    let scene = Scene { holdings: vec![holding("bo", 0, (3590.0, 3615.0))], ..calm() };
+    let context = HostContext { holdings: vec![holding("bo", 0, (3590.0, 3615.0))], ..calm() };
     assert_eq!(
-        shown(&answer(out_of_memory(), scene)),
+        shown(&answer(out_of_memory(), context)),
         "sft (3fa9) of ana on gpu1, GPU 0
 It failed (oom) at step 40/100, at 01:00:00 (20s ago), after 50m00s.
 First error, from rank 2, at train.py:61, in /a.log:
@@ -155,7 +155,7 @@ fn seeing_nothing_differs_from_not_having_looked() {
     assert!(seen.guesses.is_empty() && seen.earliest_end_time.is_none());
     assert!(shown(&seen).contains("its end.\nIts exit status is not known."));
     assert!(shown(&seen).ends_with("\nNothing unusual was seen on its GPUs or its host.\n"));
-    let unseen = shown(&answer(vanished(), Scene { readings: Default::default(), ..calm() }));
+    let unseen = shown(&answer(vanished(), HostContext { readings: Default::default(), ..calm() }));
     assert!(unseen.contains("No readings of gpu1") && !unseen.contains("Nothing unusual"));
 }
 
@@ -191,7 +191,7 @@ fn only_memory_that_was_short_at_the_end_points_to_the_oom_killer() {
         (run(RunState::Ended, Outcome::Cancelled), 3599.0, true, false),
     ] {
         let readings = readings(&[(3300, 3615)], |time| if time == full_at { 99 } else { 10 });
-        let text = shown(&answer(run, Scene { readings, ..calm() }));
+        let text = shown(&answer(run, HostContext { readings, ..calm() }));
         assert_eq!(text.contains("memory was nearly full: 99.0/100.0 GiB"), is_found, "{text}");
         assert_eq!(text.contains("Guess: the kernel's out-of-memory killer"), is_guessed, "{text}");
     }
@@ -207,11 +207,11 @@ fn an_xid_counts_once_and_only_on_its_gpu_at_that_time() {
         (vec![xid(3400.0, 0)], None, 1, 0),
         (vec![xid(3598.0, 1), xid(3000.0, 0)], Some(3619.0), 0, 0),
     ] {
-        let mut scene = Scene { events, ..calm() };
+        let mut context = HostContext { events, ..calm() };
         let xid =
             Xid { code: 13, meaning: Some("a fault".into()), time: live_time, ..Xid::default() };
-        scene.live.as_mut().unwrap().gpus[0].reading.as_mut().unwrap().xids = vec![xid];
-        let answer = answer(run(RunState::Failed, Outcome::Traceback), scene);
+        context.live.as_mut().unwrap().gpus[0].reading.as_mut().unwrap().xids = vec![xid];
+        let answer = answer(run(RunState::Failed, Outcome::Traceback), context);
         assert_eq!((answer.findings.len(), answer.guesses.len()), (found, guesses), "{answer:?}");
     }
 }
@@ -221,15 +221,16 @@ fn a_neighbour_shared_its_gpu_while_it_was_alive() {
     let beside = |start_time, gpu_time, end_time| {
         let run = Run { id: "b".into(), start_time, end_time, ..vanished() };
         let facts = |run| RunFacts { run, gpu_time: Some(gpu_time), ..RunFacts::default() };
-        let mut scene = Scene { runs: vec![facts(vanished()), facts(run)], ..calm() };
-        scene.live.as_mut().unwrap().interval = Some(3.0);
-        scene
+        let mut context = HostContext { runs: vec![facts(vanished()), facts(run)], ..calm() };
+        context.live.as_mut().unwrap().interval = Some(3.0);
+        context
     };
-    let held = |user, index, span| Scene { holdings: vec![holding(user, index, span)], ..calm() };
+    let held =
+        |user, index, span| HostContext { holdings: vec![holding(user, index, span)], ..calm() };
     let mut now = calm();
     now.live.as_mut().unwrap().gpus[0].users =
         vec![User { name: Some("bo".into()), ..User::default() }];
-    for (run, scene, expected) in [
+    for (run, context, expected) in [
         (vanished(), held("bo", 0, (100.0, 3599.0)), true),
         (vanished(), held("bo", 1, (100.0, 3599.0)), false),
         (vanished(), held("ana", 0, (600.0, 3599.0)), false),
@@ -240,32 +241,32 @@ fn a_neighbour_shared_its_gpu_while_it_was_alive() {
         (vanished(), beside(0.0, 1.0, Some(601.0)), false),
         // The reading that found the run gone was the first to show the next job on its GPU.
         (vanished(), beside(3000.0, 3599.9, None), false),
-        (vanished(), Scene { is_end_timed: true, ..beside(3000.0, 3599.9, None) }, true),
+        (vanished(), HostContext { is_end_timed: true, ..beside(3000.0, 3599.9, None) }, true),
         (vanished(), now.clone(), false),
         (run(RunState::Running, Outcome::Ok), now, true),
     ] {
-        let found = kinds(&answer(run, scene.clone())) == [FindingKind::Neighbour];
-        assert_eq!(found, expected, "{:?} {:?}", scene.holdings, scene.runs);
+        let found = kinds(&answer(run, context.clone())) == [FindingKind::Neighbour];
+        assert_eq!(found, expected, "{:?} {:?}", context.holdings, context.runs);
     }
 }
 
 #[test]
 fn a_full_disk_is_named_only_while_the_live_view_is_fresh() {
-    let mut scene = calm();
+    let mut context = calm();
     let (used_bytes, available_bytes) = (Some(GIB), Some(0));
     let disk = Disk { mount: "/data".into(), used_bytes, available_bytes, ..Disk::default() };
-    scene.live.as_mut().unwrap().disks = vec![disk];
-    let text = shown(&answer(vanished(), scene.clone()));
+    context.live.as_mut().unwrap().disks = vec![disk];
+    let text = shown(&answer(vanished(), context.clone()));
     assert!(
         text.contains("The disk at /data was 100.0% full\nGuess: it could not write"),
         "{text}"
     );
-    assert_eq!(explain(vanished(), &[scene], &Caller::owner("boss"), END + 600.0).findings, []);
+    assert_eq!(explain(vanished(), &[context], &Caller::owner("boss"), END + 600.0).findings, []);
 }
 
 #[test]
 fn an_end_that_nobody_saw_lies_within_the_outage() {
-    let blind = |stretches| Scene { readings: readings(stretches, |_| 10), ..calm() };
+    let blind = |stretches| HostContext { readings: readings(stretches, |_| 10), ..calm() };
     let cut = |gone, back| {
         vec![
             event(EventKind::HostGone, gone, None, "cut"),
@@ -274,26 +275,29 @@ fn an_end_that_nobody_saw_lies_within_the_outage() {
     };
     let reboot = vec![event(EventKind::Reboot, 3355.0, None, "")];
     let after = [(3300, 3400), (3595, 3615)];
-    for (scene, expected) in [
+    for (context, expected) in [
         (blind(&[(3300, 3400), (3600, 3615)]), Some(3400.0)),
         (blind(&[(3300, 3400)]), Some(3400.0)),
         (blind(&[(3300, 3400), (3500, 3615)]), None),
         (blind(&[(3300, 3594), (3598, 3615)]), None),
         (blind(&[(3300, 3600)]), None),
         (
-            Scene { events: cut(3595.0, 3598.0), ..blind(&[(3300, 3594), (3598, 3615)]) },
+            HostContext { events: cut(3595.0, 3598.0), ..blind(&[(3300, 3594), (3598, 3615)]) },
             Some(3594.0),
         ),
-        (Scene { events: cut(3350.0, 3355.0), ..calm() }, None),
-        (Scene { events: [cut(3350.0, 3355.0), reboot].concat(), ..calm() }, Some(3350.0)),
-        (Scene { holdings: vec![holding("ana", 0, (3594.0, 3599.0))], ..blind(&after) }, None),
+        (HostContext { events: cut(3350.0, 3355.0), ..calm() }, None),
+        (HostContext { events: [cut(3350.0, 3355.0), reboot].concat(), ..calm() }, Some(3350.0)),
         (
-            Scene { holdings: vec![holding("ana", 0, (3594.0, 3615.0))], ..blind(&after) },
+            HostContext { holdings: vec![holding("ana", 0, (3594.0, 3599.0))], ..blind(&after) },
+            None,
+        ),
+        (
+            HostContext { holdings: vec![holding("ana", 0, (3594.0, 3615.0))], ..blind(&after) },
             Some(3400.0),
         ),
     ] {
-        let since = answer(vanished(), scene.clone()).earliest_end_time;
-        assert_eq!(since, expected, "{:?} {:?}", scene.events, scene.holdings);
+        let since = answer(vanished(), context.clone()).earliest_end_time;
+        assert_eq!(since, expected, "{:?} {:?}", context.events, context.holdings);
     }
     let text = shown(&answer(vanished(), blind(&after)));
     assert!(text.contains("It ended at step 40/100, between 00:56:40 and 01:00:00"), "{text}");
@@ -308,9 +312,9 @@ fn a_reboot_counts_only_if_the_run_began_before_it() {
     {
         let events =
             Vec::from_iter(is_recorded.then(|| event(EventKind::Reboot, 3599.0, None, "")));
-        let mut scene = Scene { boot_id: Some(boot_id.into()), events, ..calm() };
-        scene.live.as_mut().unwrap().boot_id = Some("new".into());
-        let answer = answer(vanished(), scene);
+        let mut context = HostContext { boot_id: Some(boot_id.into()), events, ..calm() };
+        context.live.as_mut().unwrap().boot_id = Some("new".into());
+        let answer = answer(vanished(), context);
         assert_eq!(kinds(&answer) == [FindingKind::Reboot], expected);
         assert_eq!(answer.guesses == ["the reboot ended it"], expected);
     }
@@ -320,9 +324,9 @@ fn a_reboot_counts_only_if_the_run_began_before_it() {
 fn each_node_is_looked_at_and_what_it_says_stays_text() {
     let nodes = ["gpu1", "gpu2"].map(|host| Node { host: host.into(), ..Node::default() }).into();
     let events = vec![event(EventKind::GpuBroken, 3599.0, gpu(3), "lost\n\x1b[2J")];
-    let scenes = [calm(), Scene { host: "gpu2".into(), gpus: vec![3], events, ..calm() }];
+    let contexts = [calm(), HostContext { host: "gpu2".into(), gpus: vec![3], events, ..calm() }];
     let run = Run { nodes, ..run(RunState::Failed, Outcome::Nccl) };
-    let text = shown(&explain(run, &scenes, &Caller::owner("boss"), NOW));
+    let text = shown(&explain(run, &contexts, &Caller::owner("boss"), NOW));
     assert!(text.contains(r#"gpu2: GPU 3 was broken: "lost\n\u{1b}[2J""#), "{text}");
 }
 
@@ -331,9 +335,9 @@ proptest! {
 
     #[test]
     fn the_true_end_is_never_outside_the_bounds(last in 3300..3590_u32, back in 3595..=3600_u32) {
-        let scene = Scene { readings: readings(&[(3300, last), (back, 3615)], |_| 10), ..calm() };
+        let context = HostContext { readings: readings(&[(3300, last), (back, 3615)], |_| 10), ..calm() };
         // It may have gone right after the last reading before the gap.
-        let earliest = answer(vanished(), scene).earliest_end_time;
+        let earliest = answer(vanished(), context).earliest_end_time;
         prop_assert!(earliest.map_or(END - f64::from(last) <= 20.0, |it| it == f64::from(last)));
     }
 }

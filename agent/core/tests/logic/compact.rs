@@ -34,21 +34,25 @@ fn every_point_is_kept_up_to_the_limit_and_the_whole_run_past_it() {
 #[test]
 fn a_settings_dump_crowds_out_neither_a_live_curve_nor_a_new_validation_one() {
     let before = ["lr", "wobble", "wobble"].map(String::from);
-    let dump = |range: std::ops::Range<u32>| range.map(|at| format!("setting{at}"));
-    let names =
-        before.into_iter().chain(dump(0..1000)).chain(["val/score".into()]).chain(dump(1000..2000));
+    let dump = (0..3000).map(|at| format!("setting{at}"));
+    let names = before.into_iter().chain(dump).chain(["val/score".into()]);
     let names: Vec<String> =
         curves(names.map(|name| (name, 1.0))).into_iter().map(|curve| curve.name).collect();
     assert_eq!(names.len(), MAX_CURVES);
-    assert_eq!(names[..4], ["lr", "wobble", "val/score", "setting1747"]);
+    assert_eq!([&names[0], &names[1], &names[1999]], ["lr", "wobble", "val/score"]);
 }
 
 #[test]
-fn among_live_curves_only_a_familiar_name_gets_in() {
-    let live = (0..MAX_CURVES * 2).map(|at| format!("layer{}", at / 2));
-    let curves = curves(live.chain(["another".into(), "loss".into()]).map(|name| (name, 1.0)));
-    assert_eq!((&*curves[0].name, &*curves[MAX_CURVES - 1].name), ("layer1", "loss"));
-    assert!(curves.iter().all(|curve| curve.name != "another"));
+fn past_the_limit_the_established_curves_stay_whole_and_the_rest_are_counted() {
+    let mut set = CurveSet::default();
+    for _ in 0..3 {
+        let names = (0..2006).map(|at| format!("layer{at}")).chain(["loss".into()]);
+        names.for_each(|name| set.push(&name, Point::default()));
+    }
+    assert!(set.left_out_note().unwrap().contains("that a run keeps: 7."));
+    let curves = set.into_curves();
+    assert!(curves.len() == 2000 && curves.iter().all(|curve| curve.count == 3));
+    assert_eq!(curves[1999].name, "loss");
 }
 
 proptest! {

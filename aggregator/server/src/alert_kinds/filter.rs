@@ -1,9 +1,10 @@
 //! Which alerts a destination wants, or a silence covers.
 
+use gpuwatch_model::Source;
 use gpuwatch_proto::{Alert, AlertFilter, AlertKind, Word};
 use serde::{Deserialize, Serialize};
 
-use crate::names::{Label, Selector, Source, Term};
+use crate::names::{Label, Selector, Term};
 
 /// Each list that is not empty must have a match.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

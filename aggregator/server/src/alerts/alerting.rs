@@ -5,16 +5,15 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::Result;
 use futures_util::future::join_all;
 use gpuwatch_deploy::Backoff;
+use gpuwatch_store::StoreError;
 use tokio::{
     sync::{Mutex, watch},
-    task::JoinHandle,
+    task::{JoinHandle, spawn_blocking},
     time::{sleep, timeout},
 };
 
 use super::{Alerts, ledger::Ledger, services};
-use crate::{
-    access::Tokens, clock::wall, fleet::Fleet, http::Answer, link::Audience, store::StoreError,
-};
+use crate::{access::Tokens, clock::wall, fleet::Fleet, http::Answer, link::Audience};
 
 const TICK: Duration = Duration::from_millis(500);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -80,7 +79,7 @@ impl Shared {
     async fn keep_ticking(&self) {
         loop {
             sleep(TICK).await;
-            self.change(|ledger| ledger.tick(self.alerts.store.trouble().as_deref(), wall()));
+            self.change(|ledger| ledger.tick(self.alerts.store.health().error.as_deref(), wall()));
         }
     }
 
@@ -107,7 +106,11 @@ impl Shared {
             if unsaved.alerts.is_empty() && unsaved.messages.is_empty() {
                 return;
             }
-            let error = ours.alerts.store.save_alerts(unsaved.clone()).await.err();
+            let (store, all) = (ours.alerts.store.clone(), unsaved.clone());
+            let error = spawn_blocking(move || store.save_alerts(all))
+                .await
+                .unwrap_or(Err(StoreError::Closed))
+                .err();
             if error.is_some() {
                 ours.alerts.ledger().keep_unsaved(&unsaved);
             }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwatch_proto::{Alert, AlertMessage, watch_fleet_response::Change};
+use gpuwatch_store::{SavedAlerts, UnsavedAlerts};
 
 use super::{
     detector::{Detector, Patience},
@@ -10,11 +11,7 @@ use super::{
     outbox::{Outbox, Routes},
     silences::Silence,
 };
-use crate::{
-    alert_kinds,
-    http::Answer,
-    store::{Saved, Unsaved},
-};
+use crate::{alert_kinds, http::Answer};
 
 pub struct Ledger {
     pub patience: Patience,
@@ -30,7 +27,7 @@ impl Ledger {
         Self { patience, routes: Routes::new(), silences: Vec::new(), detector, outbox }
     }
 
-    pub fn restore(&mut self, Saved { alerts, messages, reached }: Saved, now: f64) {
+    pub fn restore(&mut self, SavedAlerts { alerts, messages, reached }: SavedAlerts, now: f64) {
         self.detector = Detector::new(Incidents::restore(alerts, now), reached);
         self.outbox = Outbox::restore(messages);
     }
@@ -70,18 +67,18 @@ impl Ledger {
         self.outbox.next_number
     }
 
-    pub fn take_unsaved(&mut self) -> Unsaved {
+    pub fn take_unsaved(&mut self) -> UnsavedAlerts {
         let (incidents, outbox) = (&mut self.detector.incidents, &mut self.outbox);
         let (alerts, messages) =
             (std::mem::take(&mut incidents.unsaved), std::mem::take(&mut outbox.unsaved));
-        Unsaved {
+        UnsavedAlerts {
             alerts: alerts.iter().map(|id| (id.clone(), incidents.get(id).cloned())).collect(),
             messages: messages.iter().map(|at| (*at, outbox.get(*at).cloned())).collect(),
         }
     }
 
     /// Takes back what the store could not take.
-    pub fn keep_unsaved(&mut self, Unsaved { alerts, messages }: &Unsaved) {
+    pub fn keep_unsaved(&mut self, UnsavedAlerts { alerts, messages }: &UnsavedAlerts) {
         self.detector.incidents.unsaved.extend(alerts.iter().map(|(id, _)| id.clone()));
         self.outbox.unsaved.extend(messages.iter().map(|(number, _)| number));
     }

@@ -19,22 +19,24 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::join_all;
 use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, DestinationTest, ListAlertsResponse};
+use gpuwatch_store::{Archive, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-pub use self::{
-    alerting::Alerting,
-    silences::{Silence, Silences},
-};
 use self::{detector::Patience, incidents::short_hash, ledger::Ledger};
 use crate::{
     alert_kinds::{self, Nature},
     clock::{steady, wall},
+    database,
     http::Answer,
     settings::AlertSettings,
     state_dir::StateDir,
     state_file::StateFile,
-    store::Store,
+};
+
+pub use self::{
+    alerting::Alerting,
+    silences::{Silence, Silences},
 };
 
 const MAX_LISTED: usize = 1000;
@@ -136,7 +138,7 @@ impl Alerts {
     async fn load(&self) -> Result<()> {
         let load = || async {
             let silences = Silences::read(&StateDir::locate()?.silences())?.silences;
-            let saved = self.store.archive().alerts().await?;
+            let saved = database::query(&self.store, Archive::alerts).await?;
             let mut ledger = self.ledger();
             ledger.restore(saved, wall());
             ledger.silences = silences;

@@ -1,14 +1,12 @@
 //! How much of each host and run a client is sent.
 
+use gpuwatch_model::{Form, Notice};
 use gpuwatch_proto::{
     EncodedWatchFleetResponse, Figure, GpuReading, GpuState, Host, Run,
     watch_fleet_response::Change,
 };
 
-use crate::{
-    access::Caller,
-    fleet::{Form, Notice},
-};
+use crate::access::Caller;
 
 const BRIEF_COMMAND_BYTES: usize = 200;
 

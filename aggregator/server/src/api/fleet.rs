@@ -24,20 +24,15 @@ use tonic::{Request, Response, Status};
 use super::{
     alerts,
     auth::Pass,
+    curves,
     detail::Detail,
     history, log_text,
     reply::{Replies, Reply},
     selection::{only, watched},
-    sharing, streams, upkeep, which_run,
+    sharing, streams, upkeep, which_run, why,
 };
 use crate::{
-    access::Caller,
-    clock::wall,
-    engine::Engine,
-    fleet::{PATIENCE, charts, with_storage_error},
-    link::Presence,
-    store::Seen,
-    why,
+    access::Caller, clock::wall, database, engine::Engine, fleet::PATIENCE, link::Presence,
 };
 
 const MAX_COALESCE_SECONDS: f64 = 60.0;
@@ -63,10 +58,10 @@ impl FleetService for FleetApi {
         }
         let looking =
             self.0.fleet.ask(move |it| (it.host_notices(&names), it.summary(&names, wall())));
-        let ((hosts, summary), storage_error) = (looking.await?, self.0.store.trouble());
+        let ((hosts, summary), storage_error) = (looking.await?, self.0.store.health().error);
         let detail = Detail { caller: Caller::clone(&pass), sparklines: false, brief: false };
         let hosts = Vec::from_iter(hosts.iter().map(|host| detail.encode_shared(host)));
-        let summary = Some(with_storage_error(summary, storage_error.as_deref()));
+        let summary = Some(self.0.with_storage_problems(summary));
         let rest = GetFleetResponse { hosts: Vec::new(), storage_error, summary, time: wall() };
         Ok(Response::new(EncodedGetFleetResponse::with_hosts(&hosts, rest)))
     }
@@ -110,10 +105,9 @@ impl FleetService for FleetApi {
                 run.no_curve_reason.clone().unwrap_or(format!("it has {}", known.join(", ")));
             return Err(Status::not_found(format!("run {} has no curve {name:?}: {hint}", run.id)));
         }
-        let seen: Seen =
+        let mut seen =
             known_counts.into_iter().map(|(name, count)| (name, (None, count))).collect();
-        let (curves, _) = self.0.store.curves(&run.id, names, limit, seen).await?;
-        let curves = curves.into_iter().map(charts::assign).collect();
+        let curves = curves::read(&self.0, &run.id, (&names, limit), &mut seen).await?;
         Ok(Response::new(GetCurvesResponse { run: Some(run), curves }))
     }
 
@@ -141,9 +135,11 @@ impl FleetService for FleetApi {
 
     async fn explain_run(&self, request: Request<ExplainRunRequest>) -> Reply<ExplainRunResponse> {
         let (pass, ExplainRunRequest { run }) = Pass::of(request)?;
-        let (run, _presence) = self.find_run(&run).await?;
-        let scenes = why::gather(&self.0, &run, wall()).await?;
-        Ok(Response::new(why::explain(run, &scenes, &pass, wall())))
+        let (mut run, _presence) = self.find_run(&run).await?;
+        let contexts = why::gather(&self.0, &run, wall()).await?;
+        pass.censor(&mut run);
+        let log_withheld = !pass.may_read_logs_of(run.user.as_deref());
+        Ok(Response::new(gpuwatch_model::why::explain(run, &contexts, log_withheld, wall())))
     }
 
     async fn list_searches(
@@ -178,7 +174,7 @@ impl FleetService for FleetApi {
     async fn list_events(&self, request: Request<ListEventsRequest>) -> Reply<ListEventsResponse> {
         let ListEventsRequest { hosts, range, page_size, page } = request.into_inner();
         let listing = history::listing(&self.0, hosts, range, (page_size, page)).await?;
-        Ok(Response::new(self.0.store.archive().events(listing).await?))
+        Ok(Response::new(database::query(&self.0.store, move |it| it.events(&listing)).await?))
     }
 
     async fn list_holdings(
@@ -187,7 +183,7 @@ impl FleetService for FleetApi {
     ) -> Reply<ListHoldingsResponse> {
         let ListHoldingsRequest { hosts, range, page_size, page } = request.into_inner();
         let listing = history::listing(&self.0, hosts, range, (page_size, page)).await?;
-        Ok(Response::new(self.0.store.archive().holdings(listing).await?))
+        Ok(Response::new(database::query(&self.0.store, move |it| it.holdings(&listing)).await?))
     }
 
     async fn find_free_gpus(

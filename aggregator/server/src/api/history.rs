@@ -1,17 +1,15 @@
 //! The calls that read what is on record.
 
 use gpuwatch_deploy::Destination;
+use gpuwatch_model::history::{Listing, Query, QueryError, UsageQuery};
 use gpuwatch_proto::{
     GetHistoryRequest, GetHistoryResponse, GetUsageRequest, GetUsageResponse, TimeRange,
 };
+use gpuwatch_store::Archive;
 use tonic::{Code, Status};
 
 use super::selection::{only, watched};
-use crate::{
-    clock::wall,
-    engine::Engine,
-    history::{Listing, Query, Refusal, UsageQuery},
-};
+use crate::{clock::wall, database, engine::Engine};
 
 /// How many of the hosts on record an error names.
 const NAMED_HOSTS: usize = 8;
@@ -21,8 +19,10 @@ pub async fn readings(
     request: GetHistoryRequest,
 ) -> Result<GetHistoryResponse, Status> {
     let host = only(recorded(engine, vec![request.host.clone()]).await?)?;
-    let query = Query::new(GetHistoryRequest { host, ..request }, wall())?;
-    Ok(engine.store.archive().history(query).await??)
+    let query = Query::new(GetHistoryRequest { host, ..request }, wall()).map_err(refused)?;
+    Ok(database::query(&engine.store, move |archive| archive.history(&query))
+        .await?
+        .map_err(refused)?)
 }
 
 pub async fn usage(engine: &Engine, request: GetUsageRequest) -> Result<GetUsageResponse, Status> {
@@ -31,8 +31,11 @@ pub async fn usage(engine: &Engine, request: GetUsageRequest) -> Result<GetUsage
         GetUsageRequest { hosts, ..request },
         engine.expected_hosts().await,
         wall(),
-    )?;
-    Ok(engine.store.archive().usage(query).await??)
+    )
+    .map_err(refused)?;
+    Ok(database::query(&engine.store, move |archive| archive.usage(&query))
+        .await?
+        .map_err(refused)?)
 }
 
 /// `page` is its size and where it starts.
@@ -42,12 +45,12 @@ pub async fn listing(
     range: Option<TimeRange>,
     page: (u32, Option<u64>),
 ) -> Result<Listing, Status> {
-    Ok(Listing::new(recorded(engine, hosts).await?, range, page, wall())?)
+    Ok(Listing::new(recorded(engine, hosts).await?, range, page, wall()).map_err(refused)?)
 }
 
 /// The hosts that these select. A name may also be of one that is no longer watched.
 async fn recorded(engine: &Engine, selectors: Vec<String>) -> Result<Vec<String>, Status> {
-    let on_record = engine.store.archive().hosts().await?;
+    let on_record = database::query(&engine.store, Archive::host_names).await?;
     let mut names = Vec::new();
     for selector in selectors {
         if on_record.contains(&selector) {
@@ -79,11 +82,11 @@ fn not_on_record(host: &str, on_record: &[String]) -> Status {
     ))
 }
 
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::TooFine(_) | Refusal::TooManyPoints => Self::out_of_range(refusal.to_string()),
-            _ => Self::invalid_argument(refusal.to_string()),
+pub fn refused(error: QueryError) -> Status {
+    match error {
+        QueryError::TooFine(_) | QueryError::TooManyPoints => {
+            Status::out_of_range(error.to_string())
         }
+        _ => Status::invalid_argument(error.to_string()),
     }
 }

@@ -5,27 +5,23 @@ use std::{ops::Range, time::Duration};
 use async_stream::try_stream;
 use futures_util::{StreamExt, stream};
 use gpuwatch_core::{
+    redact,
     tail::{ANCHOR_BYTES, PANE_PREFIX, has_anchor},
     text::{MAX_PIECE_BYTES, WholeLines},
 };
+use gpuwatch_model::{changes::LastLines, runs::LogPlace, units};
 use gpuwatch_proto::{FollowLogRequest, FollowLogResponse, LogText, PointId, ReadText, Run};
 use tokio::time::sleep;
 use tonic::{Code, Status};
 
 use super::reply::Replies;
-use crate::{
-    clock::wall,
-    engine::Engine,
-    link::Urgency,
-    store::{Place, Whereabouts},
-    units,
-};
+use crate::{clock::wall, database, engine::Engine, link::Urgency};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Enough to show a file's encoding.
 const HEAD_BYTES: u32 = 2;
 
-/// One of a run's logs. Its path comes from the store, never from the client.
+/// One of a run's logs. Its path comes from the model, never from the client.
 struct Log {
     engine: Engine,
     run: Run,
@@ -64,6 +60,8 @@ pub async fn follow(
         Some(place) => place.saturating_sub(bytes_before),
         None => last_bytes.map_or(0, |last| file.size.saturating_sub(last)),
     };
+    // What other jobs wrote to the file before is left out, unless a place in that is asked for.
+    let start = start.max(log.find().await?.bytes.start.min(place.unwrap_or(u64::MAX)));
     let end = place.zip(bytes_after).map(|(place, after)| place.saturating_add(after));
     let stop_at_end = request.stop_at_end || end.is_some();
     let mut lines = WholeLines::new(&file.bytes, start);
@@ -130,12 +128,41 @@ fn path_of(run: &Run, log: u32) -> Result<String, Status> {
     }
 }
 
+/// Where a point's line starts.
+struct Place {
+    generation: u32,
+    offset: u64,
+}
+
 /// Which of the run's logs gave a point, and where.
 async fn find_point(engine: &Engine, run: &Run, point: PointId) -> Result<(u32, Place), Status> {
-    let missing = format!("run {} has no point {} of {:?}", run.id, point.index, point.curve);
-    let place = engine.store.place_of(&run.id, point).await?.ok_or(Status::not_found(missing))?;
-    let log = run.logs.iter().position(|path| *path == place.log);
-    Ok((log.ok_or_else(|| gone(&format!("{} is another run's now", place.log)))? as u32, place))
+    let (index, missing) =
+        (point.index, format!("run {} has no point {} of {:?}", run.id, point.index, point.curve));
+    let found = engine.fleet.ask_of_run(&run.id, move |model, id| {
+        let (plans, mut unsaved) = model.runs.curves(id, &model.registry)?;
+        let plan = plans.into_iter().find(|plan| plan.name == point.curve && index < plan.count)?;
+        let part = plan.parts.into_iter().rfind(|part| part.first <= index)?;
+        Some((
+            model.runs.log_name(id, part.segment, &model.registry)?,
+            unsaved.remove(&part.segment),
+            part,
+        ))
+    });
+    let (name, unsaved, part) = found.await?.ok_or(Status::not_found(&missing))?;
+    let place = database::query(&engine.store, move |it| {
+        it.place(&part, index, &unsaved.unwrap_or_default())
+    });
+    let (generation, offset) = place.await?.ok_or(Status::not_found(missing))?;
+    // A file that several hosts read is listed once.
+    let log = run
+        .logs
+        .iter()
+        .position(|it| *it == name)
+        .or_else(|| run.logs.iter().position(|it| name.ends_with(it)));
+    Ok((
+        log.ok_or_else(|| gone(&format!("{name} is another run's now")))? as u32,
+        Place { generation, offset },
+    ))
 }
 
 fn gone(why: &str) -> Status {
@@ -145,7 +172,7 @@ fn gone(why: &str) -> Status {
 impl Log {
     /// The file's first bytes, if it is still this run's.
     async fn head(&self) -> Result<LogText, Status> {
-        // Nobody follows an ended run's log, so the store cannot know that it was overwritten.
+        // Nobody follows an ended run's log, so the model cannot know that it was overwritten.
         if self.run.end_time.is_some() {
             let cursor = self.find().await?.cursor;
             let offset = cursor.anchor_end.saturating_sub(ANCHOR_BYTES);
@@ -184,10 +211,20 @@ impl Log {
         why: Status,
         last_bytes: Option<u64>,
     ) -> Result<FollowLogResponse, Status> {
-        let Some((text, time)) = self.engine.store.last_lines(&self.run.id, &self.path).await?
-        else {
-            return Err(why);
-        };
+        let path = self.path.clone();
+        let segments = self.engine.fleet.ask_of_run(&self.run.id, move |model, id| {
+            let segments = model.runs.segments_named(id, &path, &model.registry).into_iter();
+            Vec::from_iter(segments.map(|it| (it.id, model.runs.unsaved_last_lines(it.id))))
+        });
+        let segments = segments.await?;
+        let latest = database::query(&self.engine.store, |archive| {
+            let mut saved = segments.into_iter().map(|(id, unsaved)| {
+                unsaved.map_or_else(|| archive.last_lines(id), |it| Ok(Some(it)))
+            });
+            saved.find_map(Result::transpose).transpose()
+        });
+        let Some(LastLines { text, time }) = latest.await? else { return Err(why) };
+        let text = redact::text(&text);
         let from = last_bytes.map_or(0, |last| (text.len() as u64).saturating_sub(last)) as usize;
         let mut starts = text.match_indices(['\n', '\r']).map(|(end, _)| end + 1);
         let start = if from == 0 { 0 } else { starts.find(|at| *at >= from).unwrap_or(text.len()) };
@@ -200,8 +237,15 @@ impl Log {
         })
     }
 
-    async fn find(&self) -> Result<Whereabouts, Status> {
-        let found = self.engine.store.find_log(&self.run.id, &self.path).await?;
+    async fn find(&self) -> Result<LogPlace, Status> {
+        let path = self.path.clone();
+        let found = self
+            .engine
+            .fleet
+            .ask_of_run(&self.run.id, move |model, id| {
+                model.runs.find_log(id, &path, &model.registry)
+            })
+            .await?;
         found.ok_or_else(|| self.taken_over())
     }
 
@@ -213,10 +257,10 @@ impl Log {
     }
 
     async fn read(&self, offset: u64, limit: u32, wait: bool) -> Result<LogText, Status> {
-        let (Self { engine, path, .. }, Whereabouts { host, login, cursor }) =
+        let (Self { engine, path, .. }, LogPlace { host, login, cursor, bytes }) =
             (self, self.find().await?);
         // A host would send a padded file's NULs at once, so the wait for more text is made here.
-        let text_end = cursor.padded_size.map_or(u64::MAX, |_| cursor.anchor_end);
+        let text_end = cursor.padded_size.map_or(u64::MAX, |_| cursor.anchor_end).min(bytes.end);
         if wait && offset >= text_end {
             sleep(RETRY).await;
         }
@@ -238,7 +282,8 @@ impl Log {
     }
 
     async fn has_ended(&self) -> Result<bool, Status> {
-        let found = self.engine.store.run(&self.run.id).await?;
-        Ok(found.is_none_or(|facts| facts.run.end_time.is_some()))
+        let found =
+            self.engine.fleet.ask_of_run(&self.run.id, |model, id| model.run(id, wall())).await?;
+        Ok(found.is_none_or(|run| run.end_time.is_some()))
     }
 }

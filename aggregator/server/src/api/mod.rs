@@ -3,6 +3,7 @@
 mod alerts;
 mod auth;
 mod control;
+mod curves;
 mod detail;
 mod fleet;
 mod headers;
@@ -17,6 +18,7 @@ mod streams;
 mod upkeep;
 mod web;
 mod which_run;
+mod why;
 
 use std::{io, time::Duration};
 

@@ -3,7 +3,7 @@
 use futures_util::stream::BoxStream;
 use tonic::{Response, Status};
 
-use crate::{fleet::Stopped, store::StoreError};
+use crate::fleet::Stopped;
 
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -15,11 +15,5 @@ pub fn failed(error: anyhow::Error) -> Status {
 impl From<Stopped> for Status {
     fn from(_: Stopped) -> Self {
         Self::unavailable("the aggregator is shutting down")
-    }
-}
-
-impl From<StoreError> for Status {
-    fn from(error: StoreError) -> Self {
-        Self::internal(error.to_string())
     }
 }

@@ -23,7 +23,9 @@ pub async fn watched(fleet: &Fleet, selectors: Vec<String>) -> Result<Vec<String
             )));
         }
         for term in terms {
-            let (selected, term) = fleet.ask(|state| (state.select(&term), term)).await?;
+            let (selected, term) = fleet
+                .ask(|state| (state.select(|source, labels| term.selects(source, labels)), term))
+                .await?;
             if selected.is_empty() {
                 return Err(Status::not_found(match term {
                     Term::Name(name) => format!(

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use async_stream::try_stream;
 use futures_util::Stream;
 use gpuwatch_core::compact::MAX_POINTS;
+use gpuwatch_model::Notice;
 use gpuwatch_proto::{
     EncodedWatchFleetResponse, Run, Summary, WatchCurvesResponse, watch_fleet_response::Change,
 };
@@ -14,14 +15,11 @@ use tokio::{
 };
 use tonic::Status;
 
-use super::detail::Detail;
-use crate::{
-    clock::wall,
-    engine::Engine,
-    fleet::{Notice, Stopped, charts, with_storage_error},
-    link::Interest,
-    store::{Seen, StoreError},
+use super::{
+    curves::{self, Seen},
+    detail::Detail,
 };
+use crate::{clock::wall, engine::Engine, fleet::Stopped, link::FollowGuard};
 
 const SUMMARY_PERIOD: Duration = Duration::from_secs(1);
 /// After this much silence, a reply that says nothing is sent at the next look at the summary.
@@ -77,7 +75,7 @@ pub fn fleet(
                     _ = looks.tick() => {
                         let hosts = hosts.clone();
                         let Ok(now) = engine.fleet.ask(move |state| state.recent_summary(&hosts, wall())).await else { break };
-                        let before = std::mem::replace(&mut summary, complete(&engine, now));
+                        let before = std::mem::replace(&mut summary, engine.with_storage_problems(now));
                         let notice = || Notice::new(Vec::new(), Change::Summary(summary.clone()));
                         Vec::from_iter((summary != before).then(notice))
                     }
@@ -101,13 +99,9 @@ async fn start(
 ) -> Result<(EncodedWatchFleetResponse, Summary, Receiver<Arc<Notice>>), Stopped> {
     let _turn = SNAPSHOTS.acquire().await;
     let (mut snapshot, notices) = engine.fleet.watch(hosts).await?;
-    let summary = complete(&engine, snapshot.summary.unwrap_or_default());
+    let summary = engine.with_storage_problems(snapshot.summary.unwrap_or_default());
     snapshot.summary = Some(summary.clone());
     Ok((detail.encode(Change::Snapshot(snapshot)), summary, notices))
-}
-
-fn complete(engine: &Engine, summary: Summary) -> Summary {
-    with_storage_error(summary, engine.store.trouble().as_deref())
 }
 
 fn every(period: Duration) -> Interval {
@@ -127,12 +121,10 @@ pub fn curves(
         let (_, mut notices) = engine.fleet.watch(vec![run.host.clone()]).await?;
         let (mut seen, mut _interest) = (Seen::new(), follow(&engine, &run).await?);
         loop {
-            let curves;
-            (curves, seen) = engine.store.curves(&run.id, names.clone(), limit, seen).await?;
-            limit = MAX_POINTS;
-            for curve in curves {
-                yield WatchCurvesResponse { curve: Some(charts::assign(curve)) };
+            for curve in curves::read(&engine, &run.id, (&names, limit), &mut seen).await? {
+                yield WatchCurvesResponse { curve: Some(curve) };
             }
+            limit = MAX_POINTS;
             loop {
                 match notices.recv().await.as_ref().map(|notice| &notice.change) {
                     Ok(Change::Run(changed)) if changed.id == run.id => {
@@ -154,14 +146,10 @@ pub fn curves(
     }
 }
 
-async fn follow(engine: &Engine, run: &Run) -> Result<Interest, StoreError> {
-    let mut logs = Vec::new();
-    for name in &run.logs {
-        logs.extend(
-            engine.store.find_log(&run.id, name).await?.map(|it| (it.host, it.cursor.path)),
-        );
-    }
-    Ok(engine.links.follow(logs))
+async fn follow(engine: &Engine, run: &Run) -> Result<FollowGuard, Stopped> {
+    let logs =
+        engine.fleet.ask_of_run(&run.id, |model, id| model.runs.open_logs(id, &model.registry));
+    Ok(engine.links.follow(logs.await?))
 }
 
 #[cfg(test)]

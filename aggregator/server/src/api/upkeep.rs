@@ -1,5 +1,6 @@
 //! The calls that show how a host is watched, test that, and tune it.
 
+use gpuwatch_model::Source;
 use gpuwatch_proto::{ConnectionTest, HostSpec, Recipes, Role, Tuning};
 use tokio::time::timeout;
 use tonic::Status;
@@ -11,7 +12,7 @@ use crate::{
     fleet::PATIENCE,
     link::{recipes, start_directive},
     live_settings::TuningError,
-    names::Source,
+    names::source_of,
 };
 
 pub async fn recipes(engine: &Engine, host: &str, caller: &Caller) -> Vec<Recipes> {
@@ -54,7 +55,7 @@ async fn to_the_end<T: Send + 'static>(
 }
 
 async fn logins(engine: &Engine, host: &str) -> Vec<HostSpec> {
-    engine.links.specs().await.into_iter().filter(|spec| Source::of(spec).host == host).collect()
+    engine.links.specs().await.into_iter().filter(|spec| source_of(spec).host == host).collect()
 }
 
 async fn test(engine: &Engine, spec: HostSpec) -> ConnectionTest {
@@ -63,7 +64,7 @@ async fn test(engine: &Engine, spec: HostSpec) -> ConnectionTest {
     let began = steady();
     let attempt = async {
         if !must_dial {
-            engine.links.refresh(&[Source::of(&spec).host]).await;
+            engine.links.refresh(&[source_of(&spec).host]).await;
             return trouble(engine, &spec).await;
         }
         let remote = engine.links.reach(&spec).await;
@@ -84,7 +85,7 @@ async fn test(engine: &Engine, spec: HostSpec) -> ConnectionTest {
 
 /// Why a login is offline, if it is.
 async fn trouble(engine: &Engine, spec: &HostSpec) -> Option<String> {
-    let Source { host, login } = Source::of(spec);
+    let Source { host, login } = source_of(spec);
     let hosts = engine.fleet.ask(|state| state.hosts(&[host])).await.unwrap_or_default();
     let found = hosts.into_iter().flat_map(|host| host.logins).find(|it| it.name == login);
     found.map_or(Some("it is no longer watched".into()), |login| login.error)

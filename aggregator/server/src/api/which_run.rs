@@ -1,30 +1,51 @@
 //! Which run a person means by the start of an id, a name or `host:gpu`.
 
+use std::collections::BTreeSet;
+
 use gpuwatch_proto::{Run, RunState, Word};
+use gpuwatch_store::Archive;
 use tonic::Status;
 
-use crate::{clock::wall, engine::Engine};
+use crate::{clock::wall, database, engine::Engine};
 
 const SHOWN_CANDIDATES: usize = 6;
 
 /// A whole id is looked for first, then a match among the listed runs, and then among older ones.
 /// Last comes the id of a job that has since become part of another run.
 pub async fn find(Engine { fleet, store, .. }: &Engine, text: &str) -> Result<Run, Status> {
-    if let Some(facts) = store.run(text).await? {
-        return Ok(fleet.ask(move |state| state.run(facts, wall())).await?);
+    if let Some(run) = fleet.ask_of_run(text, |model, id| model.run(id, wall())).await? {
+        return Ok(run);
     }
-    let wanted = Wanted::new(text);
-    let mut runs = fleet.ask(|state| state.runs(&[])).await?;
-    if !runs.iter().any(|run| wanted.matches(run)) {
-        let older = store.runs_like(text, wanted.gpu.map(|(host, _)| host)).await?.into_iter();
-        runs = fleet.ask(|state| older.map(|facts| state.run(facts, wall())).collect()).await?;
+    let (wanted, own_text) = (Wanted::new(text), text.to_owned());
+    let (listed, host) = fleet
+        .ask(move |model| {
+            let wanted = Wanted::new(&own_text);
+            let listed =
+                Vec::from_iter(model.each_run(&[]).filter(|run| wanted.matches(run)).cloned());
+            (listed, wanted.gpu.and_then(|(host, _)| model.registry.id(host)))
+        })
+        .await?;
+    if !listed.is_empty() {
+        return wanted.choose(listed);
     }
-    if !runs.iter().any(|run| wanted.matches(run))
-        && let Ok([heir]) = <[_; 1]>::try_from(store.heirs(text).await?)
-    {
-        return Ok(fleet.ask(move |state| state.run(heir, wall())).await?);
+    let own_text = text.to_owned();
+    let search = move |archive: &Archive| {
+        Ok([archive.runs_starting_with(&own_text)?, archive.runs_like(&own_text, host)?].concat())
+    };
+    let (ids, own_text) = (
+        BTreeSet::from_iter(fleet.load(database::query(store, search).await?).await?),
+        text.to_owned(),
+    );
+    let [older, heirs] = fleet
+        .ask(move |model| {
+            let ids = [Vec::from_iter(ids), model.runs.heirs(&own_text)];
+            ids.map(|ids| Vec::from_iter(ids.iter().filter_map(|id| model.run(id, wall()))))
+        })
+        .await?;
+    match <[Run; 1]>::try_from(heirs) {
+        Ok([heir]) if !older.iter().any(|run| wanted.matches(run)) => Ok(heir),
+        _ => wanted.choose(older),
     }
-    wanted.choose(runs)
 }
 
 struct Wanted<'a> {

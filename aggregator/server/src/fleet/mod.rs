@@ -1,64 +1,25 @@
-//! The fleet's present state. One task owns it and makes every verdict once.
+//! The one task that owns the model, and the handle by which all others reach it.
 
-mod arrivals;
-pub mod charts;
-mod claim;
-mod effort;
-mod faults;
-mod filling;
-mod heat;
-mod host;
-mod idleness;
-mod notice;
-mod pace;
-mod problems;
-mod run;
-mod slurm;
-mod sparkline;
-mod stall;
-mod state;
-mod summary;
-mod users;
-mod verdict;
+mod owner;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+use gpuwatch_model::{Claim, Event, Faults, Model, Notice, Source, Thresholds};
 use gpuwatch_proto::{Host, Snapshot, watch_fleet_response::Change};
+use gpuwatch_store::Store;
 use tokio::{
     sync::{broadcast, mpsc, oneshot, watch},
-    time::{Instant, sleep, timeout},
+    time::timeout,
 };
 
-pub use self::{
-    claim::{Claim, ClaimedGpu, Hold, machine},
-    faults::Faults,
-    host::{Enrolment, Session},
-    notice::{Form, Notice},
-    stall::Patience,
-    state::{Event, State},
-    summary::with_storage_error,
-    verdict::by_reading,
-};
-use crate::{clock::wall, names::Source, settings::Thresholds};
+pub use self::owner::Newcomers;
+use self::owner::{Message, Owner};
+use crate::clock::wall;
 
 const QUEUED_MESSAGES: usize = 1024;
-/// A watcher that falls further behind than this starts again from a snapshot.
-const QUEUED_CHANGES: usize = 16_384;
-/// Changes are announced no more often than this, so that a watcher wakes once for many.
-const LEAST_PAUSE: Duration = Duration::from_millis(20);
 /// The longest that a request waits for hosts.
 pub const PATIENCE: Duration = Duration::from_secs(20);
-const TICK: Duration = Duration::from_secs(1);
-
-type Notices = broadcast::Sender<Arc<Notice>>;
-type Question = Box<dyn FnOnce(&State, &Notices) + Send>;
-
-enum Message {
-    Event(Source, Event),
-    Question(Question),
-    Thresholds(Thresholds),
-    Claims(Vec<Claim>),
-}
 
 #[derive(Clone)]
 pub struct Fleet(mpsc::Sender<Message>);
@@ -67,37 +28,88 @@ pub struct Fleet(mpsc::Sender<Message>);
 pub struct Stopped;
 
 impl Fleet {
-    /// It starts with the `faults`, and puts each change to them there.
-    pub fn spawn(
-        thresholds: Thresholds,
-        patience: Patience,
-        faults: watch::Sender<Faults>,
-    ) -> Self {
+    /// Each change to the model's faults is put in `faults`.
+    pub fn spawn(model: Model, store: Store, faults: watch::Sender<Faults>) -> Self {
         let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-        let state = State::new(thresholds, patience).with_faults(faults.borrow().clone());
-        tokio::spawn(run(state, messages, faults));
+        tokio::spawn(Owner::new(model, store, faults).run(messages));
         Self(sender)
     }
 
     pub async fn tell(&self, source: &Source, event: Event) {
-        // The task ends only at shutdown, when nobody needs the news.
-        let _ = self.0.send(Message::Event(source.clone(), event)).await;
+        self.tell_all(source, vec![event]).await;
+    }
+
+    /// The answer comes once the events have been applied.
+    pub async fn tell_all(
+        &self,
+        source: &Source,
+        events: Vec<Event>,
+    ) -> oneshot::Receiver<Newcomers> {
+        let (source, (reply, answer)) = (source.clone(), oneshot::channel());
+        self.send(move |owner| _ = reply.send(owner.apply(&source, events))).await;
+        answer
+    }
+
+    /// Takes all the logins that are about to be watched, and loads what is on record of their hosts.
+    pub async fn enrol(&self, sources: Vec<Source>) {
+        self.send(move |owner| owner.enrol(&sources)).await;
+    }
+
+    /// Takes a host's readings from an outage, oldest first.
+    pub async fn take_late(&self, readings: Vec<Host>) {
+        let _ = self.call(move |owner| owner.take_late(readings)).await;
     }
 
     pub async fn set_thresholds(&self, thresholds: Thresholds) {
-        let _ = self.0.send(Message::Thresholds(thresholds)).await;
+        self.send(move |owner| owner.model.set_thresholds(thresholds, wall())).await;
     }
 
     pub async fn set_claims(&self, claims: Vec<Claim>) {
-        let _ = self.0.send(Message::Claims(claims)).await;
+        self.send(move |owner| owner.model.set_claims(claims, wall())).await;
     }
 
-    /// Looks at the state, on its task. `read` must be quick.
+    /// Looks at the model, on its task. `read` must be quick.
     pub async fn ask<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&State) -> T + Send + 'static,
+        read: impl FnOnce(&Model) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
-        self.call(|state, _| read(state)).await
+        self.call(|owner| read(owner.announced())).await
+    }
+
+    /// The same, with a run in memory if it is on record.
+    pub async fn ask_of_run<T: Send + 'static>(
+        &self,
+        id: &str,
+        read: impl FnOnce(&Model, &str) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let id = id.to_owned();
+        self.call(move |owner| {
+            owner.load_run(&id);
+            read(owner.announced(), &id)
+        })
+        .await
+    }
+
+    /// Puts stored runs in memory for a while. Returns the ids of those that are still on record.
+    pub async fn load(&self, records: Vec<Bytes>) -> Result<Vec<String>, Stopped> {
+        self.change(move |model| {
+            records.iter().filter_map(|it| model.runs.load(it, wall())).collect()
+        })
+        .await
+    }
+
+    pub async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Model) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        self.call(|owner| change(&mut owner.model)).await
+    }
+
+    /// Returns once all that is known so far is in the store, and written if it can be.
+    pub async fn flush(&self) {
+        if let Ok(written) = self.call(Owner::flush).await {
+            let _ = written.await;
+        }
     }
 
     /// A snapshot of these hosts, or of all, and every change to any host from that moment on.
@@ -105,9 +117,10 @@ impl Fleet {
         &self,
         hosts: Vec<String>,
     ) -> Result<(Snapshot, broadcast::Receiver<Arc<Notice>>), Stopped> {
-        self.call(move |state, notices| {
-            let (runs, summary) = (state.runs(&hosts), Some(state.summary(&hosts, wall())));
-            (Snapshot { hosts: state.hosts(&hosts), runs, summary }, notices.subscribe())
+        self.call(move |owner| {
+            let model = owner.announced();
+            let (runs, summary) = (model.runs(&hosts), Some(model.summary(&hosts, wall())));
+            (Snapshot { hosts: model.hosts(&hosts), runs, summary }, owner.notices.subscribe())
         })
         .await
     }
@@ -132,8 +145,9 @@ impl Fleet {
         let wait = async {
             loop {
                 let names = names.clone();
-                let waiting = self.call(move |state, notices| {
-                    state.each_host(&names).any(is_busy).then(|| notices.subscribe())
+                let waiting = self.call(move |owner| {
+                    let is_busy = owner.announced().each_host(&names).any(is_busy);
+                    is_busy.then(|| owner.notices.subscribe())
                 });
                 let Ok(Some(mut notices)) = waiting.await else { return };
                 // Only a host that is no longer busy can end the wait.
@@ -144,56 +158,20 @@ impl Fleet {
             }
         };
         let _ = timeout(PATIENCE, wait).await;
-        self.ask(move |state| state.hosts(&names)).await
+        self.ask(move |model| model.hosts(&names)).await
     }
 
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&State, &Notices) -> T + Send + 'static,
+        work: impl FnOnce(&mut Owner) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
-        let question: Question = Box::new(|state, notices| drop(reply.send(work(state, notices))));
-        self.0.send(Message::Question(question)).await.map_err(|_| Stopped)?;
+        self.send(|owner| drop(reply.send(work(owner)))).await;
         answer.await.map_err(|_| Stopped)
     }
-}
 
-async fn run(
-    mut state: State,
-    mut messages: mpsc::Receiver<Message>,
-    faults: watch::Sender<Faults>,
-) {
-    let notices = broadcast::Sender::new(QUEUED_CHANGES);
-    let mut tick = tokio::time::interval(TICK);
-    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut pause = pin!(sleep(Duration::ZERO));
-    let announce = |state: &mut State| {
-        // Often nobody is watching.
-        state.take_changes().into_iter().for_each(|notice| drop(notices.send(notice)));
-    };
-    loop {
-        tokio::select! {
-            message = messages.recv() => match message {
-                Some(Message::Event(source, event)) => {
-                    state.apply(&source, event, wall());
-                    if let Some(changed) = state.take_changed_faults() {
-                        faults.send_replace(changed);
-                    }
-                }
-                Some(Message::Question(question)) => {
-                    // One who starts to watch must not be told of what the state already shows.
-                    announce(&mut state);
-                    question(&state, &notices);
-                }
-                Some(Message::Thresholds(thresholds)) => state.set_thresholds(thresholds, wall()),
-                Some(Message::Claims(claims)) => state.set_claims(claims, wall()),
-                None => return,
-            },
-            _ = tick.tick() => state.tick(wall()),
-            () = &mut pause, if state.has_changes() => {
-                announce(&mut state);
-                pause.as_mut().reset(Instant::now() + LEAST_PAUSE);
-            }
-        }
+    async fn send(&self, work: impl FnOnce(&mut Owner) + Send + 'static) {
+        // The task ends only at shutdown, when nobody needs the news.
+        let _ = self.0.send(Box::new(work)).await;
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use gpuwatch_core::packing::MAX_BUNDLE_BYTES;
 use gpuwatch_deploy::Attached;
 use gpuwatch_proto::{
-    Certificate, Hello, JoinRequest, Packed, Received, Start, agent_service_server::AgentService,
-    directive, report,
+    Certificate, Hello, JoinRequest, Packed, Reading, Received, Start,
+    agent_service_server::AgentService, directive, report,
 };
 use tokio::{
     sync::mpsc,
@@ -14,7 +14,7 @@ use tokio::{
 };
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::{Inbox, SessionError, Sink, limits::Offence};
+use super::{Inbox, SessionError, Sink, limits::Violation};
 use crate::{
     agent_call::{AgentCall, Directives, serve_calls},
     clock::steady,
@@ -22,8 +22,9 @@ use crate::{
 
 /// How late an agent may be, beyond two intervals, before it counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
-/// A push agent is told once for this many readings that they have arrived.
-const READINGS_A_RECEIPT: u64 = 5;
+/// A push agent is told this long after a reading that it has arrived. By then the store has
+/// written it, and those from an outage before it.
+const RECEIPT_DELAY: Duration = Duration::from_secs(8);
 
 /// Passes an attached agent's reports on until it ends, and then says how it did.
 pub(super) async fn serve(
@@ -73,7 +74,7 @@ pub(super) async fn converse(
 ) -> Result<String, SessionError> {
     let patience = PATIENCE + Duration::from_secs_f64(2.0 * start.interval);
     directives.send(directive::Kind::Start(start));
-    let (mut deadline, mut receipted) = (Instant::now() + patience, 0);
+    let (mut deadline, mut receipt) = (Instant::now() + patience, None);
     loop {
         tokio::select! {
             message = messages.message() => match message {
@@ -81,11 +82,11 @@ pub(super) async fn converse(
                     let reports = sink.guard.unpack((&mut packing, &packed), steady())?;
                     let mut for_sink = Vec::with_capacity(reports.len());
                     for kind in reports {
-                        if let report::Kind::Reading(reading) = &kind
-                            && reading.number.saturating_sub(receipted) >= READINGS_A_RECEIPT
-                        {
-                            receipted = reading.number;
-                            directives.send(directive::Kind::Received(Received { number: receipted }));
+                        if let report::Kind::Reading(Reading { number: newest @ 1.., .. }) = &kind {
+                            if let Some((number, _)) = receipt.take_if(|(_, due)| *due <= Instant::now()) {
+                                directives.send(directive::Kind::Received(Received { number }));
+                            }
+                            receipt.get_or_insert((*newest, Instant::now() + RECEIPT_DELAY));
                         }
                         match kind {
                             report::Kind::Text(text) => inbox.answer(text),
@@ -99,7 +100,7 @@ pub(super) async fn converse(
                 Err(status) if std::error::Error::source(&status).is_some() => {
                     return Ok("the connection was lost".into());
                 }
-                Err(status) if status.code() == Code::OutOfRange => return Err(Offence::TooLarge.into()),
+                Err(status) if status.code() == Code::OutOfRange => return Err(Violation::TooLarge.into()),
                 Err(status) => return Ok(status.message().into()),
             },
             directive = inbox.next() => directives.send(directive),

@@ -13,32 +13,32 @@ type Log = (String, String);
 pub struct Following(watch::Sender<BTreeMap<Log, usize>>);
 
 /// One client's, until this is dropped.
-pub struct Interest {
+pub struct FollowGuard {
     following: Following,
     logs: Vec<Log>,
 }
 
 /// One host's part of it.
-pub(super) struct Bulletin {
+pub(super) struct FollowedLogs {
     host: String,
     all: watch::Receiver<BTreeMap<Log, usize>>,
     told: Vec<String>,
 }
 
 impl Following {
-    pub fn add(&self, logs: Vec<Log>) -> Interest {
+    pub fn add(&self, logs: Vec<Log>) -> FollowGuard {
         self.0.send_modify(|all| {
             logs.iter().for_each(|log| *all.entry(log.clone()).or_default() += 1)
         });
-        Interest { following: self.clone(), logs }
+        FollowGuard { following: self.clone(), logs }
     }
 
-    pub(super) fn on(&self, host: &str) -> Bulletin {
-        Bulletin { host: host.into(), all: self.0.subscribe(), told: Vec::new() }
+    pub(super) fn on(&self, host: &str) -> FollowedLogs {
+        FollowedLogs { host: host.into(), all: self.0.subscribe(), told: Vec::new() }
     }
 }
 
-impl Drop for Interest {
+impl Drop for FollowGuard {
     fn drop(&mut self) {
         self.following.0.send_modify(|all| {
             for log in &self.logs {
@@ -49,7 +49,7 @@ impl Drop for Interest {
     }
 }
 
-impl Bulletin {
+impl FollowedLogs {
     /// For a new agent, which has been told nothing.
     pub fn rewind(&mut self) {
         self.told.clear();
@@ -80,12 +80,12 @@ mod tests {
     #[test]
     fn a_host_is_told_of_its_own_logs_until_the_last_client_has_left() {
         let following = Following::default();
-        let mut bulletin = following.on("a");
+        let mut followed = following.on("a");
         let mut news = |is_new_agent| {
             if is_new_agent {
-                bulletin.rewind();
+                followed.rewind();
             }
-            bulletin.next().now_or_never().flatten().map(|it| it.logs.concat())
+            followed.next().now_or_never().flatten().map(|it| it.logs.concat())
         };
         let follow = |host: &str| following.add(vec![(host.into(), format!("/{host}.log"))]);
         let _elsewhere = follow("b");

@@ -3,8 +3,9 @@
 
 mod agent;
 mod audience;
-mod crew;
 mod following;
+mod gpu_reader;
+mod host_clock;
 mod late;
 mod limits;
 mod mode;
@@ -12,7 +13,6 @@ mod pushed;
 pub mod recipes;
 mod requests;
 mod sink;
-mod skew;
 mod slurm;
 mod task;
 
@@ -25,40 +25,33 @@ use std::{
 
 use futures_util::future::join_all;
 use gpuwatch_deploy::{Pool, Remote, Target, install};
+use gpuwatch_model::{Enrolment, Event, Source};
 use gpuwatch_proto::{HostSpec, LogText, Mode, ReadText, RemoveResponse};
 use tokio::{
     sync::{Mutex, watch},
     task::JoinHandle,
 };
 
-pub use self::{
-    audience::{Audience, Presence},
-    following::Interest,
-    requests::{Inbox, Urgency},
-    sink::{SessionError, Sink},
-    task::start_directive,
-};
 use self::{
-    crew::Crew,
     following::Following,
+    gpu_reader::GpuReaderRole,
     requests::{Outbox, Refreshes},
     task::Task,
 };
 use crate::{
-    fleet::{Enrolment, Event, Fleet},
-    names::Source,
+    fleet::Fleet,
+    names::source_of,
     push::PushServer,
     settings::{self, Settings},
-    store::Store,
 };
 
-/// How a link's first attempt is going. It changes no more once it is up or down.
-#[derive(Clone, Debug)]
-pub enum Stage {
-    Doing(String),
-    Up { uploaded_bytes: usize, agent_path: Option<String> },
-    Down(String),
-}
+pub use self::{
+    audience::{Audience, Presence},
+    following::FollowGuard,
+    requests::{Inbox, Urgency},
+    sink::{SessionError, Sink, Stage},
+    task::start_directive,
+};
 
 pub type Stages = watch::Receiver<Stage>;
 
@@ -72,7 +65,8 @@ pub struct Surroundings {
     pub ssh_config: Option<PathBuf>,
     pub pool: Pool,
     pub fleet: Fleet,
-    pub store: Store,
+    /// They are a command's own, with no server.
+    pub is_scratch: bool,
     pub audience: Audience,
     pub push_server: PushServer,
 }
@@ -90,7 +84,7 @@ struct Running {
     spec: HostSpec,
     source: Source,
     remote: Remote,
-    crew: Crew,
+    reader_role: GpuReaderRole,
     task: JoinHandle<()>,
     requests: Outbox,
 }
@@ -115,12 +109,12 @@ impl Links {
 
     /// Watches these logins afresh, and stops watching the `removed`.
     pub async fn change(&self, mut specs: Vec<HostSpec>, removed: &[String]) -> Vec<Stages> {
-        let Surroundings { fleet, store, .. } = &self.0.around;
+        let Surroundings { fleet, .. } = &self.0.around;
         let mut running = self.0.running.lock().await;
         let (asked_for, mut deserted) = (specs.len(), BTreeSet::new());
         for login in removed.iter().chain(specs.iter().map(|spec| &spec.name)) {
             let Some(source) = end(running.remove(login)).await else { continue };
-            if !specs.iter().any(|spec| Source::of(spec) == source) {
+            if !specs.iter().any(|spec| source_of(spec) == source) {
                 fleet.tell(&source, Event::Removed).await;
                 deserted.insert(source.host);
             }
@@ -136,19 +130,15 @@ impl Links {
         let sources: Vec<Source> = running
             .values()
             .map(|link| link.source.clone())
-            .chain(specs.iter().map(Source::of))
+            .chain(specs.iter().map(source_of))
             .collect();
-        for host in specs.iter().map(|spec| Source::of(spec).host).collect::<BTreeSet<_>>() {
-            let logins = sources.iter().filter(|it| it.host == host).map(|it| it.login.as_str());
-            if let Err(error) = store.keep_logins(&host, &logins.collect::<Vec<_>>()).await {
-                tracing::error!("{host}: {error}");
-            }
-        }
+        fleet.enrol(sources).await;
         let mut stages = Vec::new();
         for spec in specs {
-            let host = Source::of(&spec).host;
+            let host = source_of(&spec).host;
             let fellow = running.values().find(|link| link.source.host == host);
-            let (link, its_stages) = self.spawn(spec, fellow.map(|it| it.crew.clone())).await;
+            let (link, its_stages) =
+                self.spawn(spec, fellow.map(|it| it.reader_role.clone())).await;
             running.insert(link.source.login.clone(), link);
             stages.push(its_stages);
         }
@@ -229,7 +219,7 @@ impl Links {
     }
 
     /// Has these logs, each after its host, read as they are written.
-    pub fn follow(&self, logs: Vec<(String, String)>) -> Interest {
+    pub fn follow(&self, logs: Vec<(String, String)>) -> FollowGuard {
         self.0.following.add(logs)
     }
 
@@ -244,9 +234,10 @@ impl Links {
         running.values().filter(|it| is_wanted(&it.source)).map(|it| it.requests.clone()).collect()
     }
 
-    async fn spawn(&self, spec: HostSpec, crew: Option<Crew>) -> (Running, Stages) {
-        let Surroundings { settings, fleet, store, audience, push_server, .. } = &self.0.around;
-        let (source, crew) = (Source::of(&spec), crew.unwrap_or_default());
+    async fn spawn(&self, spec: HostSpec, reader_role: Option<GpuReaderRole>) -> (Running, Stages) {
+        let Surroundings { settings, fleet, is_scratch, audience, push_server, .. } =
+            &self.0.around;
+        let (source, reader_role) = (source_of(&spec), reader_role.unwrap_or_default());
         let mode = match spec {
             HostSpec { push: Some(_), .. } => Mode::Push,
             HostSpec { ssh_only: true, .. } => Mode::Ssh,
@@ -267,16 +258,16 @@ impl Links {
             ssh_interval: own_interval.unwrap_or(ssh_interval),
             rules: settings.curve_rules().clone(),
             modes: mode::ModePolicy::new(spec.ssh_only, settings.agent_retry.0),
-            sink: Sink::new(source.clone(), (fleet.clone(), store.clone()), stage, refreshes),
+            sink: Sink::new(source.clone(), (fleet.clone(), *is_scratch), stage, refreshes),
             inbox,
-            crew: crew.clone(),
+            reader_role: reader_role.clone(),
             spec: spec.clone(),
         };
         let task = match mode {
             Mode::Push => tokio::spawn(task.await_pushes(push_server.clone())),
             _ => tokio::spawn(task.run(audience.clone())),
         };
-        (Running { spec, source, remote, crew, task, requests }, stages)
+        (Running { spec, source, remote, reader_role, task, requests }, stages)
     }
 
     fn remote(&self, spec: &HostSpec) -> Remote {

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use gpuwatch_model::Session;
 use gpuwatch_proto::{Mode, directive, report};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Status;
@@ -14,29 +15,27 @@ use super::{
 use crate::{
     agent_call::DirectiveSender,
     clock::steady,
-    fleet::Session,
     push::{CallQueue, PushCall, PushServer},
     tls::Key,
 };
 
 /// A certificate lasts 90 days, so this leaves an agent nearly all of them to be away for.
 const RENEW_EVERY: Duration = Duration::from_secs(86_400);
-/// To begin a session takes the store's time, so one who calls without a pause is made to wait.
+/// To begin a session takes the model's time, so one who calls without a pause is made to wait.
 const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 
 impl Task {
     /// `idle_stop` does not apply: the agent has no way to be woken but its call.
     pub async fn await_pushes(mut self, push_server: PushServer) {
-        let (login, crew) = (self.spec.name.clone(), self.crew.clone());
-        let (mut queue, mut post) = (push_server.open_queue(&login), None);
-        self.sink.load_runs().await;
+        let (login, reader_role) = (self.spec.name.clone(), self.reader_role.clone());
+        let (mut queue, mut reader_lock) = (push_server.open_queue(&login), None);
         self.sink.doing("waiting for the agent to call");
         let (mut absence, mut next_turn) = (push_server.expect(&login).err(), Instant::now());
         loop {
             let pushed = match absence.take() {
                 None => timeout(PATIENCE, queue.next()).await.ok(),
                 Some(why) => {
-                    post = None;
+                    reader_lock = None;
                     self.sink.down(why).await;
                     tokio::select! {
                         pushed = queue.next() => Some(pushed),
@@ -48,12 +47,12 @@ impl Task {
                 absence = Some(self.absent("it has not called"));
                 continue;
             };
-            post = post.or_else(|| crew.take_post());
+            reader_lock = reader_lock.or_else(|| reader_role.try_lock());
             sleep_until(next_turn).await;
             next_turn = Instant::now() + BETWEEN_CALLS;
             let key = pushed.key;
             let how = tokio::select! {
-                ended = self.receive(pushed, &push_server, post.is_some()) => match ended {
+                ended = self.receive(pushed, &push_server, reader_lock.is_some()) => match ended {
                     Ok(how) => how,
                     Err(error) => {
                         absence = Some(error.to_string());
@@ -63,8 +62,8 @@ impl Task {
                 () = push_server.await_revocation(&login, &key) => "its certificate was replaced or revoked".into(),
                 never = refuse_others(&mut queue, &login) => match never {},
                 // It is hung up on, and will call again at once, to be told to read the GPUs.
-                vacant = crew.wait_for_post(), if post.is_none() => {
-                    post = Some(vacant);
+                vacant = reader_role.lock(), if reader_lock.is_none() => {
+                    reader_lock = Some(vacant);
                     continue;
                 }
             };
@@ -91,9 +90,9 @@ impl Task {
             dropped_readings: Some(hello.dropped_readings),
             ..Session::default()
         };
-        // As of when the session will have begun, which can wait for the store.
+        // As of when the session will have begun, which can wait for the model.
         let heard = steady();
-        let start = self.begin(session).await?;
+        let start = self.begin(session).await;
         hello.time += (steady() - heard).as_secs_f64();
         self.sink.report(report::Kind::Hello(hello)).await?;
         let renewals =

@@ -9,7 +9,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{crew::Loan, following::Bulletin};
+use super::{following::FollowedLogs, gpu_reader::SharedGpus};
 
 const QUEUED_REQUESTS: usize = 64;
 const DEADLINE: Duration = MAX_WAIT.saturating_add(Duration::from_secs(15));
@@ -41,7 +41,7 @@ impl Refreshes {
     }
 }
 
-pub(super) fn channel(refreshes: &Refreshes, followed: Bulletin) -> (Outbox, Inbox) {
+pub(super) fn channel(refreshes: &Refreshes, followed: FollowedLogs) -> (Outbox, Inbox) {
     let (texts, queue) = mpsc::channel(QUEUED_REQUESTS);
     let inbox = Inbox {
         queue,
@@ -49,7 +49,7 @@ pub(super) fn channel(refreshes: &Refreshes, followed: Bulletin) -> (Outbox, Inb
         last_id: 0,
         wanted: refreshes.wanted.subscribe(),
         refreshes: refreshes.clone(),
-        loans: None,
+        updates: None,
         followed,
     };
     (Outbox { texts, refreshes: refreshes.clone() }, inbox)
@@ -90,8 +90,8 @@ pub struct Inbox {
     wanted: watch::Receiver<u64>,
     refreshes: Refreshes,
     /// Where another link reads the GPUs: what it sees, and our own boot id.
-    loans: Option<(watch::Receiver<Loan>, String)>,
-    followed: Bulletin,
+    updates: Option<(watch::Receiver<SharedGpus>, String)>,
+    followed: FollowedLogs,
 }
 
 impl Inbox {
@@ -107,7 +107,7 @@ impl Inbox {
             Ok(()) = self.wanted.changed() => {
                 Kind::ReadNow(ReadNow { id: *self.wanted.borrow_and_update() })
             }
-            gpus = next_loan(&mut self.loans) => Kind::LentGpus(gpus),
+            gpus = next_loan(&mut self.updates) => Kind::LentGpus(gpus),
             Some(logs) = self.followed.next() => Kind::Followed(logs),
         }
     }
@@ -124,15 +124,15 @@ impl Inbox {
     }
 
     /// Fails the requests that the last session took with it.
-    pub(super) fn begin(&mut self, loans: Option<(watch::Receiver<Loan>, String)>) {
+    pub(super) fn begin(&mut self, updates: Option<(watch::Receiver<SharedGpus>, String)>) {
         self.asked.clear();
-        self.loans = loans;
+        self.updates = updates;
         self.followed.rewind();
     }
 
     /// Waits, and meanwhile fails each request at once, since the host is out of reach.
     pub(super) async fn refuse_for(&mut self, duration: Duration) {
-        self.loans = None;
+        self.updates = None;
         let refuse = async {
             loop {
                 self.asked.clear();
@@ -144,11 +144,11 @@ impl Inbox {
     }
 }
 
-async fn next_loan(loans: &mut Option<(watch::Receiver<Loan>, String)>) -> LentGpus {
-    let Some((loans, boot_id)) = loans else { return pending().await };
-    if loans.changed().await.is_err() {
+async fn next_loan(updates: &mut Option<(watch::Receiver<SharedGpus>, String)>) -> LentGpus {
+    let Some((updates, boot_id)) = updates else { return pending().await };
+    if updates.changed().await.is_err() {
         return pending().await;
     }
-    let loan = loans.borrow_and_update();
-    if loan.boot_id == *boot_id { loan.gpus.clone() } else { LentGpus::default() }
+    let shared = updates.borrow_and_update();
+    if shared.boot_id == *boot_id { shared.gpus.clone() } else { LentGpus::default() }
 }

@@ -3,13 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use gpuwatch_core::slurm::{PERIOD, first_of};
+use gpuwatch_model::Model;
 use gpuwatch_proto::{AskSlurm, Cursor, Host, Job, LogBatch, ProcessId, SlurmJob, SlurmReport};
 use tokio::time::sleep;
 
-use crate::{
-    clock::steady,
-    fleet::{Fleet, State},
-};
+use crate::{clock::steady, fleet::Fleet};
 
 /// The login node's readings wait this long too, so it is well under what makes a link offline.
 const NODE_PATIENCE: Duration = Duration::from_secs(5);
@@ -20,8 +18,6 @@ const MAX_REMEMBERED_JOBS: usize = 4096;
 pub(super) struct SlurmMemory {
     next_query: Duration,
     has_answered: bool,
-    /// From the last answer.
-    pub jobs: Vec<SlurmJob>,
     /// A query has been made as the session began, and its result is awaited.
     pub is_awaited: bool,
     /// The jobs on other nodes that have been met, each with whether it is left to its own node.
@@ -46,7 +42,6 @@ impl SlurmMemory {
     pub fn take(&mut self, report: &SlurmReport, now: Duration) {
         (self.next_query, self.is_awaited) = (now + PERIOD, false);
         if report.error.is_none() {
-            self.jobs.clone_from(&report.jobs);
             self.has_answered |= !report.unconfigured;
         }
     }
@@ -60,7 +55,7 @@ impl SlurmMemory {
     }
 
     /// Leaves out the jobs whose first node is `watched`, and so reports them and their output.
-    /// Each is decided once. If its node reports one that was kept, the store joins the two.
+    /// Each is decided once. If its node reports one that was kept, the model joins the two.
     pub fn sift(&mut self, jobs: &mut Vec<Job>, watched: &[String]) {
         jobs.retain(|job| {
             let Some(id) = job.id.filter(|id| id.from_slurm) else { return true };
@@ -88,7 +83,7 @@ pub(super) async fn watched_nodes(fleet: &Fleet, own: &str, wanted: Vec<String>)
         return Vec::new();
     }
     let (own, deadline) = (own.to_owned(), steady() + NODE_PATIENCE);
-    let look = move |state: &State| {
+    let look = move |state: &Model| {
         let others = || state.each_host(&[]).filter(|host| host.name != own);
         let mut starting = others()
             .filter(|host| is_starting(host))

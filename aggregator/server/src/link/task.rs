@@ -6,16 +6,17 @@ use gpuwatch_deploy::{
     Backoff, Remote, Shell, ShellError,
     install::{self, InstallError},
 };
+use gpuwatch_model::Session;
 use gpuwatch_proto::{AskSlurm, CurveRules, HostSpec, Mode, SlurmRole, Start, Transport};
 use tokio::time::sleep;
 
 use super::{
     Audience, Inbox, SessionError, Sink, agent,
-    crew::Crew,
+    gpu_reader::GpuReaderRole,
     mode::{Choice, ModePolicy},
     recipes,
 };
-use crate::{agents::AGENTS, clock::steady, fleet::Session};
+use crate::{agents::AGENTS, clock::steady};
 
 /// Sessions that lasted this long were healthy, so the next is tried promptly.
 const HEALTHY: Duration = Duration::from_secs(10);
@@ -32,7 +33,7 @@ pub(super) struct Task {
     pub modes: ModePolicy,
     pub sink: Sink,
     pub inbox: Inbox,
-    pub crew: Crew,
+    pub reader_role: GpuReaderRole,
 }
 
 /// What a host's settings tell its agent, or its recipes.
@@ -55,7 +56,6 @@ pub fn start_directive(spec: &HostSpec, reads_gpus: bool) -> Start {
 
 impl Task {
     pub async fn run(mut self, audience: Audience) {
-        self.sink.load_runs().await;
         loop {
             let return_of_audience = tokio::select! {
                 never = self.keep_up() => match never {},
@@ -85,15 +85,15 @@ impl Task {
     }
 
     async fn run_sessions(&mut self) -> Result<Infallible, SessionError> {
-        let (crew, mut post) = (self.crew.clone(), None);
+        let (reader_role, mut reader_lock) = (self.reader_role.clone(), None);
         loop {
             let how = self.remote.connect().await.map_err(ShellError::from)?;
             self.sink.doing("starting a shell");
             let mut shell = self.remote.shell().await?;
             let boot_id = shell.run("cat /proc/sys/kernel/random/boot_id 2>/dev/null").await?;
-            post = post.or_else(|| crew.take_post());
+            reader_lock = reader_lock.or_else(|| reader_role.try_lock());
             let session = Session {
-                reads_gpus: post.is_some(),
+                reads_gpus: reader_lock.is_some(),
                 boot_id: String::from_utf8_lossy(&boot_id).trim().chars().take(64).collect(),
                 transport: match how.transport {
                     Some(gpuwatch_deploy::Transport::Builtin) => Transport::Builtin,
@@ -105,7 +105,7 @@ impl Task {
             };
             tokio::select! {
                 ended = self.run_session(shell, session) => ended?,
-                vacant = crew.wait_for_post(), if post.is_none() => post = Some(vacant),
+                vacant = reader_role.lock(), if reader_lock.is_none() => reader_lock = Some(vacant),
             }
         }
     }
@@ -125,8 +125,7 @@ impl Task {
         if let Choice::Recipes { reason, duration } = self.modes.choose(steady()) {
             self.sink.doing("reading the host with shell recipes");
             let (reason, interval) = (Some(reason), self.ssh_interval);
-            let start =
-                self.begin(Session { mode: Mode::Ssh, reason, interval, ..session }).await?;
+            let start = self.begin(Session { mode: Mode::Ssh, reason, interval, ..session }).await;
             recipes::run(shell, start, duration, &mut self.sink, &mut self.inbox).await?;
         }
         Ok(())
@@ -151,7 +150,7 @@ impl Task {
     ) -> Result<(), SessionError> {
         self.sink.doing("starting the agent");
         let interval = self.agent_interval;
-        let start = self.begin(Session { mode: Mode::Agent, interval, ..session }).await?;
+        let start = self.begin(Session { mode: Mode::Agent, interval, ..session }).await;
         let how =
             agent::serve(shell.exec(path).await?, start, &mut self.sink, &mut self.inbox).await?;
         if !self.remote.check().await {
@@ -163,16 +162,17 @@ impl Task {
         Ok(())
     }
 
-    pub async fn begin(&mut self, session: Session) -> Result<Start, SessionError> {
+    pub async fn begin(&mut self, session: Session) -> Start {
         let (reads_gpus, interval) = (session.reads_gpus, session.interval.as_secs_f64());
-        self.inbox.begin((!reads_gpus).then(|| (self.crew.borrow(), session.boot_id.clone())));
+        self.inbox
+            .begin((!reads_gpus).then(|| (self.reader_role.subscribe(), session.boot_id.clone())));
         let (cursors, AskSlurm { delay, has_answered, .. }) =
-            self.sink.begin(session, reads_gpus.then(|| self.crew.clone())).await?;
+            self.sink.begin(session, reads_gpus.then(|| self.reader_role.clone())).await;
         let start = start_directive(&self.spec, reads_gpus);
-        self.sink.late.needs_gpus =
+        self.sink.has_gpus =
             start_directive(&self.spec, true).gpu_source.as_deref() != Some("none");
         let slurm = start.slurm.map(|ask| AskSlurm { delay, has_answered, ..ask });
         let (rules, max_record_age) = (Some(self.rules.clone()), self.sink.max_record_age());
-        Ok(Start { interval, cursors, rules, slurm, max_record_age, ..start })
+        Start { interval, cursors, rules, slurm, max_record_age, ..start }
     }
 }

@@ -12,14 +12,15 @@ mod samples;
 mod text;
 
 use gpuwatch_proto::Snapshot;
+use gpuwatch_store::Store;
 
 use self::{own::Health, remote::QueueView, samples::Samples};
-pub use self::{remote::RemoteWrite, text::CONTENT_TYPE};
 use crate::{
     clock::{steady, wall},
     fleet::{Fleet, Stopped},
-    store::Store,
 };
+
+pub use self::{remote::RemoteWrite, text::CONTENT_TYPE};
 
 /// Whose names the metrics go by.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +58,11 @@ impl Metrics {
             summary: None,
         });
         let fleet = fleet.await?;
-        let health =
-            Health::read(steady() - asked, self.store.trouble().is_none(), self.queue.counts());
+        let health = Health::read(
+            steady() - asked,
+            self.store.health().error.is_none(),
+            self.queue.counts(),
+        );
         Ok(Measurement { fleet, health, time: wall() })
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt};
 
 use gpuwatch_proto::HostSpec;
 
-use crate::names::{Label, Source};
+use crate::names::{Label, source_of};
 
 /// The hosts that have any of these labels. With none, every host.
 #[derive(Clone, Debug, Default)]
@@ -15,8 +15,8 @@ impl Group {
     pub fn members(&self, logins: impl Iterator<Item = HostSpec>) -> Vec<HostSpec> {
         let mut logins: Vec<HostSpec> = logins.collect();
         let labelled = logins.iter().filter(|login| self.takes(login));
-        let hosts: HashSet<String> = labelled.map(|login| Source::of(login).host).collect();
-        logins.retain(|login| hosts.contains(&Source::of(login).host));
+        let hosts: HashSet<String> = labelled.map(|login| source_of(login).host).collect();
+        logins.retain(|login| hosts.contains(&source_of(login).host));
         logins
     }
 

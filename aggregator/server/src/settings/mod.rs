@@ -152,6 +152,14 @@ impl Default for Settings {
     }
 }
 
+impl From<Thresholds> for gpuwatch_model::Thresholds {
+    fn from(Thresholds { utilization_percent, memory_percent, held_after }: Thresholds) -> Self {
+        let (utilization_percent, memory_percent) = (utilization_percent.0, memory_percent.0);
+        let free = gpuwatch_core::gpu::free::Thresholds { utilization_percent, memory_percent };
+        Self { free, held_after_seconds: held_after.0.as_secs_f64() }
+    }
+}
+
 impl Default for Thresholds {
     fn default() -> Self {
         let free = gpuwatch_core::gpu::free::Thresholds::default();

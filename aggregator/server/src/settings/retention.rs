@@ -1,10 +1,10 @@
-//! The `[history]` table: how long each kind of record is kept.
+//! The `[history]` table: how long each kind of record is kept, and how large the database may grow.
 
 use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::values::{Span, deserialize_by_parsing};
+use super::values::{Memory, Span, deserialize_by_parsing};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
@@ -20,6 +20,8 @@ pub struct Retention {
     pub events: Kept,
     #[serde(deserialize_with = "a_day_or_more")]
     pub runs: Kept,
+    #[serde(deserialize_with = "a_workable_size")]
+    pub max_size: Memory,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,20 +32,28 @@ impl Default for Retention {
         let [every_reading, ten_seconds, one_minute, hourly, events, runs] =
             [HOUR, 2 * DAY, 30 * DAY, 731 * DAY, 90 * DAY, 90 * DAY]
                 .map(|seconds| Kept(Duration::from_secs(seconds)));
-        Self { every_reading, ten_seconds, one_minute, hourly, events, runs }
+        Self {
+            every_reading,
+            ten_seconds,
+            one_minute,
+            hourly,
+            events,
+            runs,
+            max_size: Memory(100_000_000_000),
+        }
     }
 }
 
-impl Retention {
-    /// In seconds, the finest first.
-    pub fn tiers(&self) -> [f64; 4] {
-        [self.every_reading, self.ten_seconds, self.one_minute, self.hourly].map(Kept::seconds)
-    }
-}
-
-impl Kept {
-    pub fn seconds(self) -> f64 {
-        self.0.as_secs_f64()
+impl From<Retention> for gpuwatch_store::Retention {
+    fn from(kept: Retention) -> Self {
+        let seconds = |Kept(time)| time.as_secs_f64();
+        Self {
+            tiers: [kept.every_reading, kept.ten_seconds, kept.one_minute, kept.hourly]
+                .map(seconds),
+            events: seconds(kept.events),
+            runs: seconds(kept.runs),
+            max_bytes: kept.max_size.0,
+        }
     }
 }
 
@@ -70,4 +80,11 @@ deserialize_by_parsing!(Kept);
 fn a_day_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Kept, D::Error> {
     let kept = Some(Kept::deserialize(from)?).filter(|kept| kept.0.as_secs() >= DAY);
     kept.ok_or_else(|| D::Error::custom("runs are listed for a day, so keep them for 1d or more"))
+}
+
+fn a_workable_size<'de, D: Deserializer<'de>>(from: D) -> Result<Memory, D::Error> {
+    let size = Memory::deserialize(from)?;
+    Some(size)
+        .filter(|size| size.0 >= 1_000_000)
+        .ok_or_else(|| D::Error::custom("give the database 1MB or more"))
 }

@@ -266,5 +266,5 @@ macro_rules! deserialize_by_parsing {
 }
 pub(super) use deserialize_by_parsing;
 
-deserialize_by_parsing!(Interval, Delay, Percent, Address, HostName, LogPath, GpuSource);
+deserialize_by_parsing!(Interval, Memory, Delay, Percent, Address, HostName, LogPath, GpuSource);
 deserialize_by_parsing!(Label, TransportName, Variable, Timeout, Retries, PushUrl, SlurmRoleName);

@@ -1,10 +1,11 @@
 //! All the claims. They are in a file of their own, whose lock keeps callers apart with or without a server.
 
 use anyhow::{Result, bail, ensure};
+use gpuwatch_model::Claim;
 use gpuwatch_proto::{Host, Release, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::{access::Caller, fleet::Claim, state_file::StateFile};
+use crate::{access::Caller, state_file::StateFile};
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 pub struct ClaimsFile {

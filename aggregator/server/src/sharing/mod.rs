@@ -17,6 +17,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use data_encoding::HEXLOWER;
+use gpuwatch_model::{Claim, ClaimedGpu, Model, machine};
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuState, Host, Release};
 use gpuwatch_wrapper::LocalClaims;
 use tokio::{runtime::Handle, sync::Mutex, task::spawn_blocking, time::sleep};
@@ -25,7 +26,7 @@ use self::claims::ClaimsFile;
 use crate::{
     access::{Caller, random_bytes},
     clock::wall,
-    fleet::{Claim, ClaimedGpu, Fleet, State, Stopped, machine},
+    fleet::{Fleet, Stopped},
     state_dir::StateDir,
     state_file::StateFile,
 };
@@ -66,7 +67,7 @@ impl Sharing {
         store.catch_up().await?;
         let (seconds, user) = (wanted.claim_seconds, user.to_owned());
         let local = LocalClaims::read();
-        let look = move |state: &State| look(state, &hosts, (&wanted, &local));
+        let look = move |state: &Model| look(state, &hosts, (&wanted, &local));
         let (found, _) = store.fleet.ask(look.clone()).await.map_err(stopped)?;
         let Some(seconds) = seconds.filter(|_| found.offer.is_some()) else { return Ok(found) };
 
@@ -111,7 +112,7 @@ impl ClaimStore {
 
 /// With the host and GPUs that a claim of the offer would have.
 fn look(
-    state: &State,
+    state: &Model,
     hosts: &[String],
     (wanted, local): (&FindFreeGpusRequest, &LocalClaims),
 ) -> (FindFreeGpusResponse, Option<Claim>) {
@@ -195,7 +196,7 @@ async fn settle(store: Arc<Mutex<ClaimStore>>) -> Result<()> {
         return Ok(());
     }
     let mut settled = store.shown.clone();
-    let settle = move |state: &State| {
+    let settle = move |state: &Model| {
         settled.settle(&Vec::from_iter(state.each_host(&[])), wall());
         settled
     };

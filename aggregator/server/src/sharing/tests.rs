@@ -1,10 +1,10 @@
 //! Which GPUs are offered, and how long a claim lasts.
 
+use gpuwatch_model::Hold;
 use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, GpuState, Host, Role};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{choice::choose, *};
-use crate::fleet::Hold;
 
 const NOW: f64 = 1000.0;
 

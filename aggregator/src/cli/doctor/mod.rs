@@ -16,12 +16,12 @@ use gpuwatch_server::{
     agents::AGENTS,
     engine::Engine,
     link::{recipes, start_directive},
-    names::{Selector, Source},
+    names::{Selector, source_of},
     push::PushServer,
     settings::Settings,
     state_dir::StateDir,
-    store::Store,
 };
+use gpuwatch_store::Store;
 
 use self::{
     report::{Check, Fault, Report},
@@ -183,7 +183,7 @@ async fn check_shell(
 }
 
 async fn check_readings(engine: &Engine, spec: HostSpec, report: &mut Report) {
-    let name = Source::of(&spec).host;
+    let name = source_of(&spec).host;
     // A push agent reports only to the server, so an attached one stands in for it.
     engine.links.change(vec![HostSpec { push: None, ..spec }], &[]).await;
     let is_busy = |host: &Host| crate::client::is_connecting(host) || host.backfilling;

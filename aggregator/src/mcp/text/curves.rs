@@ -1,7 +1,7 @@
 //! `run_curves`: enough of each curve to tell whether a run is learning.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Curve, LatestValue, Point, Run};
-use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},

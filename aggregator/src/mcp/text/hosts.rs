@@ -1,7 +1,7 @@
 //! What every answer says of the hosts behind it: how old their data is, and which give none.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::Host;
-use gpuwatch_server::units;
 
 use super::{
     answer::{counted, some_of},

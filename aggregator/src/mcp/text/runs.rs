@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Outcome, Progress, Run, RunState, StallKind, Word};
-use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},

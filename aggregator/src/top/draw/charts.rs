@@ -1,7 +1,7 @@
 //! A run's curves. Those that the server says belong together share a chart.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Curve, Point};
-use gpuwatch_server::units;
 use ratatui::style::Style;
 
 use super::text::{BOLD, DATA, DIM, Line, PLAIN, fit, gap, spaced, span};

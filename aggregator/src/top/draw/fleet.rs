@@ -1,7 +1,7 @@
 //! The fleet: what is free, what is wrong and what is running, and then every host.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Gpu, Host};
-use gpuwatch_server::units;
 
 use super::{
     Scene,

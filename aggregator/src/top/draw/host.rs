@@ -1,7 +1,7 @@
 //! One host: its GPUs, runs, processes, disks, history and events.
 
+use gpuwatch_model::{history::Unit, units};
 use gpuwatch_proto::{GetHistoryResponse, Gpu, GpuProcess, Host};
-use gpuwatch_server::{history::Unit, units};
 
 use super::{
     Scene,

@@ -1,7 +1,7 @@
 //! The runs and the problems: whole, or the first few for the top of the fleet.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Outcome, Problem, ProblemKind, Run, RunState, Severity, Word};
-use gpuwatch_server::units;
 
 use super::{
     Scene,

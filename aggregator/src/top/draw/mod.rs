@@ -13,8 +13,8 @@ mod table;
 mod text;
 mod usage;
 
+use gpuwatch_model::units;
 use gpuwatch_proto::Host;
-use gpuwatch_server::units;
 use ratatui::{
     Frame,
     layout::{Constraint, Layout},

@@ -1,7 +1,7 @@
 //! What can be had, and what is taken without being used: claims, held GPUs and Slurm's.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Gpu, GpuState, Host};
-use gpuwatch_server::units;
 
 use super::{
     Scene,

@@ -1,7 +1,7 @@
 //! What is around every view: the chip and the tabs above, the filter and the keys below.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Availability, Summary};
-use gpuwatch_server::units;
 
 use super::{
     page::Page,

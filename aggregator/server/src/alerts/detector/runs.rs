@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{
     Alert,
     AlertKind::{self, *},
@@ -11,7 +12,7 @@ use gpuwatch_proto::{
 use super::{Detector, RunView, Sign, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
-    units, words,
+    words,
 };
 
 /// Spikes, and errors that a run survives, come in bursts.

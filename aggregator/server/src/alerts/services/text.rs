@@ -1,5 +1,6 @@
 //! A message in words. They are plain text, with no control character, for each service to escape.
 
+use gpuwatch_model::units;
 use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus};
 use hyper::Uri;
 use jiff::{Timestamp, tz::TimeZone};
@@ -7,7 +8,6 @@ use jiff::{Timestamp, tz::TimeZone};
 use crate::{
     alert_kinds::{self, Nature},
     settings::WebUrl,
-    units,
     words::{harmless_line, quote},
 };
 

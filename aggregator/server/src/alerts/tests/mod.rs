@@ -11,12 +11,12 @@ use gpuwatch_proto::{
     Alert, AlertMessage, Cause, Host, Outcome, Problem, ProblemKind, Run, RunState, Stall, Word,
     watch_fleet_response::Change,
 };
+use gpuwatch_store::SavedAlerts;
 
 use super::{detector::Patience, ledger::Ledger};
 use crate::{
     alert_kinds::{self, Filter},
     http::Answer,
-    store::Saved,
 };
 
 const PATIENCE: Patience = Patience { host_gone_after: 90.0, clear_after: 120.0 };
@@ -79,7 +79,8 @@ impl World {
         let before = std::mem::replace(&mut self.ledger, Ledger::new(PATIENCE));
         (self.ledger.routes, self.ledger.silences) = (before.routes, before.silences);
         let (alerts, messages) = (self.saved_alerts.values().cloned(), self.saved_messages.clone());
-        let saved = Saved { alerts: alerts.collect(), messages, reached: vec!["gpu1".into()] };
+        let saved =
+            SavedAlerts { alerts: alerts.collect(), messages, reached: vec!["gpu1".into()] };
         self.ledger.restore(saved, self.now);
         self.host(Host { name: "gpu1".into(), connecting: true, ..Host::default() });
     }

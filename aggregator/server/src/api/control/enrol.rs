@@ -2,6 +2,7 @@
 
 use async_stream::try_stream;
 use futures_util::Stream;
+use gpuwatch_model::Source;
 use gpuwatch_proto::{EnrolResponse, Enrolled, HostSpec, enrol_response};
 use tokio::sync::oneshot;
 use tonic::Status;
@@ -10,7 +11,7 @@ use crate::{
     api::reply::failed,
     engine::Engine,
     link::{Links, Stage, Stages},
-    names::Source,
+    names::source_of,
 };
 
 pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolResponse, Status>> {
@@ -22,9 +23,9 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
         remote.check().await;
         remote.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 
-        let Source { host, login } = Source::of(&spec);
+        let Source { host, login } = source_of(&spec);
         let watched = engine.links.specs().await;
-        let is_ours = engine.group.takes(&spec) || watched.iter().any(|it| Source::of(it).host == host);
+        let is_ours = engine.group.takes(&spec) || watched.iter().any(|it| source_of(it).host == host);
         let mut enrolled = Enrolled::default();
         if spec.push.is_some() {
             if !is_ours {

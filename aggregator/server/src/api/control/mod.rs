@@ -26,7 +26,7 @@ use super::{
 use crate::{
     engine::Engine,
     link::Stage,
-    names::{HostName, Source},
+    names::{HostName, source_of},
     prompts::LoginHelp,
     settings::Interval,
 };
@@ -84,7 +84,7 @@ impl ControlService for ControlApi {
         let PauseRequest { hosts, paused } = request.into_inner();
         let (names, _presence) = (watched(fleet, hosts).await?, audience.join());
         let mut specs = links.specs().await;
-        specs.retain(|spec| spec.paused != paused && names.contains(&Source::of(spec).host));
+        specs.retain(|spec| spec.paused != paused && names.contains(&source_of(spec).host));
         specs.iter_mut().for_each(|spec| spec.paused = paused);
         let settled = links.change(specs, &[]).await.into_iter().map(async |mut stages| {
             drop(stages.wait_for(|stage| !matches!(stage, Stage::Doing(_))).await);

@@ -15,6 +15,7 @@ use self::{
     quota::{Quota, TooManyRuns},
     trim::{Trimmer, Unfit},
 };
+use crate::fleet::Newcomers;
 
 /// How long a host is said to be capped, after it last was.
 const NOTICE: Duration = Duration::from_secs(60);
@@ -24,7 +25,7 @@ const SLOWED: &str = "it has more to send than a host may at once, so it is read
 
 /// Why a host is cut off.
 #[derive(Debug, thiserror::Error)]
-pub enum Offence {
+pub enum Violation {
     #[error("a message of over {} MiB", MAX_BUNDLE_BYTES >> 20)]
     TooLarge,
     #[error(transparent)]
@@ -49,20 +50,20 @@ impl Guard {
         &mut self,
         (packing, packed): (&mut Packing, &Packed),
         now: Duration,
-    ) -> Result<Vec<Kind>, Offence> {
+    ) -> Result<Vec<Kind>, Violation> {
         if packed.size as usize > MAX_BUNDLE_BYTES {
-            return Err(Offence::TooLarge);
+            return Err(Violation::TooLarge);
         }
         let (bytes, mut trimmer) =
             (packing.expand(packed).ok_or(Unfit::Damaged)?, Trimmer::default());
-        self.quota.charge_message(bytes.len().max(packed.block.len()));
+        self.quota.charge_bytes(bytes.len().max(packed.block.len()), now);
         let reports = packing::reports(&trimmer.trim("Bundle", &bytes)?).ok_or(Unfit::Damaged)?;
         self.note(trimmer, now);
         Ok(reports)
     }
 
     /// For what the recipes have made of a shell's output.
-    pub fn trim(&mut self, mut reports: Vec<Kind>, now: Duration) -> Result<Vec<Kind>, Offence> {
+    pub fn trim(&mut self, mut reports: Vec<Kind>, now: Duration) -> Result<Vec<Kind>, Violation> {
         let mut size = 0;
         for report in &mut reports {
             let (mut bytes, mut trimmer) = (Vec::new(), Trimmer::default());
@@ -74,7 +75,7 @@ impl Guard {
             self.note(trimmer, now);
             size += bytes.len();
         }
-        self.quota.charge_message(size);
+        self.quota.charge_bytes(size, now);
         Ok(reports)
     }
 
@@ -82,7 +83,7 @@ impl Guard {
     pub fn unpack_late(&mut self, readings: &LateReadings, now: Duration) -> Vec<Reading> {
         let mut trimmer = Trimmer::default();
         let decode = |bytes: &[u8]| {
-            self.quota.charge_message(bytes.len());
+            self.quota.charge_bytes(bytes.len(), now);
             Reading::decode(&*trimmer.trim("Reading", bytes).ok()?).ok()
         };
         let readings = late::unpack(readings, decode).unwrap_or_default();
@@ -90,13 +91,13 @@ impl Guard {
         readings
     }
 
-    pub fn admit(&mut self, report: &Kind, now: Duration) -> Result<(), Offence> {
+    pub fn admit(&mut self, report: &Kind, now: Duration) -> Result<(), Violation> {
         Ok(self.quota.charge_report(report, now)?)
     }
 
-    /// How long to put off the next report. `store_time` is all that the login has had.
-    pub fn rest(&mut self, store_time: Duration, now: Duration) -> Duration {
-        let rest = self.quota.rest(store_time, now);
+    /// How long to put off the next report.
+    pub fn rest(&mut self, now: Duration) -> Duration {
+        let rest = self.quota.rest(now);
         if !rest.is_zero() {
             let goes_on = self.slowed.filter(|(_, until)| now < *until + UNREMARKABLE);
             self.slowed = Some((goes_on.map_or(now, |(from, _)| from), now + rest));
@@ -104,9 +105,8 @@ impl Guard {
         rest
     }
 
-    /// For the runs that its reports have changed, of which the new ones count.
-    pub fn count_runs<'a>(&mut self, ids: impl Iterator<Item = &'a str>, now: Duration) {
-        ids.for_each(|id| self.quota.charge_run(id, now));
+    pub fn count_new(&mut self, Newcomers { runs, logs }: Newcomers, now: Duration) {
+        self.quota.charge_new(runs as u32, logs as u32, now);
     }
 
     /// What users are to be told of it.
@@ -126,19 +126,15 @@ impl Guard {
 
 #[cfg(test)]
 mod tests {
-    use gpuwatch_proto::{LogBatch, Sample};
-
     use super::*;
 
     #[test]
     fn only_a_host_that_stays_slowed_is_said_to_be() {
-        let samples = vec![Sample::default(); 50_000];
-        let batch = Kind::Batch(LogBatch { samples, ..LogBatch::default() });
         let (mut guard, mut now) = (Guard::default(), Duration::ZERO);
         let mut send = |count| {
             for _ in 0..count {
-                guard.admit(&batch, now).unwrap();
-                now += guard.rest(Duration::ZERO, now);
+                guard.quota.charge_bytes(2_000_000, now);
+                now += guard.rest(now);
             }
             [now, now + NOTICE].map(|time| guard.notice(time).is_some())
         };

@@ -1,0 +1,61 @@
+//! What history has to save.
+
+use std::collections::BTreeMap;
+
+use gpuwatch_proto::EventKind;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    bucket::{Bucket, Millis},
+    idle_period::IdlePeriod,
+    usage::{Holder, Tally},
+};
+use crate::registry::GpuId;
+
+/// A holding that goes on is among the latest few of its host.
+const HOLDINGS_SEARCHED: usize = 1024;
+
+/// The hour since 1970, the GPU and who had it.
+pub type UsageKey = (i64, GpuId, Holder);
+
+#[derive(Default)]
+pub struct HostHistory {
+    /// Each with the time at which it was taken.
+    pub readings: Vec<(Millis, Bucket)>,
+    pub holdings: Vec<Held>,
+    pub usage: BTreeMap<UsageKey, Tally>,
+    /// The GPUs that were idle at the latest live reading, if there has been one.
+    pub idle: Option<Vec<(GpuId, IdlePeriod)>>,
+}
+
+/// How things stand. It is an event only if it differs from what is on record.
+pub enum News {
+    Contact { lost_because: Option<String> },
+    Boot(String),
+    Health { gpu: GpuId, fault: Option<String> },
+    Trouble { kind: EventKind, gpu: Option<GpuId>, detail: String },
+    Run { id: String, kind: EventKind, detail: Option<String> },
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Held {
+    pub gpu: GpuId,
+    pub user: Option<String>,
+    pub since: Millis,
+    pub until: Millis,
+    pub peak_memory_bytes: Option<u64>,
+    pub command: Option<String>,
+}
+
+/// Extends the holding that this goes on from, if there is one.
+pub fn add_holding(holdings: &mut Vec<Held>, held: Held) {
+    let leads_to_it =
+        |it: &&mut Held| (it.gpu, it.until, &it.user) == (held.gpu, held.since, &held.user);
+    match holdings.iter_mut().rev().take(HOLDINGS_SEARCHED).find(leads_to_it) {
+        Some(earlier) => {
+            earlier.until = held.until;
+            earlier.peak_memory_bytes = earlier.peak_memory_bytes.max(held.peak_memory_bytes);
+        }
+        None => holdings.push(held),
+    }
+}

@@ -1,0 +1,77 @@
+//! Who held which GPU when.
+
+use gpuwatch_core::redact;
+use gpuwatch_model::{history::{Held, Listing, millis, seconds}, registry::HostId};
+use gpuwatch_proto::{Holding, ListHoldingsResponse};
+use rusqlite::{Connection, Result};
+
+use super::hosts;
+use crate::db::sql::{Sql, to_json};
+
+/// A page starts at a time in milliseconds, after some holdings of that start, counted in this many bits.
+const SKIP_BITS: u32 = 20;
+
+/// Joins it to the holdings that it follows and, if it came late, leads to without a break.
+pub fn add(db: &Connection, held: &Held) -> Result<()> {
+    let (gpu, start, end) = (held.gpu, seconds(held.since), seconds(held.until));
+    let next: Option<(f64, Option<i64>)> = db.first(
+        "DELETE FROM holdings WHERE gpu_id = ?1 AND user IS ?2 AND end_time > ?3 AND start_time = ?3
+         RETURNING end_time, peak_memory_bytes",
+        (gpu, &held.user, end),
+        |row| row.try_into(),
+    )?;
+    let (end, next_peak) = next.unwrap_or((end, None));
+    let peak = held.peak_memory_bytes.map(u64::cast_signed).max(next_peak);
+    let extended = db.run(
+        "UPDATE holdings SET end_time = ?4, command = coalesce(command, ?6),
+             peak_memory_bytes = coalesce(max(peak_memory_bytes, ?5), peak_memory_bytes, ?5)
+         WHERE gpu_id = ?1 AND user IS ?2 AND end_time BETWEEN ?3 AND ?4 AND start_time <= ?3",
+        (gpu, &held.user, start, end, peak, &held.command),
+    )?;
+    if extended == 0 {
+        let sql = "INSERT INTO holdings (gpu_id, user, start_time, end_time, peak_memory_bytes, command)
+                   VALUES (?, ?, ?, ?, ?, ?)";
+        db.run(sql, (gpu, &held.user, start, end, peak, &held.command))?;
+    }
+    Ok(())
+}
+
+/// `waiting` are joined to the stored ones in a temporary table, which hides the real one until
+/// the transaction is rolled back.
+pub fn list(db: &Connection, ids: &[HostId], waiting: &[Held], listing: &Listing) -> Result<ListHoldingsResponse> {
+    let Listing { range, size, after, .. } = listing;
+    let (latest, skip) = after.map_or((f64::MAX, 0), |it| (seconds((it >> SKIP_BITS).cast_signed()), it % (1 << SKIP_BITS)));
+    // One that ended before the range may go on in memory.
+    let since = waiting.iter().map(|held| seconds(held.since)).fold(range.start, f64::min);
+    db.execute(
+        "CREATE TEMP TABLE holdings AS SELECT holdings.* FROM gpus CROSS JOIN main.holdings ON gpu_id = gpus.id
+         WHERE host_id IN (SELECT value FROM json_each(?1)) AND end_time >= ?2 AND start_time <= ?3",
+        (to_json(&ids), since, range.end),
+    )?;
+    db.execute_batch("CREATE INDEX temp.waiting_by_gpu ON holdings (gpu_id, end_time)")?;
+    waiting.iter().try_for_each(|held| add(db, held))?;
+    let sql = format!(
+        "SELECT {}, hosts.name, user, start_time, end_time, peak_memory_bytes, command
+         FROM holdings JOIN gpus ON gpu_id = gpus.id JOIN hosts ON host_id = hosts.id
+         WHERE end_time >= ? AND start_time < ? AND start_time <= ?
+         ORDER BY start_time DESC, gpu_id DESC, user DESC LIMIT ? OFFSET ?",
+        hosts::GPU_COLUMNS
+    );
+    let mut holdings = db.all(&sql, (range.start, range.end, latest, size + 1, skip.cast_signed()), |row| {
+        Ok(Holding {
+            gpu: hosts::gpu(row)?,
+            host: row.get(4)?,
+            user: row.get(5)?,
+            start_time: row.get(6)?,
+            end_time: row.get(7)?,
+            peak_memory_bytes: row.get::<_, Option<i64>>(8)?.map(i64::cast_unsigned),
+            command: row.get::<_, Option<String>>(9)?.as_deref().map(redact::text),
+        })
+    })?;
+    let next = holdings.split_off(holdings.len().min(*size as usize)).pop();
+    let next_page = next.map(|Holding { start_time, .. }| {
+        let given = holdings.iter().filter(|it| it.start_time == start_time).count() as u64;
+        millis(start_time).cast_unsigned() << SKIP_BITS | (given + if start_time == latest { skip } else { 0 })
+    });
+    Ok(ListHoldingsResponse { holdings, next_page })
+}

@@ -1,0 +1,252 @@
+//! The one thread that writes to the database.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use gpuwatch_model::{changes::SegmentId, registry::HostId};
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode};
+
+use crate::{
+    db::{blob, sql::Sql},
+    error::StoreError,
+    expiry::{self, Cutoffs, Retention},
+    fold::{self, Busy},
+    history::{events, hosts},
+    memory::{Memory, Unwritten},
+    runs::{chunks, rows},
+    size_limit,
+};
+
+/// A fold comes early once this much waits, as when a large log is first read.
+const FOLD_BYTES: usize = 64 << 20;
+/// While nothing can be written: how much may wait before readings lose their detail, and before points are refused.
+const COARSE_BYTES: usize = 128 << 20;
+pub const MAX_BYTES: usize = 512 << 20;
+const MAX_WAITING_NEWS: usize = 100_000;
+/// With less room than this, the disk would be full again at once.
+const ROOM_BYTES: usize = 2 << 20;
+/// Of each flush, so that upkeep never holds up the next recovery row for long.
+const UPKEEP_TIME: Duration = Duration::from_secs(1);
+
+pub struct Writer {
+    db: Connection,
+    path: PathBuf,
+    inode: u64,
+    memory: Arc<Mutex<Memory>>,
+    retention: Retention,
+    /// The minute of the last fold.
+    minute: Option<i64>,
+    /// A write has failed, so the recovery rows have a hole that only a fold can mend.
+    must_fold: bool,
+    /// How much waited when readings last lost their detail.
+    coarse_bytes: usize,
+    /// The segments whose chunks may be due a rewrite, each with whether its run is over.
+    to_compact: BTreeMap<SegmentId, bool>,
+    is_expiry_due: bool,
+    is_checked: bool,
+}
+
+impl Writer {
+    pub fn new(db: Connection, path: &Path, memory: Arc<Mutex<Memory>>, retention: Retention, is_checked: bool) -> io::Result<Self> {
+        Ok(Self {
+            db,
+            path: path.into(),
+            inode: path.metadata()?.ino(),
+            memory,
+            retention,
+            minute: None,
+            must_fold: false,
+            coarse_bytes: 0,
+            to_compact: BTreeMap::new(),
+            is_expiry_due: true,
+            is_checked,
+        })
+    }
+
+    /// Makes what has been saved durable. A failure leaves it waiting for the next time.
+    pub fn flush(&mut self, watched: &[HostId], now: f64) {
+        let minute = (now / 60.0) as i64;
+        let is_large = self.memory.lock().newer.bytes > FOLD_BYTES;
+        let is_fold_due = self.must_fold || is_large || *self.minute.get_or_insert(minute) != minute;
+        let written = match is_fold_due {
+            _ if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() => Err(StoreError::NoRoom),
+            true => self.fold(Some(now)).map(|()| (self.minute, self.is_expiry_due) = (Some(minute), true)),
+            false => self.append(),
+        };
+        let result = written.and_then(|()| self.keep_up(watched, now));
+        self.report(result.err());
+    }
+
+    /// Leaves everything in the tables, and in the one file if it can.
+    pub fn close(&mut self) -> Result<(), StoreError> {
+        self.fold(None)?;
+        self.compact(Instant::now() + UPKEEP_TIME)?;
+        if self.is_checked {
+            self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+        }
+        Ok(())
+    }
+
+    /// From now on the journal may be moved into the file.
+    pub fn note_sound(&mut self) {
+        self.is_checked = self.db.pragma_update(None, "wal_autocheckpoint", 1000).is_ok();
+    }
+
+    /// Does all of `work`, or none.
+    pub fn write<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+        let attempt = || {
+            let transaction = self.db.transaction()?;
+            let value = work(&transaction)?;
+            transaction.commit().map(|()| value)
+        };
+        attempt().map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => StoreError::NoRoom,
+            _ => error.into(),
+        })
+    }
+
+    fn append(&mut self) -> Result<(), StoreError> {
+        let unwritten = std::mem::take(&mut self.memory.lock().unwritten);
+        if unwritten.is_empty() {
+            return Ok(());
+        }
+        self.write_with(unwritten, |db, rows| {
+            let append = |row: &Vec<u8>| db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::compress(row)?]).map(drop);
+            rows.iter().try_for_each(append)
+        })
+    }
+
+    /// With no time, nothing is left to wait.
+    fn fold(&mut self, now: Option<f64>) -> Result<(), StoreError> {
+        let mut memory = self.memory.lock();
+        let (newer, unwritten) = (std::mem::take(&mut memory.newer), std::mem::take(&mut memory.unwritten));
+        let busy = now.map(|now| Busy::of(&newer, now)).unwrap_or_default();
+        Arc::make_mut(&mut memory.older).merge(newer);
+        let pending = memory.older.clone();
+        drop(memory);
+
+        let left = self.write_with(unwritten, |db, _| fold::fold(db, &pending, &busy))?;
+        self.to_compact.extend(pending.points.keys().map(|segment| (*segment, false)));
+        let settled = pending.runs.iter().filter(|(id, _)| !left.runs.contains_key(*id));
+        let ended = settled.filter_map(|(_, run)| run.as_ref()).filter(|run| !run.is_live);
+        self.to_compact.extend(ended.flat_map(|run| &run.segments).map(|segment| (*segment, true)));
+        let mut memory = self.memory.lock();
+        (memory.folds, memory.older) = (memory.folds + 1, Arc::new(left));
+        (self.must_fold, self.coarse_bytes) = (false, 0);
+        Ok(())
+    }
+
+    /// Writes the hosts and the news in the same transaction as `work`, which is given the recovery rows.
+    fn write_with<T>(
+        &mut self,
+        mut unwritten: Unwritten,
+        work: impl FnOnce(&Connection, &[Vec<u8>]) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let result = self.write(|db| {
+            unwritten.hosts.iter().try_for_each(|(id, host)| hosts::put(db, *id, host))?;
+            unwritten.news.iter().try_for_each(|(host, time, news)| events::add(db, *host, *time, news))?;
+            unwritten.deleted_runs.iter().try_for_each(|run| rows::delete_events(db, run))?;
+            work(db, &unwritten.recovery)
+        });
+        if result.is_err() {
+            let since = &mut self.memory.lock().unwritten;
+            unwritten.hosts.append(&mut since.hosts);
+            unwritten.news.append(&mut since.news);
+            unwritten.deleted_runs.append(&mut since.deleted_runs);
+            (*since, self.must_fold) = (unwritten, true);
+        }
+        result
+    }
+
+    fn keep_up(&mut self, watched: &[HostId], now: f64) -> Result<(), StoreError> {
+        let deadline = Instant::now() + UPKEEP_TIME;
+        self.compact(deadline)?;
+        if !self.is_expiry_due {
+            return Ok(());
+        }
+        let memory = self.memory.lock();
+        let waiting = HashSet::from_iter(memory.older.runs.keys().chain(memory.newer.runs.keys()).cloned());
+        let mut full_hosts = memory.health.full_hosts.clone();
+        drop(memory);
+        let (retention, deadline) = (self.retention, Instant::now() + UPKEEP_TIME);
+        let mut expiry = expiry::Expiry { watched, waiting, deadline, expired: Vec::new() };
+        let warning = self.write(|db| {
+            expiry.expire(db, &Cutoffs::of(&retention, now))?;
+            size_limit::enforce(db, &mut expiry, &mut full_hosts, retention.max_bytes, now)
+        })?;
+        self.is_expiry_due = Instant::now() > deadline;
+        let mut memory = self.memory.lock();
+        memory.expired.append(&mut expiry.expired);
+        if let Some(warning) = warning.as_ref().filter(|_| warning != memory.health.warning) {
+            tracing::warn!("{warning}");
+        }
+        (memory.health.warning, memory.health.full_hosts) = (warning, full_hosts);
+        Ok(())
+    }
+
+    fn compact(&mut self, deadline: Instant) -> Result<(), StoreError> {
+        let mut due = std::mem::take(&mut self.to_compact);
+        let result = self.write(|db| {
+            while let Some((segment, is_over)) = due.pop_first() {
+                chunks::compact(db, segment, is_over)?;
+                if Instant::now() > deadline {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        self.to_compact = due;
+        result
+    }
+
+    fn is_in_place(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode)
+    }
+
+    fn report(&mut self, error: Option<StoreError>) {
+        let path = self.path.display();
+        let error = match error {
+            _ if !self.is_in_place() => Some(format!(
+                "{path} has been deleted or replaced, so nothing is being saved. Start the server again"
+            )),
+            Some(StoreError::NoRoom) => Some(format!(
+                "the disk that holds {path} is full or takes no writes, so nothing is being saved. \
+                 What is new is held in memory until there is room. Free some space"
+            )),
+            error => error.map(|error| error.to_string()),
+        };
+        let mut memory = self.memory.lock();
+        match &error {
+            _ if error == memory.health.error => {}
+            Some(error) => tracing::error!("{error}"),
+            None => tracing::info!("the disk has room again, and what was held in memory is saved"),
+        }
+        memory.health.error = error;
+        if self.must_fold {
+            let Memory { older, newer, unwritten, .. } = &mut *memory;
+            let older = Arc::make_mut(older);
+            older.merge(std::mem::take(newer));
+            unwritten.recovery.clear();
+            unwritten.news.drain(..unwritten.news.len().saturating_sub(MAX_WAITING_NEWS));
+            unwritten.deleted_runs.truncate(MAX_WAITING_NEWS);
+            if older.bytes > self.coarse_bytes + COARSE_BYTES {
+                older.coarsen();
+                self.coarse_bytes = older.bytes;
+            }
+        }
+    }
+}
+
+/// Only writing shows a quota, which the count of free blocks does not.
+fn try_room(beside: &Path) -> io::Result<()> {
+    let mut file = tempfile::tempfile_in(beside.parent().unwrap_or(beside))?;
+    file.write_all(&vec![0; ROOM_BYTES])
+}
