@@ -1,6 +1,6 @@
-//! Where a run is, and what it is known by.
+//! Where a run is, what it is known by, and how its curves are shown.
 
-use crate::Run;
+use crate::{Curve, LatestValue, Run};
 
 impl Run {
     /// Whether a process or Slurm tells if it is alive. If not, it is only a log.
@@ -14,11 +14,25 @@ impl Run {
         nodes.chain(self.nodes.is_empty().then_some((&self.host, &self.gpus[..])))
     }
 
+    /// The newest point of each curve, in the order in which to show them.
+    pub fn ranked(&self) -> Vec<&LatestValue> {
+        let mut curves = Vec::from_iter(&self.latest);
+        curves.sort_by_key(|curve| curve.rank);
+        curves
+    }
+
     pub fn is_on(&self, host: &str) -> bool {
         self.places().any(|(its, _)| its == host)
     }
 
     pub fn gpus_on(&self, host: &str) -> &[u32] {
         self.places().find(|(its, _)| *its == host).map_or(&[], |(_, gpus)| gpus)
+    }
+}
+
+impl Curve {
+    /// Whether it lacks some of its points. Not for a reply that has only the new ones.
+    pub fn is_thinned(&self) -> bool {
+        self.count > self.points.len() as u64
     }
 }

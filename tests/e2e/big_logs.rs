@@ -2,7 +2,7 @@
 
 use gpuwatch_tests::{Host, Lab, Mode};
 
-use crate::checks::{losses, says, steps};
+use crate::checks::{list, losses, says, steps, text};
 
 in_both_modes!(
     a_log_that_is_already_huge_keeps_no_host_offline,
@@ -25,6 +25,11 @@ fn assert_end_is_read(lab: &Lab, host: &Host, mode: Mode) {
     assert_eq!(steps(lab, &run), [4, 5, 6]);
     assert!(says(&run["notes"][0], "were not read"), "{run}");
     assert!(lab.host_when(|_| true)["last_error"].is_null());
+    let id = text(&run["id"]);
+    for view in [&["runs"][..], &["why", id], &["curves", id]] {
+        assert!(lab.run(view).ok().contains("were not read"), "{view:?}");
+    }
+    assert!(lab.run(&["curves", id, "--csv"]).stderr.contains("were not read"));
 }
 
 fn a_log_that_is_already_huge_keeps_no_host_offline(mode: Mode) {
@@ -61,4 +66,35 @@ fn a_log_that_is_filled_with_nuls_and_then_written_over_is_read(mode: Mode) {
         let run = lab.run_when(|run| losses(run) >= last);
         assert_eq!(steps(&lab, &run), Vec::from_iter(1..=last));
     }
+}
+
+#[test]
+fn views_and_exports_of_a_long_and_wide_run_say_what_they_leave_out() {
+    let (lab, host) = Lab::with_host();
+    // 100 curves of 4,000 points take two replies, and the loss has 50,000.
+    host.sh(r#"awk 'BEGIN { for (step = 1; step <= 50000; step++) {
+        printf "step=%d", step; if (step <= 4000) for (m = 1; m <= 100; m++) printf " m%d=1.5", m
+        print " loss=0.5" } }' >a.log"#);
+    let _server = lab.watch(&host, Mode::Agent, &["--log", "a.log"]);
+    let run = lab.run_when(|run| losses(run) == 50_000);
+    let (id, log) = (text(&run["id"]), host.path("a.log"));
+
+    for view in [["curves", id], ["parse", log.to_str().unwrap()]] {
+        let drawn = lab.run(&view).ok();
+        let titles = Vec::from_iter(drawn.lines().filter(|line| line.contains("  last ")));
+        assert!(titles[0].starts_with("loss") && titles[0].ends_with("of 50000 points"), "{drawn}");
+        assert!(titles.len() == 40 && drawn.contains("61 curves are not drawn"), "{drawn}");
+    }
+
+    let json = lab.json(&["curves", id, "--all"]);
+    let thinned = list(&json["series"]).iter().filter(|curve| curve["thinned"] == true);
+    assert_eq!(Vec::from_iter(thinned.map(|curve| text(&curve["name"]))), ["loss"]);
+    assert_eq!(list(&json["series"]).len(), 101);
+
+    let csv = lab.run(&["curves", id, "--csv"]);
+    let rows = |start: &str| csv.stdout.lines().filter(|row| row.starts_with(start)).count();
+    assert_eq!((rows("name,"), rows("m")), (1, 400_000));
+    let notice = format!("1 curve is thinned, to {} of 50000 points", rows("loss,"));
+    assert!(csv.stderr.contains(&notice), "{}", csv.stderr);
+    lab.run(&["curves", id, "loss", "lsos", "--json"]).fails_saying(&["no curve \"lsos\""]);
 }

@@ -8,13 +8,13 @@ use gpuwatch_proto::{
     FleetEvent, GetHistoryRequest, GetHistoryResponse, Holding, ListEventsRequest,
     ListHoldingsRequest, TimeRange,
 };
-use gpuwatch_server::{history::figure_names, settings::Span};
+use gpuwatch_server::{clock::wall, history::figure_names, settings::Span};
 use serde::Serialize;
 
 use super::moment::{self, Moment};
 use crate::{
-    client::{Client, FleetClient, Need, Reach},
-    render,
+    client::{Client, FleetClient, Need, Reach, history::each_page},
+    render::{self, csv::Csv},
 };
 
 /// Draw a host's past readings, with who held its GPUs and what happened
@@ -68,7 +68,9 @@ impl History {
             figures: self.figures,
         };
         if self.csv {
-            render::csv::history(fleet.get_history(request).await?.get_ref())?;
+            let mut csv = Csv::default();
+            let ask = async |request| Ok(fleet.get_history(request).await?.into_inner());
+            each_page(request, wall(), ask, |page| Ok(csv.history(page)?)).await?;
             return Ok(ExitCode::SUCCESS);
         }
         // The server can save between these. In this order, no event comes without its readings.

@@ -11,16 +11,19 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use gpuwatch_core::{
-    compact::CurveSet,
+    compact::{CurveSet, MAX_CURVES},
     discover::{log_notes, no_curve_in_log},
     ingest::{self, Clock, Ingest, Rules},
     tail::summarize,
 };
 use gpuwatch_proto::{Cause, Curve, Evidence, LogSummary, Point, Progress, RunEvent, Word};
-use gpuwatch_server::{clock::wall, settings::Settings};
+use gpuwatch_server::{clock::wall, fleet::charts, settings::Settings};
 use serde::Serialize;
 
-use crate::render;
+use crate::render::{
+    self,
+    curves::{MAX_DRAWN, Series, not_drawn},
+};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -40,7 +43,7 @@ pub struct Parse {
 
 #[derive(Serialize)]
 struct Parsed {
-    series: Vec<Curve>,
+    series: Vec<Series>,
     progress: Option<Progress>,
     outcome: Option<String>,
     evidence: Vec<Evidence>,
@@ -48,6 +51,7 @@ struct Parsed {
     events: Vec<RunEvent>,
     skipped_lines: u64,
     no_curve_reason: Option<String>,
+    notes: Vec<String>,
 }
 
 impl Parse {
@@ -56,19 +60,23 @@ impl Parse {
         let rules = settings.curve_rules();
         let rules = Rules::new(&rules.patterns, &rules.include, &rules.exclude)?;
         let name = self.file.display();
-        let (series, summary) =
+        let (series, summary, lost_points) =
             read(&self.file, rules).with_context(|| format!("cannot read {name}"))?;
         if summary.binary && series.is_empty() {
             bail!("{name} is a binary file, not a text log. If it is compressed, unpack it first");
         }
-        log_notes(&summary).iter().for_each(|note| render::note(&format!("{name}: {note}")));
+        let mut notes = log_notes(&summary);
+        if lost_points > 0 {
+            notes.push(format!("{lost_points} points are left out, of curves past the {MAX_CURVES} that a run may have"));
+        }
+        notes.iter().for_each(|note| render::note(&format!("{name}: {note}")));
 
         let no_curve_reason = series.is_empty().then(|| no_curve_in_log(&summary));
         if self.json {
             let outcome = summary.outcome().word();
             let LogSummary { progress, evidence, cause, events, skipped_lines, .. } = summary;
             render::print_json(&Parsed {
-                series,
+                series: series.into_iter().map(Series::from).collect(),
                 progress,
                 outcome,
                 evidence,
@@ -76,17 +84,24 @@ impl Parse {
                 events,
                 skipped_lines,
                 no_curve_reason,
+                notes,
             })?;
         } else {
-            render::print(
-                &(render::log_heading(&summary, no_curve_reason) + &render::curves(&series)),
-            )?;
+            render::print(&(render::log_heading(&summary, no_curve_reason) + &draw(&series)))?;
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary)> {
+fn draw(curves: &[Curve]) -> String {
+    let order = charts::order(curves.iter().map(|curve| (curve.name.as_str(), curve.count)));
+    let mut ranked = order.into_iter().map(|at| &curves[at]);
+    let drawn = String::from_iter(ranked.by_ref().take(MAX_DRAWN).map(render::chart::draw));
+    drawn + &not_drawn(&Vec::from_iter(ranked.map(|it| it.name.clone())), "--json has them all.")
+}
+
+/// Also returns how many points belong to curves for which there was no room.
+fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary, u64)> {
     let (input, size): (Box<dyn Read>, _) = if path == "-" {
         (Box::new(io::stdin()), None)
     } else {
@@ -99,7 +114,9 @@ fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary)> {
 
     let clock = Clock { now: wall(), utc_offset: jiff::ZonedDateTime::now().offset().seconds() };
     let (mut ingest, mut curves) = (Ingest::new(Arc::new(rules)), CurveSet::default());
+    let mut points = 0;
     let mut keep = |ingest::Point { name, value, step, epoch, time, offset }: ingest::Point<'_>| {
+        points += 1;
         curves.push(name, Point { value, step, epoch, time, offset, index: 0 });
     };
     let mut chunk = vec![0; CHUNK_BYTES];
@@ -107,5 +124,7 @@ fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary)> {
         ingest.feed(&chunk[..count], clock, &mut keep);
     }
     ingest.finish(clock, &mut keep);
-    Ok((curves.into_curves(), summarize(ingest.summary())))
+    let curves = curves.into_curves();
+    let kept: u64 = curves.iter().map(|curve| curve.count).sum();
+    Ok((curves, summarize(ingest.summary()), u64::saturating_sub(points, kept)))
 }

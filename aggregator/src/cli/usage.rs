@@ -73,7 +73,7 @@ impl Usage {
         if self.json {
             render::print_json(&account)?;
         } else if self.csv {
-            render::csv::usage(&account)?;
+            render::csv::Csv::default().usage(&account)?;
         } else {
             render::print(&render::usage::usage(&account))?;
         }

@@ -10,6 +10,7 @@ use gpuwatch_server::settings::Timeout;
 use crate::{
     client::{
         Client, Need, Reach,
+        curves::look_up,
         waiting::{self, Waited},
     },
     render, why,
@@ -43,7 +44,7 @@ impl Wait {
         let client = Client::connect(reach.clone(), Need::Run(&self.run)).await?;
         client.reached_all().await?;
         let (redial, limit) = (client.redial(reach), self.timeout.and_then(|it| it.0));
-        let run = waiting::look_up(&mut client.fleet(), &self.run).await?;
+        let run = look_up(&mut client.fleet(), &self.run).await?;
         let waited =
             waiting::wait((client.fleet(), redial.as_ref()), run, limit, render::note).await?;
         let printed = match self.json {

@@ -2,6 +2,8 @@
 //! running, on an engine started in this process.
 
 mod attend;
+pub mod curves;
+pub mod history;
 mod lasting;
 mod remote;
 mod resolver;
@@ -57,7 +59,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_DEADLINE: Duration = Duration::from_secs(20);
 const SETTLE_DEADLINE: Duration = Duration::from_secs(120);
-/// Room for every point of every curve of a run.
+/// Room for the largest reply that a server sends.
 const MAX_REPLY_BYTES: usize = 512 << 20;
 const PIPE_BYTES: usize = 256 << 10;
 

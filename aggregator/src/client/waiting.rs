@@ -3,15 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use gpuwatch_core::compact::KEPT_PER_BUCKET;
-use gpuwatch_proto::{
-    GetCurvesRequest, Run, RunState, WatchFleetRequest, watch_fleet_response::Change,
-};
+use gpuwatch_proto::{Run, RunState, WatchFleetRequest, watch_fleet_response::Change};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
-use super::{FleetClient, Redial, describe};
+use super::{FleetClient, Redial, curves::look_up, describe};
 
 const REDIAL_EVERY: Duration = Duration::from_secs(1);
 
@@ -93,13 +90,6 @@ impl<Tell: FnMut(&str)> Waiter<Tell> {
         }
         self.told = news;
     }
-}
-
-/// The run that an id, a name or `host:gpu` stands for.
-pub async fn look_up(fleet: &mut FleetClient, run: &str) -> Result<Run> {
-    let (run, max_points) = (run.into(), KEPT_PER_BUCKET as u32);
-    let request = GetCurvesRequest { run, max_points, ..GetCurvesRequest::default() };
-    Ok(fleet.get_curves(request).await?.into_inner().run.unwrap_or_default())
 }
 
 fn is_over(run: &Run) -> bool {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures_util::TryStreamExt;
 use gpuwatch_proto::{
-    ExplainRunRequest, FindFreeGpusRequest, FollowLogRequest, GetCallerRequest, GetCurvesRequest,
-    GetFleetRequest, GetFleetResponse, Run, WatchFleetRequest, watch_fleet_response::Change,
+    ExplainRunRequest, FindFreeGpusRequest, FollowLogRequest, GetCallerRequest, GetFleetRequest,
+    GetFleetResponse, Run, WatchFleetRequest, watch_fleet_response::Change,
 };
 use gpuwatch_server::{clock::wall, names::Selector};
 use rmcp::{RoleServer, service::RequestContext};
@@ -17,7 +18,10 @@ use super::{
     tools::{Call, FindFreeGpus, ListRuns, RemoteGpu, RunCurves, TailLog, WhyRun},
     waiting::wait_run,
 };
-use crate::client::{FleetClient, LastingClient, Wanted, waiting::look_up};
+use crate::client::{
+    FleetClient, LastingClient, Wanted,
+    curves::{fetch, look_up},
+};
 
 /// So that the model hears from us, and not from its client's own timeout.
 const DEADLINE: Duration = Duration::from_secs(50);
@@ -89,16 +93,10 @@ async fn list_runs(client: &LastingClient, call: ListRuns) -> Result<String> {
 
 async fn run_curves(client: &LastingClient, call: RunCurves) -> Result<String> {
     let mut fleet = client.fleet(Wanted::Logs, &[]).await?;
-    let (mut run, budget) = (look_up(&mut fleet, &call.run.0).await?, call.max_tokens.budget());
-    let (names, mut curves) = (text::choose_curves(&run, &call.names, budget), Vec::new());
-    if !names.is_empty() {
-        // Every stored point, since thinning favours the extremes and would bend the trend.
-        let request =
-            GetCurvesRequest { run: run.id.clone(), names: names.clone(), ..Default::default() };
-        let reply = fleet.get_curves(request).await?.into_inner();
-        (run, curves) = (reply.run.unwrap_or(run), reply.curves);
-        curves.sort_by_key(|curve| names.iter().position(|name| *name == curve.name));
-    }
+    let (run, budget) = (look_up(&mut fleet, &call.run.0).await?, call.max_tokens.budget());
+    let names = text::choose_curves(&run, &call.names, budget);
+    // Every stored point, since thinning favours the extremes and would bend the trend.
+    let curves: Vec<_> = fetch(fleet.clone(), &run, names, 0).try_collect().await?;
     Ok(text::curves(&scene_of(&mut fleet, &run).await?, &run, &curves, budget))
 }
 

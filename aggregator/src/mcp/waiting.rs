@@ -16,7 +16,7 @@ use super::{
     text,
     tools::WaitRun,
 };
-use crate::client::{LastingClient, Redial, Wanted, waiting};
+use crate::client::{LastingClient, Redial, Wanted, curves::look_up, waiting};
 
 const LONGEST_SECONDS: u32 = 86_400;
 /// Clients that are told of progress may put off their own timeout.
@@ -30,7 +30,7 @@ pub async fn wait_run(
     let (began, seconds) = (Instant::now(), call.timeout_seconds.min(LONGEST_SECONDS));
     let limit = Duration::from_secs(seconds.into());
     let mut lease = client.fleet(Wanted::Logs, &[]).await?;
-    let run = promptly(waiting::look_up(&mut lease, &call.run.0)).await?;
+    let run = promptly(look_up(&mut lease, &call.run.0)).await?;
 
     // If the server goes, the wait goes on with whatever takes its place.
     let (fleet, lease) = (lease.clone(), Arc::new(Mutex::new(lease)));

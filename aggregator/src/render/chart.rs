@@ -1,11 +1,10 @@
 //! Draws curves with Braille characters, each of which is two dots wide and four high.
 
 use console::{Term, style};
-use gpuwatch_core::compact::is_familiar;
 use gpuwatch_proto::{Curve, Point};
 use gpuwatch_server::units;
 
-use super::harmless::line;
+use super::{curves::thinning, harmless::line};
 
 const ROWS: usize = 8;
 const LABEL_WIDTH: usize = 10;
@@ -55,12 +54,9 @@ impl Grid {
     }
 }
 
-/// A chart for each curve, the familiar ones first.
-pub fn curves(curves: &[Curve]) -> String {
-    let columns = terminal_width() - LABEL_WIDTH - 3;
-    let mut curves: Vec<&Curve> = curves.iter().collect();
-    curves.sort_by_key(|curve| !is_familiar(&curve.name));
-    curves.into_iter().map(|curve| format!("\n{}{}", title(curve), plot(curve, columns))).collect()
+/// A curve's chart, after an empty line.
+pub fn draw(curve: &Curve) -> String {
+    format!("\n{}{}", title(curve), plot(curve, terminal_width() - LABEL_WIDTH - 3))
 }
 
 /// How wide a drawing may be.
@@ -71,7 +67,8 @@ pub fn terminal_width() -> usize {
 
 fn title(curve: &Curve) -> String {
     let last = curve.points.last().map_or("-".into(), |point| units::value(point.value));
-    let count = if curve.count == 1 { "1 point".into() } else { format!("{} points", curve.count) };
+    let whole = if curve.count == 1 { "1 point".into() } else { format!("{} points", curve.count) };
+    let count = thinning(curve).unwrap_or(whole);
     let odd = if curve.points.iter().all(|point| point.value.is_finite()) {
         ""
     } else {

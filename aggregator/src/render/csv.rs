@@ -1,88 +1,108 @@
 //! CSV on stdout. Text from hosts stays text in a spreadsheet, and what is unknown is an empty cell.
 
-use std::io;
+use std::{io, mem};
 
 use gpuwatch_proto::{Curve, GetHistoryResponse, GetUsageResponse, Word};
 use jiff::Timestamp;
 
 use super::harmless;
 
-/// A row for each known figure at each time.
-pub fn history(history: &GetHistoryResponse) -> io::Result<()> {
-    let rows = history.times.iter().enumerate().flat_map(|(at, start)| {
-        history.series.iter().filter_map(move |series| {
-            let value =
-                |values: &[f64]| Some(values.get(at).filter(|it| !it.is_nan())?.to_string());
-            let gpu = series.gpu.as_ref();
-            Some([
-                time(*start),
-                text(&history.host),
-                optional(gpu.and_then(|gpu| gpu.index)),
-                optional(gpu.map(|gpu| text(&gpu.id))),
-                text(&series.figure),
-                value(&series.min)?,
-                value(&series.mean)?,
-                value(&series.max)?,
-                value(&series.seconds)?,
-            ])
-        })
-    });
-    print(["time", "host", "gpu", "uuid", "figure", "min", "mean", "max", "seconds"], rows)
+/// One table, which may be written in many parts. The headings go before the first.
+#[derive(Default)]
+pub struct Csv {
+    has_headings: bool,
 }
 
-/// A row for each user, host, model or label, and none for the total, so that a column can be summed.
-pub fn usage(account: &GetUsageResponse) -> io::Result<()> {
-    let rows = account.rows.iter().map(|row| {
-        let figures =
-            [row.held_hours, row.active_hours, row.kwh, Some(row.coverage), row.power_coverage];
-        let [held, active, kwh, coverage, power_coverage] = figures.map(optional);
-        [
-            text(row.name()),
-            held,
-            active,
-            kwh,
-            coverage,
-            power_coverage,
-            time(account.since),
-            time(account.until),
-        ]
-    });
-    let by = account.by().word().unwrap_or_default();
-    print(
-        [&by, "held_hours", "active_hours", "kwh", "coverage", "power_coverage", "since", "until"],
-        rows,
-    )
-}
+impl Csv {
+    /// A row for each known figure at each time.
+    pub fn history(&mut self, history: &GetHistoryResponse) -> io::Result<()> {
+        let rows = history.times.iter().enumerate().flat_map(|(at, start)| {
+            history.series.iter().filter_map(move |series| {
+                let value =
+                    |values: &[f64]| Some(values.get(at).filter(|it| !it.is_nan())?.to_string());
+                let gpu = series.gpu.as_ref();
+                Some([
+                    time(*start),
+                    text(&history.host),
+                    optional(gpu.and_then(|gpu| gpu.index)),
+                    optional(gpu.map(|gpu| text(&gpu.id))),
+                    text(&series.figure),
+                    value(&series.min)?,
+                    value(&series.mean)?,
+                    value(&series.max)?,
+                    value(&series.seconds)?,
+                ])
+            })
+        });
+        self.print(["time", "host", "gpu", "uuid", "figure", "min", "mean", "max", "seconds"], rows)
+    }
 
-/// A row for each point.
-pub fn curves(curves: &[Curve]) -> io::Result<()> {
-    let rows = curves.iter().flat_map(|curve| {
-        curve.points.iter().map(|point| {
+    /// A row for each user, host, model or label, and none for the total, so that a column can be summed.
+    pub fn usage(&mut self, account: &GetUsageResponse) -> io::Result<()> {
+        let rows = account.rows.iter().map(|row| {
+            let figures =
+                [row.held_hours, row.active_hours, row.kwh, Some(row.coverage), row.power_coverage];
+            let [held, active, kwh, coverage, power_coverage] = figures.map(optional);
             [
-                text(&curve.name),
-                point.index.to_string(),
-                optional(point.step),
-                optional(point.epoch),
-                optional(point.time.map(time)),
-                format!("{:?}", point.value).to_lowercase(),
+                text(row.name()),
+                held,
+                active,
+                kwh,
+                coverage,
+                power_coverage,
+                time(account.since),
+                time(account.until),
             ]
-        })
-    });
-    print(["name", "index", "step", "epoch", "time", "value"], rows)
-}
+        });
+        let by = account.by().word().unwrap_or_default();
+        self.print(
+            [
+                &by,
+                "held_hours",
+                "active_hours",
+                "kwh",
+                "coverage",
+                "power_coverage",
+                "since",
+                "until",
+            ],
+            rows,
+        )
+    }
 
-fn print<const N: usize>(
-    headings: [&str; N],
-    mut rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let mut csv = csv::Writer::from_writer(io::stdout().lock());
-    let written =
-        csv.write_record(headings).and_then(|()| rows.try_for_each(|row| csv.write_record(row)));
-    match written.map_err(csv::Error::into_kind) {
-        Ok(()) => csv.flush(),
-        // As it is, so that a closed pipe is seen to be one.
-        Err(csv::ErrorKind::Io(error)) => Err(error),
-        Err(other) => Err(io::Error::other(format!("{other:?}"))),
+    /// A row for each point.
+    pub fn curves(&mut self, curves: &[Curve]) -> io::Result<()> {
+        let rows = curves.iter().flat_map(|curve| {
+            let name = text(&curve.name);
+            curve.points.iter().map(move |point| {
+                [
+                    name.clone(),
+                    point.index.to_string(),
+                    optional(point.step),
+                    optional(point.epoch),
+                    optional(point.time.map(time)),
+                    format!("{:?}", point.value).to_lowercase(),
+                ]
+            })
+        });
+        self.print(["name", "index", "step", "epoch", "time", "value"], rows)
+    }
+
+    fn print<const N: usize>(
+        &mut self,
+        headings: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let headings =
+            (!mem::replace(&mut self.has_headings, true)).then(|| headings.map(String::from));
+        let mut csv = csv::Writer::from_writer(io::stdout().lock());
+        let written = headings.into_iter().chain(rows).try_for_each(|row| csv.write_record(row));
+        match written.map_err(csv::Error::into_kind) {
+            Ok(()) => csv.flush(),
+            // As it is, so that a closed pipe is seen to be one.
+            Err(csv::ErrorKind::Io(error)) => Err(error),
+            Err(other) => Err(io::Error::other(format!("{other:?}"))),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod alerts;
 pub mod chart;
 pub mod csv;
+pub mod curves;
 pub mod fleet;
 mod harmless;
 pub mod history;
@@ -14,12 +15,11 @@ mod table;
 mod tokens;
 pub mod usage;
 
-pub use chart::curves;
 pub use fleet::fleet;
 pub use harmless::{LogCleaner, line as harmless_line};
 pub use history::history;
 pub use output::{
-    byte_bar, complain, hide_progress, note, print, print_json, spinner, transfer_bar,
+    byte_bar, complain, hide_progress, json, note, print, print_json, spinner, transfer_bar,
 };
 pub use runs::{log_heading, run_heading, runs, searches};
 pub use tokens::{sessions, tokens};

@@ -25,6 +25,10 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// One line of JSON.
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print(&(json(value)? + "\n"))
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<String> {
     let mut json = serde_json::to_string(value)?;
     // JSON lets through some characters that a terminal would act on.
     if json.contains(is_harmful) {
@@ -32,7 +36,7 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
             |char| if is_harmful(char) { format!("\\u{:04x}", char as u32) } else { char.into() };
         json = json.chars().map(escape).collect();
     }
-    print(&(json + "\n"))
+    Ok(json)
 }
 
 /// A line on stderr that is not the command's result.

@@ -1,10 +1,7 @@
 //! Runs, and the searches for their logs.
 
 use console::{Style, Term, style, truncate_str};
-use gpuwatch_core::compact::is_familiar;
-use gpuwatch_proto::{
-    Evidence, LatestValue, LogSummary, Outcome, Progress, Run, RunState, Search, Word,
-};
+use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
 use gpuwatch_server::units;
 
 use super::{
@@ -36,7 +33,7 @@ pub fn runs(runs: &[Run]) -> String {
             run.user.as_ref().into(),
             Cell::styled(&state(run), &colour(run.state())),
             run.progress.as_ref().map(progress).into(),
-            latest(&run.latest).into(),
+            latest(run).into(),
             run.log.as_ref().into(),
         ]);
     }
@@ -51,7 +48,10 @@ pub fn runs(runs: &[Run]) -> String {
             .chain(no_curve)
             .map(move |what| line(&format!("{id} {what}")) + "\n")
     };
-    let reasons: String = live.iter().flat_map(remarks).collect();
+    let note =
+        |run: &&Run| Some(line(&format!("{} note: {}", run.id, notes(run, 1).pop()?)) + "\n");
+    let notes = live.iter().chain(&ended).filter_map(note);
+    let reasons: String = live.iter().flat_map(remarks).chain(notes).collect();
     // In a pipe, a run stays on one line.
     let width = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
     let table = table.render_within(width);
@@ -195,20 +195,23 @@ pub fn progress(progress: &Progress) -> String {
     format!("{} {}{total}{left}", progress.unit, progress.current).trim_start().into()
 }
 
-/// Losses first, then the other names that people look for.
-pub fn rank(name: &str) -> impl Ord + use<> {
-    (!is_familiar(name), !name.to_lowercase().ends_with("loss"))
-}
-
-pub fn latest(values: &[LatestValue]) -> Option<String> {
-    let mut values: Vec<&LatestValue> = values.iter().collect();
-    values.sort_by_key(|it| rank(&it.name));
+pub fn latest(run: &Run) -> Option<String> {
+    let values = run.ranked();
     let shown = values
         .iter()
         .take(SHOWN_VALUES)
         .map(|it| format!("{}={}", it.name, units::value(it.value)));
     let more = (values.len() > SHOWN_VALUES).then(|| format!("+{}", values.len() - SHOWN_VALUES));
     (!values.is_empty()).then(|| shown.chain(more).collect::<Vec<_>>().join(" "))
+}
+
+/// The first `most` of a run's notes, and how many more there are.
+pub fn notes(run: &Run, most: usize) -> Vec<String> {
+    let mut notes = Vec::from_iter(run.notes.iter().take(most).cloned());
+    if let (Some(last), more @ 1..) = (notes.last_mut(), run.notes.len().saturating_sub(most)) {
+        *last += &format!(" (and {more} more: see `aggregator curves {}`)", run.id);
+    }
+    notes
 }
 
 fn quotes(evidence: &[Evidence]) -> String {

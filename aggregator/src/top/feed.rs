@@ -1,6 +1,6 @@
 //! What the API has to say, as one stream that outlasts the server's restarts.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use anyhow::{Result, anyhow};
 use async_stream::{stream, try_stream};
@@ -36,15 +36,18 @@ const FIGURES: [&str; 6] = [
 ];
 
 /// The newest connection.
-type Line = watch::Receiver<FleetClient>;
+type Connection = watch::Receiver<FleetClient>;
 
 pub struct Feed {
-    line: Line,
+    connection: Connection,
     /// Those that were named.
     hosts: Vec<String>,
     fleet: BoxStream<'static, Result<Update>>,
     subject: Subject,
     detail: BoxStream<'static, Update>,
+    /// Those of the open run's curves that are fetched, sorted.
+    curve_names: Vec<String>,
+    curves: BoxStream<'static, Update>,
 }
 
 impl Feed {
@@ -61,42 +64,66 @@ impl Feed {
             coalesce_seconds: 0.5,
         };
         let changes = client.watch_fleet(request.clone()).await?.into_inner();
-        let (sender, line) = watch::channel(client);
+        let (sender, connection) = watch::channel(client);
         let fleet = fleet(changes, request, redial, sender).boxed();
-        Ok(Self { line, hosts, fleet, subject: Subject::Fleet, detail: stream::empty().boxed() })
+        let (detail, curves) = (stream::empty().boxed(), stream::empty().boxed());
+        Ok(Self {
+            connection,
+            hosts,
+            fleet,
+            subject: Subject::Fleet,
+            detail,
+            curve_names: Vec::new(),
+            curves,
+        })
     }
 
     /// Starts the calls that a view needs, and ends those of the one before.
-    pub fn follow(&mut self, subject: Subject) {
+    pub fn follow(&mut self, subject: Subject, mut curve_names: Vec<String>) {
+        // A change in their order alone needs no new call.
+        curve_names.sort_unstable();
+        let has_new_curves = mem::replace(&mut self.curve_names, curve_names) != self.curve_names;
         if subject != self.subject {
             self.subject = subject;
             self.restart_detail();
+        } else if has_new_curves {
+            self.restart_curves();
         }
     }
 
     /// An error is one that waiting cannot mend. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Result<Update> {
-        if self.line.has_changed().unwrap_or(false) {
-            self.line.mark_unchanged();
+        if self.connection.has_changed().unwrap_or(false) {
+            self.connection.mark_unchanged();
             self.restart_detail();
         }
         tokio::select! {
             update = self.fleet.next() => update.unwrap_or_else(|| Err(anyhow!("the stream has ended"))),
             Some(update) = self.detail.next() => Ok(update),
+            Some(update) = self.curves.next() => Ok(update),
         }
     }
 
     fn restart_detail(&mut self) {
-        let client = self.line.borrow().clone();
+        let client = self.connection.borrow().clone();
         let detail = match self.subject.clone() {
             Subject::Fleet => stream::empty().boxed(),
             Subject::Host { name, seconds } => past(client, name, seconds).boxed(),
             Subject::Usage { days, by } => usage(client, self.hosts.clone(), days, by).boxed(),
-            Subject::Run { id, .. } => {
-                stream::select(curves(client.clone(), id.clone()), log(client, id)).boxed()
-            }
+            Subject::Run { id, .. } => log(client, id).boxed(),
         };
         self.detail = detail.fuse().boxed();
+        self.restart_curves();
+    }
+
+    fn restart_curves(&mut self) {
+        self.curves = match &self.subject {
+            Subject::Run { id, .. } if !self.curve_names.is_empty() => {
+                curves(self.connection.borrow().clone(), id.clone(), self.curve_names.clone())
+                    .boxed()
+            }
+            _ => stream::empty().boxed(),
+        };
     }
 }
 
@@ -104,7 +131,7 @@ fn fleet(
     mut changes: Streaming<WatchFleetResponse>,
     request: WatchFleetRequest,
     redial: Option<Redial>,
-    line: watch::Sender<FleetClient>,
+    connection: watch::Sender<FleetClient>,
 ) -> impl Stream<Item = Result<Update>> {
     try_stream! {
         let mut backoff = Backoff::new(REDIAL.0, REDIAL.1);
@@ -128,7 +155,7 @@ fn fleet(
                 let attempt = async {
                     let mut client = dial.await?;
                     let changes = client.watch_fleet(request.clone()).await?.into_inner();
-                    line.send_replace(client);
+                    connection.send_replace(client);
                     anyhow::Ok(changes)
                 };
                 match attempt.await {
@@ -177,11 +204,11 @@ fn usage(
     }
 }
 
-fn curves(mut client: FleetClient, run: String) -> impl Stream<Item = Update> {
+fn curves(mut client: FleetClient, run: String, names: Vec<String>) -> impl Stream<Item = Update> {
     stream! {
         loop {
             let (run, max_points) = (run.clone(), CURVE_POINTS as u32);
-            let request = WatchCurvesRequest { run, names: Vec::new(), max_points };
+            let request = WatchCurvesRequest { run, names: names.clone(), max_points };
             let mut replies = flatten(client.watch_curves(request).await);
             while let Some(reply) = replies.next().await {
                 yield Update::Curve(reply.map(|it| it.curve.unwrap_or_default()).map_err(reason));

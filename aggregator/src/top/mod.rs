@@ -75,7 +75,7 @@ async fn sitting(
     let mut continued = pin!(any_of([Signal::CONT])?);
     let mut typing_until = Instant::now();
     loop {
-        feed.follow(state.subject());
+        feed.follow(state.subject(), state.curves_to_draw().0);
         screen.draw(|frame| draw::frame(frame, state, wall()))?;
         let (drawn, pause) = (Instant::now(), typing_until);
         let listen = async {

@@ -82,6 +82,13 @@ pub fn curve(name: &str, indexes: Range<u64>) -> Curve {
     Curve { name: name.into(), points, count, chart: "loss".into(), ..Curve::default() }
 }
 
+fn with_curves(names: impl IntoIterator<Item = String>) -> Run {
+    let latest = |name| gpuwatch_proto::LatestValue { name, count: 9, ..Default::default() };
+    let mut run = Run { latest: names.into_iter().map(latest).collect(), ..run("3fa9", "gpu1") };
+    gpuwatch_server::fleet::charts::rank(&mut run);
+    run
+}
+
 struct Bench {
     state: State,
     size: (u16, u16),
@@ -94,6 +101,12 @@ impl Bench {
         let mut bench = Self { state: State::default(), size: (80, 24), now: 0.0 };
         bench.state.options.has_colour = true;
         bench.hear(Change::Snapshot(Snapshot { hosts, runs, summary: Some(summary()) }));
+        bench
+    }
+
+    fn in_run(run: Run) -> Self {
+        let mut bench = Self::new(vec![], vec![run]);
+        bench.press("\n");
         bench
     }
 
@@ -289,8 +302,7 @@ fn the_filter_acts_as_it_is_typed_and_takes_every_letter() {
 
 #[test]
 fn training_and_validation_share_a_chart_and_differ_without_colour() {
-    let mut bench = Bench::small();
-    bench.press("\n");
+    let mut bench = Bench::in_run(with_curves(["lr", "val_loss", "loss"].map(String::from)));
     let held_out = Curve { split: Split::Validation.into(), ..curve("val_loss", 0..4) };
     let mut training = curve("loss", 0..100);
     training.points[50].value = f64::NAN;
@@ -300,6 +312,21 @@ fn training_and_validation_share_a_chart_and_differ_without_colour() {
     bench.shows(&["⠤ loss 0.01 o val_loss 0.25", "1┤o", "─×─", "step 0 990\nlr 1\n"], &[]);
     bench.press("xys");
     bench.shows(&["log scale, smoothed", "time 0 1m39s"], &[]);
+}
+
+#[test]
+fn a_run_says_which_curves_and_points_are_left_out() {
+    let names = (1..2000).map(|number| format!("m{number}")).chain(["loss".into()]);
+    let notes = vec!["a.log: 7 MB were not read".into()];
+    let mut bench = Bench::in_run(Run { notes, ..with_curves(names) });
+    assert_eq!(bench.state.curves_to_draw().0[..2], ["loss", "m1"]);
+    bench.apply(Update::Curve(Ok(curve("loss", 0..5000))));
+    bench.shows(&["40 curves are drawn, and 1960 are not", "thinned", "7 MB were not read"], &[]);
+
+    (1..=40).for_each(|at| bench.apply(Update::Curve(Ok(curve(&format!("m{at}"), 0..2)))));
+    assert_eq!(bench.state.detail.curves.len(), 40);
+    bench.press("/m1999");
+    assert_eq!(bench.state.curves_to_draw(), (vec!["m1999".into()], 0));
 }
 
 #[test]

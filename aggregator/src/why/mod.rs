@@ -16,6 +16,7 @@ use crate::render::{harmless_line, runs};
 const SHOWN_QUOTES: usize = 3;
 const SHOWN_EVENTS: usize = 4;
 const SHOWN_FINDINGS: usize = 8;
+const SHOWN_NOTES: usize = 3;
 const QUOTE_WIDTH: usize = 400;
 const WITHHELD: &str =
     "Its log's text is withheld: only an admin, or the member whose run it is, may read it.";
@@ -49,6 +50,7 @@ pub(super) fn in_zone(answer: &ExplainRunResponse, zone: TimeZone) -> String {
     lines.extend(list("Also seen:", findings.collect(), SHOWN_FINDINGS));
     lines.extend(answer.guesses.iter().map(|guess| format!("Guess: {guess}.")));
     lines.extend(absences(run, answer));
+    lines.extend(runs::notes(run, SHOWN_NOTES).iter().map(|note| format!("Note: {note}")));
     lines.iter().map(|line| harmless_line(line) + "\n").collect()
 }
 

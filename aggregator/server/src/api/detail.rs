@@ -68,7 +68,8 @@ impl Detail {
     fn trim_run(&self, run: &mut Run) {
         self.caller.censor(run);
         if self.brief {
-            (run.logs, run.evidence, run.notes, run.events) = Default::default();
+            (run.logs, run.evidence, run.events) = Default::default();
+            run.notes.truncate(1);
             run.latest.retain(|curve| run.headline.as_ref() == Some(&curve.name));
             if let Some(command) = &mut run.command {
                 command.truncate(command.floor_char_boundary(BRIEF_COMMAND_BYTES));

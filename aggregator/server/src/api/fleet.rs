@@ -97,10 +97,14 @@ impl FleetService for FleetApi {
     }
 
     async fn get_curves(&self, request: Request<GetCurvesRequest>) -> Reply<GetCurvesResponse> {
-        let (pass, GetCurvesRequest { run, names, max_points, known_counts }) = Pass::of(request)?;
+        let (pass, GetCurvesRequest { run, names, max_points, known_counts, run_only }) =
+            Pass::of(request)?;
         let limit = point_limit(max_points)?;
         let (mut run, _presence) = self.find_run(&run).await?;
         pass.censor(&mut run);
+        if run_only {
+            return Ok(Response::new(GetCurvesResponse { run: Some(run), curves: Vec::new() }));
+        }
         if let Some(name) =
             names.iter().find(|name| !run.latest.iter().any(|curve| curve.name == **name))
         {

@@ -38,7 +38,7 @@ pub(super) struct Sight {
 
 impl RunEntry {
     pub fn take(&mut self, mut facts: RunFacts, now: f64) {
-        facts.run.headline = charts::headline(&facts.run.latest);
+        charts::rank(&mut facts.run);
         if let Some(progress) = &facts.run.progress {
             self.pace.observe(progress, now);
         }

@@ -148,7 +148,7 @@ impl State {
 
     /// Any run on record, listed or not.
     pub fn run(&self, mut facts: RunFacts, now: f64) -> Run {
-        facts.run.headline = charts::headline(&facts.run.latest);
+        charts::rank(&mut facts.run);
         let listed = self.runs.get(&facts.run.id);
         listed.map_or_else(|| verdict::run(&facts, false, None, now), |entry| entry.run.clone())
     }

@@ -27,7 +27,8 @@ fn host(reading: GpuReading) -> Host {
 }
 
 fn run(id: &str, state: RunState, end_time: Option<f64>) -> Run {
-    let latest = vec![LatestValue { name: "loss".into(), value: 0.5, step: None, count: 2 }];
+    let latest =
+        vec![LatestValue { name: "loss".into(), value: 0.5, step: None, count: 2, rank: 0 }];
     Run { id: id.into(), host: "a".into(), state: state.into(), end_time, latest, ..Run::default() }
 }
 

@@ -10,11 +10,12 @@ use super::{
     runs::heading,
     trend::{outline, trend},
 };
-use crate::render::runs::rank;
+use crate::render::curves::thinning;
 
 /// No curve's line is shorter, so a budget bounds how many are worth fetching.
 const SHORTEST_LINE_TOKENS: usize = 40;
 const MOST_CURVES: usize = 64;
+const NOTE_TOKENS: usize = 60;
 const OUTLINE_PARTS: usize = 6;
 const LOWER_IS_BETTER: [&str; 8] =
     ["损失", "ppl", "perplexity", "error", "mse", "mae", "rmse", "wer"];
@@ -28,11 +29,7 @@ pub fn choose_curves(run: &Run, wanted: &[String], budget: Budget) -> Vec<String
         wanted.is_empty() || wanted.iter().any(|part| name.contains(&part.to_lowercase()))
     };
     let mut curves = Vec::from_iter(run.latest.iter().filter(is_wanted));
-    curves.sort_by_key(|curve| {
-        let is_headline = Some(&curve.name) == run.headline.as_ref();
-        // A single point is most likely a setting.
-        (!wanted.contains(&curve.name), !is_headline, curve.count < 2, rank(&curve.name))
-    });
+    curves.sort_by_key(|curve| (!wanted.contains(&curve.name), curve.rank));
     let most = (budget.tokens() / SHORTEST_LINE_TOKENS).min(MOST_CURVES);
     curves.iter().take(most).map(|curve| curve.name.clone()).collect()
 }
@@ -41,6 +38,10 @@ pub fn choose_curves(run: &Run, wanted: &[String], budget: Budget) -> Vec<String
 pub fn curves(scene: &Scene, run: &Run, curves: &[Curve], budget: Budget) -> String {
     let mut answer = Answer::new(budget);
     heading(&mut answer, scene, run);
+    answer.lines(run.notes.first().map(|note| {
+        let more = (run.notes.len() > 1).then(|| format!(" and {} more", run.notes.len() - 1));
+        format!("Note: {}{}", quoted(note, NOTE_TOKENS), more.unwrap_or_default())
+    }));
     if run.latest.is_empty() {
         let why = run.no_curve_reason.as_ref().map(|why| format!(": {}", quoted(why, 80)));
         answer.line(format!("It has no curve{}", why.unwrap_or(".".into())));
@@ -50,7 +51,8 @@ pub fn curves(scene: &Scene, run: &Run, curves: &[Curve], budget: Budget) -> Str
         answer.line("No curve has such a name.".into());
     }
     let shown = &curves[..answer.list(curves.iter().map(curve_line))];
-    let rest = run.latest.iter().filter(|it| shown.iter().all(|curve| curve.name != it.name));
+    let rest =
+        run.ranked().into_iter().filter(|it| shown.iter().all(|curve| curve.name != it.name));
     let rest = Vec::from_iter(rest.map(|curve| label(&curve.name)));
     if !rest.is_empty() {
         let tokens = if curves.is_empty() { budget.tokens() / 4 } else { 20 };
@@ -70,12 +72,13 @@ fn curve_line(curve: &Curve) -> String {
     let (finite, broken): (Vec<&Point>, Vec<&Point>) =
         points.iter().partition(|point| point.value.is_finite());
     let values = Vec::from_iter(finite.iter().map(|point| point.value));
-    let heading = format!("{name}, {}", counted(curve.count as usize, "point"));
+    let count = thinning(curve).unwrap_or_else(|| counted(curve.count as usize, "point"));
+    let heading = format!("{name}, {count}");
     if broken.is_empty() && values.iter().all(|value| *value == first.value) {
         return format!("{heading}: always {}", units::value(first.value));
     }
     // Thinning keeps the first such value of each stretch, but not all.
-    let at_least = if (points.len() as u64) < curve.count { "at least " } else { "" };
+    let at_least = if curve.is_thinned() { "at least " } else { "" };
     let before = if latest.value.is_finite() { "" } else { "before that " };
     let facts = [
         Some(format!("first {}, latest {}", units::value(first.value), placed(latest))),

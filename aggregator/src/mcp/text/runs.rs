@@ -14,6 +14,7 @@ use crate::render;
 
 /// A failure older than this no longer comes before the runs that are going well.
 const NEWS_SECONDS: f64 = 3600.0;
+const NOTE_MARK: &str = ", has a note (see run_curves)";
 
 /// Which runs are wanted, and whose come first.
 #[derive(Debug, Default)]
@@ -41,9 +42,9 @@ pub fn runs(scene: &Scene, all: &[Run], filter: &Filter, budget: Budget) -> Stri
     let mut answer = Answer::new(budget);
     answer.line(format!("{totals} {}", scene.age()));
     answer.lines(scene.caveats());
-    let lines = runs.iter().map(|run| match headline(run) {
-        Some(latest) => format!("{}, {latest}", run_line(scene, run)),
-        None => run_line(scene, run),
+    let lines = runs.iter().map(|run| {
+        let latest = headline(run).map(|latest| format!(", {latest}")).unwrap_or_default();
+        run_line(scene, run) + &latest + if run.notes.is_empty() { "" } else { NOTE_MARK }
     });
     let rest = runs.len() - answer.list(lines);
     if rest > 0 {

@@ -121,10 +121,11 @@ fn with_curves(run: Run, curves: &[Curve]) -> Run {
         name: curve.name.clone(),
         value: curve.points.last().map_or(0.0, |point| point.value),
         count: curve.count,
-        step: None,
+        ..LatestValue::default()
     };
-    let headline = curves.last().map(|curve| curve.name.clone());
-    Run { latest: curves.iter().map(latest).collect(), headline, ..run }
+    let mut run = Run { latest: curves.iter().map(latest).collect(), ..run };
+    gpuwatch_server::fleet::charts::rank(&mut run);
+    run
 }
 
 #[track_caller]
@@ -204,6 +205,18 @@ fn my_runs_come_first_and_then_trouble() {
 }
 
 #[test]
+fn missing_and_thinned_points_are_told() {
+    let all = [Curve { count: 50_000, ..curve("loss", &[2.0; 3]) }];
+    let notes = vec!["7 MB were not read".into(), "another".into()];
+    let run = with_curves(Run { notes, ..run("a", "bo", RunState::Running) }, &all);
+    let scene = scene([shared_host()]);
+    let text = curves(&scene, &run, &all, Budget::DEFAULT);
+    assert!(text.contains(r#"Note: "7 MB were not read" and 1 more"#), "{text}");
+    assert!(text.contains(r#""loss", thinned to 3 of 50000 points"#), "{text}");
+    assert!(runs(&scene, &[run], &Filter::default(), Budget::DEFAULT).contains("has a note"));
+}
+
+#[test]
 fn curves_show_whether_a_run_is_learning() {
     let all = [
         curve("seed", &[7.0]),
@@ -215,7 +228,7 @@ fn curves_show_whether_a_run_is_learning() {
     let choose = |parts: &[&str]| {
         choose_curves(&run, &Vec::from_iter(parts.iter().map(|it| it.to_string())), Budget::DEFAULT)
     };
-    assert_eq!(choose(&[]), ["loss", "lr", "val_acc", "seed"]);
+    assert_eq!(choose(&[]), ["loss", "val_acc", "lr", "seed"]);
     assert_eq!(choose(&["ACC"]), ["val_acc"]);
     let text = curves(&scene([shared_host()]), &run, &all[1..], Budget::DEFAULT);
     assert_lines(

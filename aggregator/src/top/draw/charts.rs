@@ -6,10 +6,7 @@ use ratatui::style::Style;
 
 use super::text::{BOLD, DATA, DIM, Line, PLAIN, fit, gap, spaced, span};
 use crate::{
-    render::{
-        chart::{Grid, x_axis},
-        runs::rank,
-    },
+    render::chart::{Grid, x_axis},
     top::state::Options,
 };
 
@@ -74,8 +71,7 @@ fn flow(items: impl Iterator<Item = Line>, width: usize) -> Vec<Line> {
     lines
 }
 
-fn group(mut curves: Vec<&Curve>, is_by_time: bool) -> Vec<Chart<'_>> {
-    curves.sort_by_key(|curve| (rank(&curve.name), &curve.chart, curve.split));
+fn group(curves: Vec<&Curve>, is_by_time: bool) -> Vec<Chart<'_>> {
     let mut charts: Vec<Chart> = Vec::new();
     for curve in curves {
         let home = charts.iter_mut().find_map(|chart| {
@@ -166,6 +162,7 @@ impl Chart<'_> {
         let (cells, baseline) = paint(&grid, &series);
 
         let manner = [
+            (self.curves.iter().any(|(curve, _)| curve.is_thinned()), "thinned"),
             (is_logarithmic, "log scale"),
             (self.curves.iter().any(|(curve, _)| is_smooth(curve)), "smoothed"),
             (baseline.contains(&'×'), "× is nan or inf"),

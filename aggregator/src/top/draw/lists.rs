@@ -97,7 +97,7 @@ pub fn run_table(scene: &Scene, runs: &[&Run]) -> Page {
             known(run.user.as_ref()),
             state(run),
             progress(scene, run),
-            known(runs::latest(&run.latest)),
+            latest(run),
             span(run.command.as_ref().or(run.log.as_ref()).map_or("-", |it| it), DIM),
         ]
         .map(Into::into)
@@ -123,6 +123,12 @@ pub fn state(run: &Run) -> Span {
 }
 
 /// Such as "12%, 3h05m left", which is shorter than the counts.
+/// The mark comes first, where a narrow column does not cut it off.
+fn latest(run: &Run) -> Span {
+    let mark = if run.notes.is_empty() { "" } else { "(note) " };
+    known(runs::latest(run).map(|values| format!("{mark}{values}")))
+}
+
 fn progress(scene: &Scene, run: &Run) -> Span {
     let progress = run.progress.as_ref();
     let done = progress.map(|it| match it.total.filter(|total| *total > 0) {

@@ -12,14 +12,21 @@ use super::{
 use crate::{render::runs, why};
 
 const BAR_WIDTH: usize = 20;
+const SHOWN_NOTES: usize = 3;
 /// A run on more GPUs than suit the terminal's height leaves them to the host's view.
 const ROWS_FOR_EACH_GPU: usize = 5;
 
 pub fn page(scene: &Scene, run: &Run) -> Page {
     let (mut page, mut below) = (heading(scene, run), Page::default());
     own_gpus(scene, run, &mut below);
-    let curves = &scene.state.detail.curves;
-    let shown = Vec::from_iter(curves.iter().filter(|it| scene.filter.shows_text(&it.name)));
+    let (curves, (names, others)) = (&scene.state.detail.curves, scene.state.curves_to_draw());
+    let shown = names.iter().filter_map(|name| curves.iter().find(|curve| curve.name == *name));
+    let shown = Vec::from_iter(shown);
+    if others > 0 {
+        let hint =
+            format!("{} curves are drawn, and {others} are not. / finds any by name.", names.len());
+        page.say(&hint, DIM, scene.width);
+    }
     let used = page.len() + below.len() + usize::from(below.len() > 0) + 1;
     let room = scene.height.saturating_sub(used);
     let log_rows = if curves.is_empty() { room.saturating_sub(5) } else { room / 5 };
@@ -34,7 +41,9 @@ pub fn page(scene: &Scene, run: &Run) -> Page {
             page.text(first);
             more.text(rest);
         }
-        _ if !curves.is_empty() => page.say("No curve matches the filter.", PLAIN, scene.width),
+        _ if names.is_empty() && !run.latest.is_empty() => {
+            page.say("No curve matches the filter.", PLAIN, scene.width)
+        }
         (Some(why), _) | (_, Some(why)) => {
             page.say(&format!("No curve: {why}"), PLAIN, scene.width)
         }
@@ -89,7 +98,7 @@ fn heading(scene: &Scene, run: &Run) -> Page {
     runs::overrun(run)
         .iter()
         .for_each(|why| page.say(&format!("Short of time: {why}"), WARNING, scene.width));
-    run.notes.iter().for_each(|note| page.say(note, DIM, scene.width));
+    runs::notes(run, SHOWN_NOTES).iter().for_each(|note| page.say(note, DIM, scene.width));
     let stall = run
         .stall
         .iter()

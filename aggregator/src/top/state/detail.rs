@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use gpuwatch_core::compact::{MAX_CURVES, thin};
+use gpuwatch_core::compact::thin;
 use gpuwatch_proto::{Curve, FleetEvent, FollowLogResponse, GetHistoryResponse, GetUsageResponse};
 
 use crate::render::LogCleaner;
@@ -38,11 +38,6 @@ impl Detail {
         let Some(first) = more.points.first() else { return };
         let at =
             self.curves.iter().position(|curve| curve.name == more.name).unwrap_or_else(|| {
-                // The server has evicted one too, and it is the shortest that go.
-                let shortest = (0..self.curves.len()).min_by_key(|at| self.curves[*at].count);
-                if let Some(at) = shortest.filter(|_| self.curves.len() >= MAX_CURVES) {
-                    self.curves.remove(at);
-                }
                 self.curves.push(Curve {
                     name: more.name,
                     chart: more.chart,
@@ -119,16 +114,14 @@ mod tests {
     }
 
     #[test]
-    fn curves_are_bounded_and_keep_their_ends_and_spikes() {
+    fn a_curve_is_bounded_and_keeps_its_ends_and_spikes() {
         let (mut detail, mut long) = (Detail::default(), curve("loss", 0..20_000));
         long.points[12_345].value = 1e9;
         detail.extend(long);
-        (0..300).for_each(|number| detail.extend(curve(&format!("setting{number}"), 0..1)));
 
         let kept: Vec<u64> = detail.curves[0].points.iter().map(|point| point.index).collect();
         assert!(
             kept.len() <= CURVE_POINTS && [0, 12_345, 19_999].iter().all(|it| kept.contains(it))
         );
-        assert_eq!(detail.curves.len(), MAX_CURVES);
     }
 }

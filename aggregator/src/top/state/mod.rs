@@ -18,6 +18,7 @@ pub use self::{
     fleet::Fleet,
     keys::Demand,
 };
+use crate::render::curves::MAX_DRAWN;
 
 /// The ranges of a host's history, in seconds.
 const RANGES: [u32; 5] = [600, 3600, 6 * 3600, 86_400, 7 * 86_400];
@@ -147,6 +148,10 @@ impl State {
             Update::Curve(Ok(curve)) => {
                 detail.curves_error = None;
                 detail.extend(curve);
+                if detail.curves.len() > MAX_DRAWN {
+                    let (names, _) = self.curves_to_draw();
+                    self.detail.curves.retain(|curve| names.contains(&curve.name));
+                }
             }
             Update::Log { piece: Err(why), .. } => detail.log.note = Some(why),
             Update::Log { piece: Ok(piece), is_first } => {
@@ -171,6 +176,15 @@ impl State {
                 Subject::Run { id: id.clone(), is_live }
             }
         }
+    }
+
+    /// The open run's first curves that match the filter, and how many others match it.
+    pub fn curves_to_draw(&self) -> (Vec<String>, usize) {
+        let View::Run(id) = &self.place.view else { return Default::default() };
+        let filter = Filter::new(&self.place.filter);
+        let ranked = self.fleet.runs.get(id).into_iter().flat_map(|run| run.ranked());
+        let mut matching = ranked.map(|curve| &curve.name).filter(|name| filter.shows_text(name));
+        (matching.by_ref().take(MAX_DRAWN).cloned().collect(), matching.count())
     }
 
     /// How many seconds of a host's history are shown.

@@ -174,6 +174,7 @@ pub fn place(db: &Connection, run: &str, point: &PointId) -> Result<Option<Place
 
 pub fn latest(db: &Connection, run: &str) -> Result<Vec<LatestValue>> {
     let latest = |head: Head| LatestValue {
+        rank: 0,
         name: head.name,
         value: head.last.value,
         step: head.last.step,

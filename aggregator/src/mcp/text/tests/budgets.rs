@@ -40,6 +40,7 @@ fn hostile_run(text: &str, curves: &[Curve]) -> Run {
         gpus: (0..64).step_by(2).collect(),
         progress: Some(progress),
         no_curve_reason: Some(text.into()),
+        notes: vec![text.into(); 9],
         cause: Some(Cause { text: text.into(), file, log, ..Cause::default() }),
         ..run("3fa9c2d1", text, RunState::Failed)
     };
