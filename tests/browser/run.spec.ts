@@ -166,6 +166,29 @@ test("ticked runs are overlaid, and exported as CSV that holds no formula", asyn
   await expect(chart(page, "loss")).not.toContainText(a);
 });
 
+test("a run says which curves and points are left out", async ({ lab, page }) => {
+  await lab.addHost();
+  const wide = steps(100, (at) => `m${at}=0.5`).join(" ");
+  await lab.startWithLog(
+    "job",
+    steps(20, (step) => `step=${step} loss=1.5 ${wide}`),
+  );
+  await lab.sh("seq -f 'step=%.0f loss=0.5' 21 50000 >>job/train.log");
+  await lab.serve();
+  await lab.open(`/runs/${await lab.runId("train.log")}`);
+  await expect(chart(page, "loss")).toContainText(/thinned to \d{5} of 50000/);
+  await expect(page.getByText("40 curves shown, 61 not shown")).toBeVisible();
+  await expect(chart(page, "m100")).toHaveCount(0);
+  await page.getByLabel("Find a curve").fill("m100");
+  await expect(chart(page, "m100")).toContainText("m100 0.5");
+  await expect(chart(page, "loss")).toHaveCount(0);
+
+  const download = page.waitForEvent("download");
+  await button(page, "Export CSV").click();
+  const rows = (await readFile(await (await download).path(), "utf8")).trim().split("\n");
+  await expect(page.getByText(`The file has ${rows.length - 1} of 52000 points`)).toBeVisible();
+});
+
 test("a run says why it has no curve, or why it failed", async ({ lab, page }) => {
   await lab.addHost();
   await lab.start("theirs", "python3 train.py", { user: "neighbour" });

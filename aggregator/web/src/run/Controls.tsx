@@ -1,12 +1,10 @@
 import type { ComponentChildren, VNode } from "preact";
 
-import { api, bounded } from "../api/client";
 import { useAction } from "../api/hooks";
 import { param, setParams } from "../state/router";
 import { t } from "../text";
 import { Segments } from "../ui/controls";
-import { downloadCsv } from "../ui/download";
-import { csv } from "./csv";
+import { exportCurves } from "./export";
 
 const MAX_SMOOTHING = 0.99;
 
@@ -30,7 +28,7 @@ export function Controls(props: {
   children: ComponentChildren;
 }): VNode {
   const { isByTime, isLog, smoothing } = choices();
-  const saving = useAction();
+  const saving = useAction<string>();
   return (
     <div class="toolbar">
       <h2>{props.title}</h2>
@@ -68,6 +66,7 @@ export function Controls(props: {
       </label>
       {props.children}
       <div class="aside">
+        {saving.value && <span role="status">{saving.value}</span>}
         {saving.error && (
           <span class="fault" role="alert">
             {saving.error}
@@ -76,18 +75,11 @@ export function Controls(props: {
         <button
           type="button"
           aria-busy={saving.isBusy}
-          onClick={() => saving.start(() => save(props.ids))}
+          onClick={() => saving.start(() => exportCurves(props.ids))}
         >
           {t.exportCsv}
         </button>
       </div>
     </div>
   );
-}
-
-/** Every stored point, whatever the charts have loaded. */
-async function save(ids: string[]): Promise<void> {
-  const runs = [];
-  for (const run of ids) runs.push(await api.getCurves({ run }, bounded()));
-  downloadCsv(`curves-${ids.join("-")}`, csv(runs));
 }

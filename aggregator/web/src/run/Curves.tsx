@@ -3,12 +3,15 @@ import type { ComponentChildren, VNode } from "preact";
 import type { Run } from "../api/types";
 import type { Axis } from "../chart/axis";
 import { Chart } from "../chart/Chart";
+import { param } from "../state/router";
 import { t } from "../text";
 import { metric } from "../text/units";
+import { FilterBox } from "../ui/controls";
 import { useAxes } from "./axes";
 import { choices, Controls } from "./Controls";
 import type { Feed } from "./feed";
 import { layOut, type CurveLine } from "./layout";
+import { matching, MAX_DRAWN } from "./selection";
 
 /** However many curves there are, the other charts stay near the top. */
 const CURVES_ABOVE = 2;
@@ -60,6 +63,7 @@ export function Curves({ title, feeds, isOverlay, onPick, more, above, children 
         <Chart
           key={title}
           {...{ title, axis, lines, isLog, smoothing }}
+          unit={thinning(lines)}
           format={metric}
           onSeen={() => {
             for (const feed of feeds) for (const { series } of lines) feed.see(series.name);
@@ -89,6 +93,7 @@ export function Curves({ title, feeds, isOverlay, onPick, more, above, children 
         )}
       </Controls>
       {above}
+      <Search feeds={feeds} />
       <div class="beside-log">
         <div class="charts">
           {elements.slice(0, CURVES_ABOVE)}
@@ -98,5 +103,25 @@ export function Curves({ title, feeds, isOverlay, onPick, more, above, children 
         {children}
       </div>
     </section>
+  );
+}
+
+function thinning(lines: CurveLine[]): string | undefined {
+  const given = lines.reduce((sum, { series }) => sum + series.index.length, 0);
+  const logged = lines.reduce((sum, { series }) => sum + series.count, 0);
+  return given < logged ? t.thinned(given, logged) : undefined;
+}
+
+/** For runs with more curves than are drawn at once. */
+function Search({ feeds }: { feeds: Feed[] }): VNode | null {
+  const [query, runs] = [param("curve"), feeds.flatMap(({ run }) => run.value ?? [])];
+  if (!query && runs.every(({ latest }) => latest.length <= MAX_DRAWN)) return null;
+  const all = runs.reduce((sum, { latest }) => sum + latest.length, 0);
+  const drawn = runs.flatMap((run) => matching(run, query).slice(0, MAX_DRAWN)).length;
+  return (
+    <div class="toolbar">
+      <FilterBox name="curve" label={t.findCurve} />
+      <span class="muted">{t.curvesDrawn(drawn, all - drawn)}</span>
+    </div>
   );
 }

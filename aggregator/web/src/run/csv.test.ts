@@ -4,20 +4,17 @@ import { test } from "node:test";
 import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
 
-import { GetCurvesResponseSchema } from "../api/types";
+import { CurveSchema } from "../api/types";
 import { textCell } from "../text/cells";
-import { csv } from "./csv";
+import { HEADINGS, rows } from "./csv";
 
 test("a row for each point, where unknown is empty", () => {
   const points = [
     { index: 0n, step: 5n, time: 1.5, value: -0.25 },
     { index: 1n, time: 1e99, value: -Infinity },
   ];
-  const reply = create(GetCurvesResponseSchema, {
-    run: { id: "ab" },
-    curves: [{ name: 'a,"b"', points }],
-  });
-  assert.deepEqual(csv([reply]).split("\n"), [
+  const curve = create(CurveSchema, { name: 'a,"b"', points });
+  assert.deepEqual((HEADINGS + rows("ab", curve)).split("\n"), [
     "run,name,index,step,epoch,time,value",
     'ab,"a,""b""",0,5,,1970-01-01T00:00:01.500Z,-0.25',
     'ab,"a,""b""",1,,,,-inf',

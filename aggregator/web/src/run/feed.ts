@@ -1,19 +1,27 @@
 // Keeps one run and its curves up to date.
 
+import { create } from "@bufbuild/protobuf";
 import { batch, signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 
 import { api, bounded, reason } from "../api/client";
 import { pause, whileVisible } from "../api/pacing";
-import type { Run } from "../api/types";
+import { RunSchema, type Run } from "../api/types";
+import { param } from "../state/router";
+import { matching, MAX_DRAWN } from "./selection";
 import { isThinned, merge, type Series } from "./series";
 
-/** Enough for a first picture of every curve. Those that come on the screen are then read whole. */
+/** Enough for a first picture of each curve. Those that come on the screen are then read whole. */
 const SKETCH_POINTS = 500;
 /** Twice what the server keeps. Past it a curve is read again, as the server has thinned it. */
 const MAX_POINTS = 40_000;
 /** An ended run can still be restarted. */
 const ENDED_SECONDS = 5;
+
+/** The run that an id or a name stands for, with the list of its curves. */
+export async function lookUp(run: string, stop?: AbortSignal): Promise<Run> {
+  return (await api.getCurves({ run, runOnly: true }, bounded(stop))).run ?? create(RunSchema);
+}
 
 export class Feed {
   readonly run = signal<Run | undefined>(undefined);
@@ -49,16 +57,23 @@ export class Feed {
   }
 
   async #readNew(stop: AbortSignal): Promise<void> {
-    const before = this.curves.peek();
+    const [before, known] = [this.curves.peek(), this.run.peek()];
+    // After an error, the known run may list a curve that the server has dropped.
+    const listing =
+      known && this.error.peek() === undefined ? known : await lookUp(known?.id ?? this.id, stop);
+    const names = matching(listing, param("curve")).slice(0, MAX_DRAWN);
+    const after = new Map(
+      before.filter(({ name }) => names.includes(name)).map((it) => [it.name, it]),
+    );
     const request = {
-      run: this.run.peek()?.id ?? this.id,
+      run: listing.id,
+      names,
+      runOnly: names.length === 0,
       maxPoints: SKETCH_POINTS,
-      knownCounts: Object.fromEntries(before.map(({ name, count }) => [name, BigInt(count)])),
+      knownCounts: Object.fromEntries([...after].map(([name, { count }]) => [name, BigInt(count)])),
     };
     const { run, curves } = await api.getCurves(request, bounded(stop));
-    // The server drops a curve to make room for another.
-    const listed = new Set(run?.latest.map(({ name }) => name));
-    const after = new Map(before.filter(({ name }) => listed.has(name)).map((it) => [it.name, it]));
+    if (stop.aborted) return;
     for (const curve of curves) {
       const series = merge(after.get(curve.name), curve);
       if (isThinned(curve) || series.index.length > MAX_POINTS) this.#sketched.add(curve.name);
@@ -97,7 +112,7 @@ export function useFeeds(ids: string[]): Feed[] {
         const seconds = Math.max(feeds.length / 2, 1);
         await Promise.all(feeds.map((feed) => feed.follow(seconds, stop)));
       }),
-    [ids.join()],
+    [ids.join(), param("curve")],
   );
   return feeds;
 }

@@ -4,7 +4,7 @@ import type { Run } from "../api/types";
 import type { Basis } from "../chart/axis";
 import { extent, type Line } from "../chart/lines";
 import { plain } from "../text/harmless";
-import { chartTitles, counter, restartsAlong, type Series } from "./series";
+import { counter, restartsAlong, type Series } from "./series";
 
 export interface Source {
   run: Run;
@@ -31,14 +31,12 @@ export function layOut(sources: Source[], isByTime: boolean): CurveChart[] {
       run.startTime,
       extent(curves.map(({ time }) => time.slice(0, 1)))?.[0] ?? Infinity,
     );
-    const inOrder = curves.toSorted((a, b) => Number(a.isHeldOut) - Number(b.isHeldOut));
+    const ranks = new Map(run.latest.map(({ name, rank }) => [name, rank]));
+    const inOrder = curves.toSorted((a, b) => (ranks.get(a.name) ?? 0) - (ranks.get(b.name) ?? 0));
     return inOrder.map((series) => ({ run, series, colour, start }));
   });
   const isOverlay = sources.some(({ colour }) => colour !== undefined);
-  const titles = chartTitles(
-    all.map(({ series }) => series),
-    sources[0]?.run.headline,
-  );
+  const titles = [...new Set(all.map(({ series }) => series.chart))];
   return titles.map((title) => {
     const members = all.filter(({ series }) => series.chart === title);
     const timeBasis = isOverlay ? "elapsed" : "time";

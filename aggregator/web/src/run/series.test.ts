@@ -40,14 +40,15 @@ test("a chart counts in what all its curves have", () => {
   ]);
 });
 
-test("training and validation share a chart, and the headline comes first", () => {
+test("training and validation share a chart, in the server's order", () => {
   const curves = [
     series({ name: "acc", chart: "acc" }),
     series({ name: "val_loss", split: Split.VALIDATION }),
     series({}),
     series({ name: "reward", chart: "reward" }),
   ];
-  const charts = layOut([{ run: create(RunSchema, { headline: "reward" }), curves }], false);
+  const latest = ["reward", "loss", "val_loss", "acc"].map((name, rank) => ({ name, rank }));
+  const charts = layOut([{ run: create(RunSchema, { latest }), curves }], false);
   assert.deepEqual(
     charts.map(({ title }) => title),
     ["reward", "loss", "acc"],

@@ -1,7 +1,6 @@
 // A run's curves as columns, and how they are laid out on charts.
 
 import { Split, type Curve } from "../api/types";
-import { byName } from "../state/fleet";
 
 /** NaN where a point has no step, epoch or time. */
 export type Columns = Record<"index" | "step" | "epoch" | "time" | "value", number[]>;
@@ -45,15 +44,6 @@ export function restartsAlong({ restarts, index }: Series, x: number[]): number[
 
 export function isThinned({ points }: Curve): boolean {
   return Number((points.at(-1)?.index ?? 0n) - (points[0]?.index ?? 0n)) >= points.length;
-}
-
-/** The charts' titles: that of the headline curve, then other losses, then by name. */
-export function chartTitles(all: Series[], headline: string | undefined): string[] {
-  const first = all.find(({ name }) => name === headline)?.chart;
-  const rank = (title: string) => (title === first ? 0 : title.includes("loss") ? 1 : 2);
-  return [...new Set(all.map(({ chart }) => chart))].sort(
-    (a, b) => rank(a) - rank(b) || byName(a, b),
-  );
 }
 
 /** The best counter that all of a chart's curves have. */

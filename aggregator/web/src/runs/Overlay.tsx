@@ -9,17 +9,23 @@ import { runPath } from "../state/routes";
 import { t } from "../text";
 import { runArguments, runName } from "../text/names";
 import { Icon } from "../ui/Icon";
+import { Prose } from "../ui/words";
 import { setTicked } from "./ticks";
 
 export function Overlay({ ids }: { ids: string[] }): VNode {
   const feeds = useFeeds(ids);
   const [point, setPoint] = useState<Picked | undefined>(undefined);
   const members = (
-    <ul class="overlaid">
-      {feeds.map((feed, at) => (
-        <Member key={feed.id} feed={feed} colour={at} />
+    <>
+      <ul class="overlaid">
+        {feeds.map((feed, at) => (
+          <Member key={feed.id} feed={feed} colour={at} />
+        ))}
+      </ul>
+      {feeds.map((feed) => (
+        <Notes key={feed.id} feed={feed} />
       ))}
-    </ul>
+    </>
   );
   return (
     <div class="overlay">
@@ -61,5 +67,16 @@ function Member({ feed, colour }: { feed: Feed; colour: number }): VNode {
         <Icon name="cross" />
       </button>
     </li>
+  );
+}
+
+/** The run's own page has the rest. */
+function Notes({ feed }: { feed: Feed }): VNode | null {
+  const [first, ...rest] = feed.run.value?.notes ?? [];
+  if (first === undefined) return null;
+  return (
+    <p class="muted">
+      {feed.id}: <Prose text={first} /> {rest.length > 0 && `(+${rest.length})`}
+    </p>
   );
 }

@@ -53,6 +53,11 @@ function Row({ row, canTick }: { row: ReadonlySignal<Run>; canTick: boolean }): 
             {canTick && <Tick id={run.id} />}
             <a href={runPath(run.id)} class="clip" title={about}>
               <strong>{runName(run)}</strong> <span class="muted">{run.id}</span>{" "}
+              {run.notes[0] && (
+                <span class="muted" title={plain(run.notes[0])}>
+                  ({t.hasNote}){" "}
+                </span>
+              )}
               <span class="muted arguments">{runArguments(run)}</span>
             </a>
           </span>,

@@ -217,6 +217,14 @@ export const en = {
   logScale: "Log scale",
   smoothing: "Smoothing",
   exportCsv: "Export CSV",
+  exportThinned: (given: number, logged: number): string =>
+    `The file has ${given} of ${logged} points: long curves are thinned, with their extremes kept.`,
+  exportNotes: "The notes on this page apply to the file too.",
+  thinned: (given: number, logged: number): string => `thinned to ${given} of ${logged}`,
+  findCurve: "Find a curve",
+  curvesDrawn: (drawn: number, rest: number): string =>
+    `${count(drawn, "curve")} shown, ${rest} not shown`,
+  hasNote: "note",
   pickHint: "Click a point to see it in the log",
   noStepsForGpus: "No readings at these steps. Try the time axis.",
   log: "Log",

@@ -215,6 +215,13 @@ export const zh: Words = {
   logScale: "对数坐标",
   smoothing: "平滑",
   exportCsv: "导出 CSV",
+  exportThinned: (given, logged) =>
+    `文件含 ${logged} 个点中的 ${given} 个：长曲线已抽稀，极值均保留。`,
+  exportNotes: "本页的备注同样适用于该文件。",
+  thinned: (given, logged) => `已抽稀：${given} / ${logged}`,
+  findCurve: "查找曲线",
+  curvesDrawn: (drawn, rest) => `显示 ${drawn} 条曲线，另有 ${rest} 条未显示`,
+  hasNote: "有备注",
   pickHint: "点击数据点，可在日志中定位",
   noStepsForGpus: "这些步没有对应的采样，请改用时间轴。",
   log: "日志",

@@ -71,23 +71,24 @@ export function StateSelect<State extends number>(props: {
   return <ParamSelect name="state" label={t.state} any={t.anyState} options={options} />;
 }
 
-/** The text of the parameter `q`. */
-export function FilterBox(): VNode {
+/** The text of a parameter. The key `/` leads to the box of `q`. */
+export function FilterBox({ name = "q", label = t.filter }): VNode {
+  const isMain = name === "q";
   return (
     <label class="filter">
       <Icon name="search" />
       <input
-        id={FILTER_ID}
+        id={isMain ? FILTER_ID : undefined}
         type="search"
-        aria-label={t.filter}
-        aria-keyshortcuts="/"
-        placeholder={t.filter}
+        aria-label={label}
+        aria-keyshortcuts={isMain ? "/" : undefined}
+        placeholder={label}
         autocomplete="off"
         spellcheck={false}
-        value={param("q")}
-        onInput={(event) => setParams({ q: event.currentTarget.value })}
+        value={param(name)}
+        onInput={(event) => setParams({ [name]: event.currentTarget.value })}
       />
-      <kbd aria-hidden="true">/</kbd>
+      {isMain && <kbd aria-hidden="true">/</kbd>}
     </label>
   );
 }
