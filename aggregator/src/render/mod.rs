@@ -7,6 +7,7 @@ pub mod curves;
 pub mod fleet;
 mod harmless;
 pub mod history;
+pub mod layout;
 mod output;
 pub mod runs;
 pub mod sharing;

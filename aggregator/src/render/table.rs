@@ -1,16 +1,18 @@
-//! Columns of text.
+//! The commands' tables.
 
 use std::iter::repeat_n;
 
-use console::{Alignment, Style, measure_text_width};
+use console::{Style, measure_text_width};
 
-use super::harmless;
+use super::{
+    harmless,
+    layout::{Column, GAP, column, lay_out},
+};
 
-const GAP: usize = 2;
 const UNKNOWN: &str = "-";
 
 pub struct Table {
-    alignments: Vec<Alignment>,
+    columns: Vec<Column<'static>>,
     rows: Vec<Vec<Cell>>,
 }
 
@@ -33,14 +35,6 @@ impl Cell {
         let Self { text, width } = Self::plain(text);
         Self { text: style.apply_to(text).to_string(), width }
     }
-
-    fn write_padded(&self, line: &mut String, width: usize, alignment: Alignment) {
-        let spare = width - self.width;
-        let before = if alignment == Alignment::Right { spare } else { 0 };
-        line.extend(repeat_n(' ', before));
-        line.push_str(&self.text);
-        line.extend(repeat_n(' ', spare - before + GAP));
-    }
 }
 
 impl<T: AsRef<str>> From<Option<T>> for Cell {
@@ -58,16 +52,11 @@ impl From<&str> for Cell {
 
 impl Table {
     /// A heading that starts with `>` is over a column that is aligned to the right.
-    pub fn new(headings: &[&str]) -> Self {
-        let alignment = |heading: &&str| {
-            if heading.starts_with('>') { Alignment::Right } else { Alignment::Left }
-        };
-        let heading =
-            |heading: &&str| Cell::styled(heading.trim_start_matches('>'), &Style::new().bold());
-        Self {
-            alignments: headings.iter().map(alignment).collect(),
-            rows: vec![headings.iter().map(heading).collect()],
-        }
+    pub fn new(headings: &[&'static str]) -> Self {
+        let columns = Vec::from_iter(headings.iter().map(|heading| column(heading)));
+        let titles =
+            columns.iter().map(|column| Cell::styled(column.title(), &Style::new().bold()));
+        Self { rows: vec![titles.collect()], columns }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = Cell>) {
@@ -84,28 +73,21 @@ impl Table {
         if self.rows.len() == 1 {
             return String::new();
         }
-        let width = |column: usize| {
-            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width).max()
+        let widest = |column: usize| {
+            self.rows.iter().filter_map(|row| Some(row.get(column)?.width)).max().unwrap_or(0)
         };
-        let widths: Vec<usize> = (0..self.alignments.len()).filter_map(width).collect();
-        let indent = widths.first().map_or(0, |width| width + GAP);
-        let (mut folds, mut used) = (vec![Vec::new()], 0);
-        for (column, width) in widths.iter().enumerate() {
-            if column > 1 && used + width > line_width {
-                folds.push(Vec::new());
-                used = indent;
-            }
-            folds.last_mut().into_iter().for_each(|fold| fold.push(column));
-            used += width + GAP;
-        }
-
+        let (folds, indent) = (lay_out(&self.columns, widest, line_width), widest(0) + GAP);
         let (mut text, mut line) = (String::new(), String::new());
         for row in &self.rows {
-            for (at, fold) in folds.iter().enumerate() {
+            for (at, slots) in folds.iter().enumerate() {
                 line.clear();
                 line.extend(repeat_n(' ', if at == 0 { 0 } else { indent }));
-                for &column in fold.iter().filter(|column| **column < row.len()) {
-                    row[column].write_padded(&mut line, widths[column], self.alignments[column]);
+                for slot in slots {
+                    let Some(cell) = row.get(slot.column) else { break };
+                    let (before, after) = slot.padding(cell.width);
+                    line.extend(repeat_n(' ', before));
+                    line.push_str(&cell.text);
+                    line.extend(repeat_n(' ', after + GAP));
                 }
                 // Dashes alone are not worth a line.
                 if at == 0 || line.split_whitespace().any(|word| word != UNKNOWN) {

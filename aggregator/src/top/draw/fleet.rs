@@ -9,11 +9,11 @@ use super::{
     lists,
     page::{Page, opening},
     surround::listing,
-    table::{Cell, column, table},
+    table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, Span, cut, fit, gap, known, spaced, span, sparkline},
 };
 use crate::{
-    render::{fleet::model, slurm},
+    render::{fleet::model, layout::column, slurm},
     top::state::{Density, Stop, View},
 };
 

@@ -5,13 +5,16 @@ use ratatui::style::Style;
 
 use super::{
     Scene,
-    table::{Cell, Column, column, table},
+    table::{Cell, table},
     text::{
         BAR, DATA, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, bar, known, spaced, span,
         sparkline,
     },
 };
-use crate::render::fleet::{memory, model, power, taker};
+use crate::render::{
+    fleet::{memory, model, power, taker},
+    layout::{Column, column},
+};
 
 /// The readings that a sparkline has.
 pub const RECENT: Column = column("RECENT").between(8, 90);

@@ -9,13 +9,14 @@ use super::{
     lists,
     page::{Page, opening},
     sharing,
-    table::{Cell, column, table},
+    table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, gap, known, spaced, span, wrap},
 };
 use crate::{
     render::{
         fleet::{figures, notes, origin},
         history::{Strip, event_words, show, strip, summaries},
+        layout::column,
     },
     top::state::{Stop, View},
 };

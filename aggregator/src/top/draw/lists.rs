@@ -6,11 +6,11 @@ use gpuwatch_server::units;
 use super::{
     Scene,
     page::{Page, opening},
-    table::{column, table},
+    table::table,
     text::{BOLD, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, gap, known, span, wrap},
 };
 use crate::{
-    render::runs,
+    render::{layout::column, runs},
     top::state::{Stop, View},
 };
 

@@ -7,11 +7,15 @@ use super::{
     Scene,
     gpus::dimmed_unless,
     page::{Page, opening},
-    table::{Column, column, table},
+    table::table,
     text::{BOLD, known, span},
 };
 use crate::{
-    render::{fleet::model, sharing, slurm},
+    render::{
+        fleet::model,
+        layout::{Column, column},
+        sharing, slurm,
+    },
     top::state::{Stop, View},
 };
 

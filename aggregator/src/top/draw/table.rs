@@ -1,44 +1,9 @@
-//! Columns that share out the width there is.
+//! Draws a table in styled lines.
 
-use super::text::{BAR, DIM, Line, Span, cut, fit, gap, span};
+use std::mem;
 
-const GAP: usize = 2;
-
-#[derive(Clone, Copy)]
-pub struct Column<'a> {
-    /// With a `>` before it, the column is aligned to the right.
-    heading: &'a str,
-    least: usize,
-    most: usize,
-    /// When the columns do not fit, the highest goes first. One with 0 stays.
-    spare: u8,
-    is_steady: bool,
-}
-
-/// As wide as its text.
-pub const fn column(heading: &str) -> Column<'_> {
-    Column { heading, least: usize::MAX, most: usize::MAX, spare: 0, is_steady: false }
-}
-
-impl Column<'_> {
-    /// It is cut down to `least` before any column is dropped, and never grows past `most`.
-    pub const fn between(self, least: usize, most: usize) -> Self {
-        Self { least, most, ..self }
-    }
-
-    /// It wants its most whatever its text, so that changing figures move nothing else.
-    pub const fn steady(self) -> Self {
-        Self { is_steady: true, ..self }
-    }
-
-    pub const fn spare(self, spare: u8) -> Self {
-        Self { spare, ..self }
-    }
-
-    fn title(&self) -> &str {
-        self.heading.trim_start_matches('>')
-    }
-}
+use super::text::{BAR, DIM, Line, Span, cut, gap, span};
+use crate::render::layout::{Column, GAP, lay_out};
 
 pub enum Cell<'a> {
     Text(Line),
@@ -58,58 +23,25 @@ pub fn table<const N: usize>(
     rows: Vec<[Cell; N]>,
     width: usize,
 ) -> (Line, Vec<Line>) {
-    let wanted = |at: usize| {
+    let widest = |at: usize| {
         let widths = rows.iter().map(|row| match &row[at] {
-            Cell::Text(line) if !columns[at].is_steady => line.width(),
-            _ => usize::MAX,
+            Cell::Text(line) => line.width(),
+            Cell::Bars(_) => usize::MAX,
         });
-        widths.fold(columns[at].title().chars().count(), usize::max).min(columns[at].most)
+        widths.max().unwrap_or(0)
     };
-    let widths = share(&columns, std::array::from_fn(wanted), width);
-    let join = |cells: [Cell; N]| {
-        let shown = cells.into_iter().zip(columns).zip(widths).filter(|(_, width)| *width > 0);
-        let spans = shown.flat_map(|((cell, column), width)| {
-            let mut line = match cell {
-                Cell::Text(line) => cut(line, width),
-                Cell::Bars(draw) => span(draw(width), BAR).into(),
+    // A row is one line, so what would fold runs off the edge.
+    let slots = lay_out(&columns, widest, width).concat();
+    let join = |mut cells: [Cell; N]| {
+        let spans = slots.iter().flat_map(|slot| {
+            let line = match &mut cells[slot.column] {
+                Cell::Text(line) => cut(mem::take(line), slot.width),
+                Cell::Bars(draw) => span(draw(slot.width), BAR).into(),
             };
-            if column.heading.starts_with('>') {
-                line.spans.insert(0, gap(width.saturating_sub(line.width())));
-            }
-            [gap(GAP)].into_iter().chain(fit(line, width).spans)
+            let (before, after) = slot.padding(line.width());
+            [gap(GAP), gap(before)].into_iter().chain(line.spans).chain([gap(after)])
         });
         spans.skip(1).collect::<Line>()
     };
     (join(columns.map(|it| span(it.title(), DIM).into())), rows.into_iter().map(join).collect())
-}
-
-/// A column that is dropped gets 0.
-fn share<const N: usize>(columns: &[Column; N], wanted: [usize; N], width: usize) -> [usize; N] {
-    let mut widths: [usize; N] = std::array::from_fn(|at| wanted[at].min(columns[at].least));
-    let room = |widths: &[usize; N]| {
-        (width + GAP).checked_sub(widths.iter().filter(|it| **it > 0).map(|it| it + GAP).sum())
-    };
-    while room(&widths).is_none() {
-        let spare = (0..N).filter(|at| widths[*at] > 0 && columns[*at].spare > 0);
-        let Some(at) = spare.max_by_key(|at| columns[*at].spare) else { break };
-        widths[at] = 0;
-    }
-    for _ in 0..room(&widths).unwrap_or(0) {
-        let short = (0..N).filter(|at| (1..wanted[*at]).contains(&widths[*at]));
-        let Some(at) = short.min_by_key(|at| widths[*at]) else { break };
-        widths[at] += 1;
-    }
-    widths
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn columns_shrink_before_they_go_and_grow_no_further_than_they_need() {
-        let columns = [column("A"), column("B").between(4, 10), column("C").spare(1)];
-        let widths = [40, 18, 16, 15, 3].map(|width| share(&columns, [3, 10, 5], width));
-        assert_eq!(widths, [[3, 10, 5], [3, 6, 5], [3, 4, 5], [3, 10, 0], [3, 4, 0]]);
-    }
 }

@@ -5,10 +5,10 @@ use gpuwatch_proto::{GetUsageResponse, Usage};
 use super::{
     Scene,
     page::Page,
-    table::{Cell, column, table},
+    table::{Cell, table},
     text::{BAR, BOLD, DIM, PLAIN, bar, known, span},
 };
-use crate::render::usage;
+use crate::render::{layout::column, usage};
 
 pub fn page(scene: &Scene) -> Page {
     match &scene.state.detail.usage {
