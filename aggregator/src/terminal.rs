@@ -13,6 +13,7 @@ use std::{
 };
 
 use gpuwatch_deploy::{PendingAnswer, Prompter, Question};
+use gpuwatch_server::words::harmless_line;
 use rustix::{
     fs::OFlags,
     process::{self, Signal},
@@ -36,16 +37,16 @@ static TURN: Mutex<()> = Mutex::const_new(());
 static QUESTIONS: LazyLock<watch::Sender<usize>> = LazyLock::new(watch::Sender::default);
 
 /// Counts among `QUESTIONS` for as long as it lives.
-struct Pending;
+struct OpenQuestion;
 
-impl Pending {
+impl OpenQuestion {
     fn new() -> Self {
         QUESTIONS.send_modify(|count| *count += 1);
         Self
     }
 }
 
-impl Drop for Pending {
+impl Drop for OpenQuestion {
     fn drop(&mut self) {
         QUESTIONS.send_modify(|count| *count -= 1);
     }
@@ -101,7 +102,7 @@ pub fn is_asking() -> bool {
 }
 
 pub async fn ask(question: &str, is_secret: bool) -> Option<String> {
-    let _pending = Pending::new();
+    let _pending = OpenQuestion::new();
     let _turn = TURN.lock().await;
     if !is_present() {
         return None;
@@ -144,7 +145,7 @@ impl Prompt {
         termios::tcsetattr(&terminal, OptionalActions::Flush, &modes)?;
 
         let mut prompt = Self { terminal, before, is_line_ended: false };
-        let lines: Vec<_> = question.lines().map(render::harmless_line).collect();
+        let lines: Vec<_> = question.lines().map(harmless_line).collect();
         write!(prompt.terminal, "{} ", lines.join("\n").trim_end())?;
         Ok(prompt)
     }

@@ -15,7 +15,7 @@ use gpuwatch_server::{
 };
 use serde_json::json;
 
-use super::{exit_code, names};
+use super::common::{exit_code, names};
 use crate::{
     client::{Client, Need, Reach},
     render,

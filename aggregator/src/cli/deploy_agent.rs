@@ -15,7 +15,7 @@ use gpuwatch_server::{
 };
 use serde::Serialize;
 
-use super::{exit_code, program};
+use super::common::{exit_code, program};
 use crate::{
     client::{Client, HostResolver, Need, Reach, describe},
     render,
@@ -77,7 +77,7 @@ pub struct DeployAgent {
     transport: Option<TransportName>,
     /// Read GPUs only with this, such as nvidia-smi, or `auto` to undo that
     #[arg(long, value_name = "SOURCE", value_parser = gpu_source)]
-    gpu_source: Option<Forced>,
+    gpu_source: Option<ForcedSource>,
     /// `login` to list a Slurm cluster from one of its own nodes, or `off` to leave Slurm alone [default: auto]
     #[arg(long, value_name = "ROLE")]
     slurm: Option<SlurmRoleName>,
@@ -88,11 +88,11 @@ pub struct DeployAgent {
 
 /// `None` to let the best be found.
 #[derive(Clone)]
-struct Forced(Option<String>);
+struct ForcedSource(Option<String>);
 
-fn gpu_source(text: &str) -> Result<Forced, String> {
+fn gpu_source(text: &str) -> Result<ForcedSource, String> {
     let source = (text != "auto").then(|| text.parse::<GpuSource>()).transpose()?;
-    Ok(Forced(source.map(|source| source.0)))
+    Ok(ForcedSource(source.map(|source| source.0)))
 }
 
 #[derive(Default, Serialize)]
@@ -177,7 +177,7 @@ impl DeployAgent {
         if let Some(SlurmRoleName(role)) = self.slurm {
             host.set_slurm(role);
         }
-        if let Some(Forced(source)) = &self.gpu_source {
+        if let Some(ForcedSource(source)) = &self.gpu_source {
             host.gpu_source = source.clone();
         }
         add_missing(&mut host.logs, self.logs.iter().map(|log| &log.0));

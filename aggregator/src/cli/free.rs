@@ -19,7 +19,10 @@ use serde_json::json;
 use tokio::time::sleep;
 use tonic::Code;
 
-use super::{exit_code, moment::with_unit, names};
+use super::{
+    common::{exit_code, names},
+    moment::with_unit,
+};
 use crate::{
     client::{Client, FleetClient, Need, Reach, Redial},
     render::{self, sharing},

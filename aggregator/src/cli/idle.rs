@@ -8,12 +8,12 @@ use gpuwatch_proto::{GetFleetRequest, GpuState, Word};
 use gpuwatch_server::{names::Selector, settings::Span, units};
 use serde_json::json;
 
-use super::{moment::with_unit, names};
+use super::{common::names, moment::with_unit};
 use crate::{
     client::{Client, Reach},
     render::{
         self,
-        sharing::{self, Idle as IdleGpu},
+        sharing::{self, IdleGpu},
     },
 };
 

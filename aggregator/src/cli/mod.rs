@@ -2,6 +2,7 @@
 
 mod alerts;
 mod backup;
+mod common;
 mod completions;
 mod curves;
 mod deploy_agent;
@@ -35,16 +36,13 @@ mod wait;
 mod watch;
 mod why;
 
-use std::{env, path, process::ExitCode};
+use std::{path, process::ExitCode};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
-use gpuwatch_server::names::Selector;
 
-use crate::{client::Reach, signals::interruption};
+use crate::client::Reach;
 
-/// What a shell reports for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
 /// The commands that can ask another machine's server, and the options for that.
 const REMOTE_COMMANDS: [&str; 16] = [
     "status", "top", "runs", "curves", "logs", "why", "wait", "history", "alerts", "watch",
@@ -205,17 +203,4 @@ impl Cli {
 
 fn is_local(command: &str) -> bool {
     !REMOTE_COMMANDS.contains(&command)
-}
-
-fn exit_code(all_done: bool) -> ExitCode {
-    if all_done { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn names(hosts: &[Selector]) -> Vec<String> {
-    hosts.iter().map(Selector::to_string).collect()
-}
-
-/// This program as the user has been typing it.
-fn program() -> String {
-    env::args_os().next().map_or("aggregator".into(), |name| name.to_string_lossy().into())
 }

@@ -11,7 +11,7 @@ use gpuwatch_server::{
     settings::{self, Settings},
 };
 
-use super::{exit_code, names};
+use super::common::{exit_code, names};
 use crate::{
     client::{Client, HostResolver, Need, Reach},
     render,

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::ReleaseClaimsRequest;
+use gpuwatch_server::words::harmless_line;
 use serde_json::json;
 
 use crate::{
     client::{Client, Need, Reach},
-    render::{self, harmless_line, sharing},
+    render::{self, claims},
 };
 
 /// Give back GPUs that were claimed with `free --claim`
@@ -42,7 +43,7 @@ impl Release {
         } else {
             let lines = releases
                 .iter()
-                .map(|it| format!("Released {} of {}.", sharing::gpus(&it.gpus), it.host));
+                .map(|it| format!("Released {} of {}.", claims::gpus(&it.gpus), it.host));
             render::print(&String::from_iter(lines.map(|line| harmless_line(&line) + "\n")))?;
         }
         Ok(ExitCode::SUCCESS)

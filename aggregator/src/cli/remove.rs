@@ -11,7 +11,7 @@ use gpuwatch_server::{
     settings::{self, Settings},
 };
 
-use super::{deploy_agent::HOSTS_AT_ONCE, exit_code};
+use super::{common::exit_code, deploy_agent::HOSTS_AT_ONCE};
 use crate::{
     client::{Client, HostResolver, Need, Reach, describe},
     render,

@@ -40,7 +40,7 @@ pub struct Run {
 }
 
 /// An engine that reads only this machine, and judges its GPUs as `free` does.
-struct Finder {
+struct GpuFinder {
     client: Client,
     runtime: Runtime,
 }
@@ -51,8 +51,8 @@ impl Run {
         let Self { name, gpus, wait, command } = self;
         let mut finder = None;
         let mut find = move |count| match &mut finder {
-            Some(finder) => Finder::find(finder, count),
-            none => none.insert(Finder::start(reach.clone())?).find(count),
+            Some(finder) => GpuFinder::find(finder, count),
+            none => none.insert(GpuFinder::start(reach.clone())?).find(count),
         };
         let options = Options { program: "aggregator", name, gpus, wait, command };
         gpuwatch_wrapper::run(&options, move |count| {
@@ -61,7 +61,7 @@ impl Run {
     }
 }
 
-impl Finder {
+impl GpuFinder {
     fn start(reach: Reach) -> Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         Ok(Self { client: runtime.block_on(Client::to_this_machine(reach))?, runtime })

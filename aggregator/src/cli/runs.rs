@@ -8,7 +8,7 @@ use gpuwatch_proto::ListRunsRequest;
 use gpuwatch_server::names::Selector;
 use serde_json::json;
 
-use super::{exit_code, names};
+use super::common::{exit_code, names};
 use crate::{
     client::{Client, Need, Reach},
     render,

@@ -28,10 +28,11 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{interruption, listen::Listen, login_link};
+use super::{common::program, listen::Listen, login_link};
 use crate::{
     client::{HostResolver, Reach},
     render,
+    signals::interruption,
     terminal::Terminal,
 };
 
@@ -113,7 +114,7 @@ impl Serve {
             "Serving on {}, with the token in {}\nWatching {watching}. Try `{} status`.\n{link}\n",
             port.url(),
             state.token_file().display(),
-            super::program(),
+            program(),
         ));
         if let Some(file) = &port.authority {
             tracing::info!(

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use gpuwatch_proto::{GetFleetRequest, GetFleetResponse, Gpu};
-use gpuwatch_server::names::Selector;
+use gpuwatch_server::{names::Selector, words::harmless_line};
 use serde_json::json;
 
-use super::{exit_code, names};
+use super::common::{exit_code, names};
 use crate::{
     client::{Client, Need, Reach},
-    mcp::text::{self, Budget, Scene},
+    mcp::text::{self, Budget, HostSnapshot},
     render,
 };
 
@@ -77,8 +77,8 @@ impl Status {
             }
             render::print_json(&all)?;
         } else if self.brief {
-            let scene = Scene { hosts, now: time };
-            render::print(&text::gpus(&scene, &summary.unwrap_or_default(), Budget::DEFAULT))?;
+            let snapshot = HostSnapshot { hosts, now: time };
+            render::print(&text::gpus(&snapshot, &summary.unwrap_or_default(), Budget::DEFAULT))?;
         } else if let Some(me) = me.filter(|_| hosts.is_empty()) {
             render::note(&format!("{me} is using no GPU."));
         } else {
@@ -88,7 +88,7 @@ impl Status {
             }
             render::print(&render::fleet(&hosts))?;
             if let Some(error) = storage_error {
-                render::print(&format!("\nWarning: {}\n", render::harmless_line(&error)))?;
+                render::print(&format!("\nWarning: {}\n", harmless_line(&error)))?;
             }
         }
         Ok(exit_code(client.reached_all().await?))

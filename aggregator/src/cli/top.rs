@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use gpuwatch_server::names::Selector;
 
-use super::{INTERRUPTED, names};
+use super::common::{INTERRUPTED, names};
 use crate::{
     client::{Client, Need, Reach},
     top::{self, Ending, Feed},

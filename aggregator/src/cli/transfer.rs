@@ -26,10 +26,11 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
-use super::{INTERRUPTED, interruption};
+use super::common::INTERRUPTED;
 use crate::{
     client::{Client, HostResolver, Need, Reach, describe},
     render,
+    signals::interruption,
 };
 
 const MESSAGE_BYTES: u64 = 256 << 10;
@@ -71,7 +72,7 @@ pub struct Get {
     json: bool,
 }
 
-enum Way {
+enum Direction {
     There,
     Back,
 }
@@ -79,7 +80,7 @@ enum Way {
 impl Put {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let attempt = async |client: &Client, host| self.attempt(client, host).await;
-        transfer(reach, &self.host, (Way::There, self.json), attempt).await
+        transfer(reach, &self.host, (Direction::There, self.json), attempt).await
     }
 
     async fn attempt(&self, client: &Client, host: HostSpec) -> Result<(Receipt, PathBuf)> {
@@ -125,7 +126,7 @@ impl Put {
 impl Get {
     pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
         let attempt = async |client: &Client, host| self.attempt(client, host).await;
-        transfer(reach, &self.host, (Way::Back, self.json), attempt).await
+        transfer(reach, &self.host, (Direction::Back, self.json), attempt).await
     }
 
     async fn attempt(&self, client: &Client, host: HostSpec) -> Result<(Receipt, PathBuf)> {
@@ -183,7 +184,7 @@ impl Get {
 async fn transfer(
     reach: Reach,
     host: &Selector,
-    (way, json): (Way, bool),
+    (direction, json): (Direction, bool),
     attempt: impl AsyncFn(&Client, HostSpec) -> Result<(Receipt, PathBuf)>,
 ) -> Result<ExitCode> {
     let settings = Settings::load()?;
@@ -218,7 +219,8 @@ async fn transfer(
     } else {
         let checked = if sha256.is_some() { "size and SHA-256" } else { "size" };
         let (here, there) = (local.display().to_string(), format!("{}:{path}", host.name));
-        let (from, to) = if let Way::There = way { (here, there) } else { (there, here) };
+        let (from, to) =
+            if let Direction::There = direction { (here, there) } else { (there, here) };
         render::note(&format!(
             "Copied {from} to {to}: {}, checked by {checked}",
             HumanBytes(bytes)

@@ -8,8 +8,8 @@ use gpuwatch_proto::{GetUsageRequest, Grouping};
 use gpuwatch_server::names::Selector;
 
 use super::{
+    common::names,
     moment::{self, Moment},
-    names,
 };
 use crate::{
     client::{Client, Need, Reach},

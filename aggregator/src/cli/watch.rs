@@ -8,7 +8,7 @@ use gpuwatch_proto::{Run, WatchFleetRequest, watch_fleet_response::Change};
 use gpuwatch_server::names::Selector;
 use serde_json::json;
 
-use super::names;
+use super::common::names;
 use crate::{
     client::{Client, Need, Reach},
     render,

@@ -29,25 +29,25 @@ const IDLE_STOP: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub struct LastingClient {
     reach: Reach,
-    stand_in: Arc<Mutex<Option<LastAsked>>>,
+    own_engine: Arc<Mutex<Option<LastAsked>>>,
 }
 
-type LastAsked = (Arc<StandIn>, Instant);
+type LastAsked = (Arc<OwnEngine>, Instant);
 
 /// What an engine of our own must have before it is asked.
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum WaitFor {
     Readings,
     Logs,
 }
 
-/// The API, for one request. It keeps a stand-in going, even once a server has taken over.
-pub struct Lease {
+/// The API, for one request. It keeps our own engine going, even once a server has taken over.
+pub struct ClientLease {
     fleet: FleetClient,
-    _stand_in: Option<Arc<StandIn>>,
+    _stand_in: Option<Arc<OwnEngine>>,
 }
 
-struct StandIn {
+struct OwnEngine {
     engine: Engine,
     client: Client,
     api: AbortHandle,
@@ -56,38 +56,38 @@ struct StandIn {
 
 impl LastingClient {
     pub fn new(reach: Reach) -> Self {
-        Self { reach, stand_in: Arc::default() }
+        Self { reach, own_engine: Arc::default() }
     }
 
     /// With no server, this waits a while for these hosts, or for all.
-    pub async fn fleet(&self, wanted: Wanted, hosts: &[Selector]) -> Result<Lease> {
+    pub async fn fleet(&self, wanted: WaitFor, hosts: &[Selector]) -> Result<ClientLease> {
         if let Some(server) = Client::to_server(&self.reach).await? {
-            self.stand_in.lock().await.take();
-            return Ok(Lease { fleet: server.fleet(), _stand_in: None });
+            self.own_engine.lock().await.take();
+            return Ok(ClientLease { fleet: server.fleet(), _stand_in: None });
         }
         let terms = Vec::from_iter(hosts.iter().flat_map(|host| host.terms.clone()));
         // A request that is cancelled must not leave links half started.
-        let stand_in = tokio::spawn(self.clone().stand_in(terms.clone())).await??;
-        stand_in.settle(wanted, terms).await.map_err(|Stopped| anyhow!("it is shutting down"))?;
-        Ok(Lease { fleet: stand_in.client.fleet(), _stand_in: Some(stand_in) })
+        let own_engine = tokio::spawn(self.clone().own_engine(terms.clone())).await??;
+        own_engine.settle(wanted, terms).await.map_err(|Stopped| anyhow!("it is shutting down"))?;
+        Ok(ClientLease { fleet: own_engine.client.fleet(), _stand_in: Some(own_engine) })
     }
 
-    async fn stand_in(self, named: Vec<Term>) -> Result<Arc<StandIn>> {
-        let mut kept = self.stand_in.lock().await;
-        let stand_in = match &*kept {
-            Some((stand_in, asked)) => {
-                stand_in.catch_up(asked.elapsed()).await?;
-                stand_in.clone()
+    async fn own_engine(self, named: Vec<Term>) -> Result<Arc<OwnEngine>> {
+        let mut kept = self.own_engine.lock().await;
+        let own_engine = match &*kept {
+            Some((own_engine, asked)) => {
+                own_engine.catch_up(asked.elapsed()).await?;
+                own_engine.clone()
             }
-            None => Arc::new(StandIn::start(&self.reach).await?),
+            None => Arc::new(OwnEngine::start(&self.reach).await?),
         };
-        *kept = Some((stand_in.clone(), Instant::now()));
-        stand_in.add_aliases(&self.reach, &named).await?;
-        Ok(stand_in)
+        *kept = Some((own_engine.clone(), Instant::now()));
+        own_engine.add_aliases(&self.reach, &named).await?;
+        Ok(own_engine)
     }
 }
 
-impl StandIn {
+impl OwnEngine {
     /// It never takes the store's lock, so a server can start at any time.
     async fn start(reach: &Reach) -> Result<Self> {
         let (mut settings, state) = (Settings::load()?, StateDir::locate()?);
@@ -132,15 +132,15 @@ impl StandIn {
         Ok(())
     }
 
-    async fn settle(&self, wanted: Wanted, terms: Vec<Term>) -> Result<(), Stopped> {
+    async fn settle(&self, wanted: WaitFor, terms: Vec<Term>) -> Result<(), Stopped> {
         let (Engine { fleet, audience, .. }, is_all) = (&self.engine, terms.is_empty());
         let _presence = audience.join();
         let names = fleet
             .ask(move |state| Vec::from_iter(terms.iter().flat_map(|it| state.select(it))))
             .await?;
         let is_busy: fn(&Host) -> bool = match wanted {
-            Wanted::Readings => |host| host.idle || is_connecting(host),
-            Wanted::Logs => |host| host.idle || is_connecting(host) || host.backfilling,
+            WaitFor::Readings => |host| host.idle || is_connecting(host),
+            WaitFor::Logs => |host| host.idle || is_connecting(host) || host.backfilling,
         };
         if is_all || !names.is_empty() {
             fleet.wait_while(names, is_busy).await?;
@@ -149,7 +149,7 @@ impl StandIn {
     }
 }
 
-impl Drop for StandIn {
+impl Drop for OwnEngine {
     fn drop(&mut self) {
         let links = self.engine.links.clone();
         self.api.abort();
@@ -157,7 +157,7 @@ impl Drop for StandIn {
     }
 }
 
-impl Deref for Lease {
+impl Deref for ClientLease {
     type Target = FleetClient;
 
     fn deref(&self) -> &FleetClient {
@@ -165,7 +165,7 @@ impl Deref for Lease {
     }
 }
 
-impl DerefMut for Lease {
+impl DerefMut for ClientLease {
     fn deref_mut(&mut self) -> &mut FleetClient {
         &mut self.fleet
     }

@@ -5,6 +5,7 @@ mod attend;
 pub mod curves;
 pub mod history;
 mod lasting;
+mod reach;
 mod remote;
 mod resolver;
 pub mod waiting;
@@ -13,12 +14,11 @@ use std::{
     collections::BTreeMap,
     error::Error as _,
     io::{self, ErrorKind},
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use gpuwatch_proto::{
     GetCallerRequest, GetFleetRequest, Host, HostSpec, ReloadRequest, WatchFleetRequest,
@@ -50,7 +50,8 @@ use tonic::{
 use crate::{render, terminal::Terminal};
 
 pub use self::{
-    lasting::{LastingClient, Wanted},
+    lasting::{LastingClient, WaitFor},
+    reach::Reach,
     resolver::HostResolver,
 };
 
@@ -66,21 +67,6 @@ const PIPE_BYTES: usize = 256 << 10;
 pub type FleetClient = FleetServiceClient<InterceptedService<Channel, Bearer>>;
 /// Makes a fresh connection to the server.
 pub type Redial = Box<dyn Fn() -> BoxFuture<'static, Result<FleetClient>> + Send + Sync>;
-
-/// How hosts, or a server, are reached.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Connection")]
-pub struct Reach {
-    /// Use this SSH config file instead of your own
-    #[arg(short = 'F', long, global = true, value_name = "FILE", env = "GPUWATCH_SSH_CONFIG")]
-    pub ssh_config: Option<PathBuf>,
-    /// Ask this server, with the token in GPUWATCH_TOKEN
-    #[arg(long, global = true, value_name = "URL")]
-    pub server: Option<String>,
-    /// Trust the server's certificate by this file: `ca.pem` from its state directory
-    #[arg(long, global = true, value_name = "FILE", env = "GPUWATCH_CA")]
-    pub ca: Option<PathBuf>,
-}
 
 /// What a command needs started, and waited for, if there is no server.
 #[derive(Clone, Copy)]

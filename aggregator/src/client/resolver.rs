@@ -10,7 +10,7 @@ use gpuwatch_server::{
     settings::Settings,
 };
 
-use super::Reach;
+use super::reach::Reach;
 
 pub struct HostResolver<'a> {
     settings: &'a Settings,

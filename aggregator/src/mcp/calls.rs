@@ -1,67 +1,56 @@
 //! Fetches what each tool's answer is made from.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::TryStreamExt;
 use gpuwatch_proto::{
     ExplainRunRequest, FindFreeGpusRequest, FollowLogRequest, GetCallerRequest, GetFleetRequest,
-    GetFleetResponse, Run, WatchFleetRequest, watch_fleet_response::Change,
+    GetFleetResponse, WatchFleetRequest, watch_fleet_response::Change,
 };
-use gpuwatch_server::{clock::wall, names::Selector};
+use gpuwatch_server::names::Selector;
 use rmcp::{RoleServer, service::RequestContext};
-use tokio::time::timeout;
-use tonic::Code;
 
 use super::{
-    text::{self, Filter, LogTail, Scene},
-    tools::{Call, FindFreeGpus, ListRuns, RemoteGpu, RunCurves, TailLog, WhyRun},
+    fetching::{promptly, snapshot_of},
+    text::{self, HostSnapshot, LogTail, RunFilter},
+    tools::{FindFreeGpus, ListRuns, RemoteGpu, RunCurves, TailLog, ToolCall, WhyRun},
     waiting::wait_run,
 };
 use crate::client::{
-    FleetClient, LastingClient, Wanted,
+    LastingClient, WaitFor,
     curves::{fetch, look_up},
 };
 
-/// So that the model hears from us, and not from its client's own timeout.
-const DEADLINE: Duration = Duration::from_secs(50);
 const TAIL_BYTES: u64 = 128 << 10;
 const SEARCHED_BYTES: u64 = 1 << 20;
 
 pub async fn answer(
     client: &LastingClient,
-    call: Call,
+    call: ToolCall,
     context: &RequestContext<RoleServer>,
 ) -> Result<String> {
     match call {
-        Call::RemoteGpu(call) => promptly(remote_gpu(client, call)).await,
-        Call::FindFreeGpus(call) => promptly(find_free_gpus(client, call)).await,
-        Call::ListRuns(call) => promptly(list_runs(client, call)).await,
-        Call::RunCurves(call) => promptly(run_curves(client, call)).await,
-        Call::WhyRun(call) => promptly(why_run(client, call)).await,
-        Call::TailLog(call) => promptly(tail_log(client, call)).await,
-        Call::WaitRun(call) => wait_run(client, call, context).await,
+        ToolCall::RemoteGpu(call) => promptly(remote_gpu(client, call)).await,
+        ToolCall::FindFreeGpus(call) => promptly(find_free_gpus(client, call)).await,
+        ToolCall::ListRuns(call) => promptly(list_runs(client, call)).await,
+        ToolCall::RunCurves(call) => promptly(run_curves(client, call)).await,
+        ToolCall::WhyRun(call) => promptly(why_run(client, call)).await,
+        ToolCall::TailLog(call) => promptly(tail_log(client, call)).await,
+        ToolCall::WaitRun(call) => wait_run(client, call, context).await,
     }
-}
-
-pub async fn promptly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(DEADLINE, work).await.unwrap_or_else(|_| {
-        bail!("none came in {} s. The server or the host may be overloaded", DEADLINE.as_secs())
-    })
 }
 
 async fn remote_gpu(client: &LastingClient, call: RemoteGpu) -> Result<String> {
     let (selectors, hosts) = selected(&call.host)?;
-    let mut fleet = client.fleet(Wanted::Readings, &selectors).await?;
+    let mut fleet = client.fleet(WaitFor::Readings, &selectors).await?;
     let GetFleetResponse { hosts, summary, time, .. } =
         fleet.get_fleet(GetFleetRequest { hosts, refresh: false }).await?.into_inner();
-    let scene = Scene { hosts, now: time };
-    Ok(text::gpus(&scene, &summary.unwrap_or_default(), call.max_tokens.budget()))
+    let snapshot = HostSnapshot { hosts, now: time };
+    Ok(text::gpus(&snapshot, &summary.unwrap_or_default(), call.max_tokens.budget()))
 }
 
 async fn find_free_gpus(client: &LastingClient, call: FindFreeGpus) -> Result<String> {
     let (selectors, hosts) = selected(&call.host)?;
-    let mut fleet = client.fleet(Wanted::Readings, &selectors).await?;
+    let mut fleet = client.fleet(WaitFor::Readings, &selectors).await?;
     let wanted = FindFreeGpusRequest {
         hosts: hosts.clone(),
         count: call.count,
@@ -72,43 +61,43 @@ async fn find_free_gpus(client: &LastingClient, call: FindFreeGpus) -> Result<St
     };
     let found = fleet.find_free_gpus(wanted.clone()).await?.into_inner();
     let seen = fleet.get_fleet(GetFleetRequest { hosts, refresh: false }).await?.into_inner();
-    Ok(text::free(&Scene { hosts: seen.hosts, now: seen.time }, &wanted, &found))
+    Ok(text::free(&HostSnapshot { hosts: seen.hosts, now: seen.time }, &wanted, &found))
 }
 
 async fn list_runs(client: &LastingClient, call: ListRuns) -> Result<String> {
     let (selectors, hosts) = selected(&call.host)?;
-    let mut fleet = client.fleet(Wanted::Logs, &selectors).await?;
+    let mut fleet = client.fleet(WaitFor::Logs, &selectors).await?;
     let me = fleet.get_caller(GetCallerRequest {}).await?.into_inner().user;
     // A snapshot has the hosts and the runs as of one moment.
     let request = WatchFleetRequest { hosts, brief: true, ..WatchFleetRequest::default() };
     let first = fleet.watch_fleet(request).await?.into_inner().message().await?.unwrap_or_default();
-    let Some(Change::Snapshot(snapshot)) = first.change else {
+    let Some(Change::Snapshot(all)) = first.change else {
         bail!("the server sent no snapshot. It may be shutting down");
     };
     let user = Some(call.user).filter(|user| !user.is_empty());
-    let filter = Filter { user, state: call.state.wanted(), me };
-    let scene = Scene { hosts: snapshot.hosts, now: first.time };
-    Ok(text::runs(&scene, &snapshot.runs, &filter, call.max_tokens.budget()))
+    let filter = RunFilter { user, state: call.state.wanted(), me };
+    let snapshot = HostSnapshot { hosts: all.hosts, now: first.time };
+    Ok(text::runs(&snapshot, &all.runs, &filter, call.max_tokens.budget()))
 }
 
 async fn run_curves(client: &LastingClient, call: RunCurves) -> Result<String> {
-    let mut fleet = client.fleet(Wanted::Logs, &[]).await?;
+    let mut fleet = client.fleet(WaitFor::Logs, &[]).await?;
     let (run, budget) = (look_up(&mut fleet, &call.run.0).await?, call.max_tokens.budget());
     let names = text::choose_curves(&run, &call.names, budget);
     // Every stored point, since thinning favours the extremes and would bend the trend.
     let curves: Vec<_> = fetch(fleet.clone(), &run, names, 0).try_collect().await?;
-    Ok(text::curves(&scene_of(&mut fleet, &run).await?, &run, &curves, budget))
+    Ok(text::curves(&snapshot_of(&mut fleet, &run).await?, &run, &curves, budget))
 }
 
 async fn why_run(client: &LastingClient, call: WhyRun) -> Result<String> {
-    let mut fleet = client.fleet(Wanted::Logs, &[]).await?;
+    let mut fleet = client.fleet(WaitFor::Logs, &[]).await?;
     let explanation = fleet.explain_run(ExplainRunRequest { run: call.run.0 }).await?.into_inner();
     let run = explanation.run.as_ref().context("the server sent no run")?;
-    Ok(text::why(&scene_of(&mut fleet, run).await?, &explanation, call.max_tokens.budget()))
+    Ok(text::why(&snapshot_of(&mut fleet, run).await?, &explanation, call.max_tokens.budget()))
 }
 
 async fn tail_log(client: &LastingClient, call: TailLog) -> Result<String> {
-    let mut fleet = client.fleet(Wanted::Logs, &[]).await?;
+    let mut fleet = client.fleet(WaitFor::Logs, &[]).await?;
     let run = look_up(&mut fleet, &call.run.0).await?;
     let request = FollowLogRequest {
         run: run.id.clone(),
@@ -125,18 +114,7 @@ async fn tail_log(client: &LastingClient, call: TailLog) -> Result<String> {
         tail.saved_because = piece.saved_because;
         tail.text += &piece.text;
     }
-    Ok(text::log(&scene_of(&mut fleet, &run).await?, &run, &tail, call.max_tokens.budget()))
-}
-
-/// A run outlasts the enrolment of its hosts.
-pub async fn scene_of(fleet: &mut FleetClient, run: &Run) -> Result<Scene> {
-    let hosts = run.places().map(|(host, _)| host.clone()).collect();
-    let request = GetFleetRequest { hosts, refresh: false };
-    match fleet.get_fleet(request).await.map(tonic::Response::into_inner) {
-        Ok(reply) => Ok(Scene { hosts: reply.hosts, now: reply.time }),
-        Err(status) if status.code() == Code::NotFound => Ok(Scene { hosts: vec![], now: wall() }),
-        Err(status) => Err(status.into()),
-    }
+    Ok(text::log(&snapshot_of(&mut fleet, &run).await?, &run, &tail, call.max_tokens.budget()))
 }
 
 /// A `host` argument, parsed and as the API takes it.

@@ -1,6 +1,7 @@
 //! The MCP server: read-only [`tools`] for AI assistants, which ask the Fleet API and answer in [`text`].
 
 mod calls;
+mod fetching;
 pub mod text;
 mod tools;
 mod waiting;
@@ -15,7 +16,7 @@ use rmcp::{
     service::{RequestContext, ServerInitializeError},
 };
 
-use self::tools::Call;
+use self::tools::ToolCall;
 use crate::client::{LastingClient, describe};
 
 const INSTRUCTIONS: &str = "\
@@ -55,7 +56,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(call) = Call::parse(&request.name, request.arguments.unwrap_or_default()) else {
+        let Some(call) = ToolCall::parse(&request.name, request.arguments.unwrap_or_default())
+        else {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         };
         // A failure is a result and no error of the protocol, so that the model gets to read it.

@@ -16,7 +16,7 @@ const LOG_LINES: u32 = 20;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Call {
+pub enum ToolCall {
     RemoteGpu(RemoteGpu),
     FindFreeGpus(FindFreeGpus),
     ListRuns(ListRuns),
@@ -206,7 +206,7 @@ impl State {
     }
 }
 
-impl Call {
+impl ToolCall {
     /// `None` if there is no such tool.
     pub fn parse(tool: &str, mut arguments: JsonObject) -> Option<serde_json::Result<Self>> {
         // Some clients send null for every argument that is not given.
@@ -238,8 +238,8 @@ mod tests {
 
     use super::*;
 
-    fn parse(tool: &str, arguments: Value) -> Option<serde_json::Result<Call>> {
-        Call::parse(tool, arguments.as_object().cloned().unwrap_or_default())
+    fn parse(tool: &str, arguments: Value) -> Option<serde_json::Result<ToolCall>> {
+        ToolCall::parse(tool, arguments.as_object().cloned().unwrap_or_default())
     }
 
     #[test]

@@ -12,11 +12,11 @@ use tokio::{
 };
 
 use super::{
-    calls::{promptly, scene_of},
+    fetching::{promptly, snapshot_of},
     text,
     tools::WaitRun,
 };
-use crate::client::{LastingClient, Redial, Wanted, curves::look_up, waiting};
+use crate::client::{LastingClient, Redial, WaitFor, curves::look_up, waiting};
 
 const LONGEST_SECONDS: u32 = 86_400;
 /// Clients that are told of progress may put off their own timeout.
@@ -29,7 +29,7 @@ pub async fn wait_run(
 ) -> Result<String> {
     let (began, seconds) = (Instant::now(), call.timeout_seconds.min(LONGEST_SECONDS));
     let limit = Duration::from_secs(seconds.into());
-    let mut lease = client.fleet(Wanted::Logs, &[]).await?;
+    let mut lease = client.fleet(WaitFor::Logs, &[]).await?;
     let run = promptly(look_up(&mut lease, &call.run.0)).await?;
 
     // If the server goes, the wait goes on with whatever takes its place.
@@ -39,7 +39,7 @@ pub async fn wait_run(
         let (client, latest) = (client.clone(), latest.clone());
         async move {
             let mut latest = latest.lock().await;
-            *latest = client.fleet(Wanted::Logs, &[]).await?;
+            *latest = client.fleet(WaitFor::Logs, &[]).await?;
             Ok(latest.clone())
         }
         .boxed()
@@ -52,12 +52,12 @@ pub async fn wait_run(
 
     let mut fleet = lease.lock().await;
     promptly(async {
-        let scene = scene_of(&mut fleet, &waited.run).await?;
+        let snapshot = snapshot_of(&mut fleet, &waited.run).await?;
         if waited.timed_out {
-            return Ok(text::still_waiting(&scene, &waited.run, seconds));
+            return Ok(text::still_waiting(&snapshot, &waited.run, seconds));
         }
         let explanation = fleet.explain_run(ExplainRunRequest { run: waited.run.id }).await?;
-        Ok(text::why(&scene, explanation.get_ref(), text::Budget::DEFAULT))
+        Ok(text::why(&snapshot, explanation.get_ref(), text::Budget::DEFAULT))
     })
     .await
 }

@@ -7,14 +7,12 @@ use gpuwatch_proto::{
     Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
     Silence, Word,
 };
-use gpuwatch_server::{alert_kinds, units};
-
-use super::{
-    harmless::line,
-    table::{Cell, Table},
+use gpuwatch_server::{
+    alert_kinds, units,
+    words::{harmless_line, quote},
 };
 
-pub use gpuwatch_server::words::quote;
+use super::table::{Cell, Table};
 
 /// Of those that are over.
 const LISTED: usize = 20;
@@ -94,7 +92,10 @@ fn state(alert: &Alert) -> Cell {
 
 fn notes(alert: &Alert) -> String {
     let notes = alert.detail.clone().into_iter().chain(alert.cause.as_ref().map(quote));
-    notes.filter(|_| alert.end_time.is_none()).map(|note| format!("  {}\n", line(&note))).collect()
+    notes
+        .filter(|_| alert.end_time.is_none())
+        .map(|note| format!("  {}\n", harmless_line(&note)))
+        .collect()
 }
 
 /// How the latest message to each destination has fared.
@@ -116,7 +117,9 @@ fn errors(alerts: &[Alert]) -> String {
         tried.iter().map(|it| (&it.destination, *it)).collect();
     let errors = latest.into_iter().filter_map(|(name, it)| Some((name, it.error.as_ref()?)));
     errors
-        .map(|(name, why)| line(&format!("The last message to {name} failed: {why}")) + "\n")
+        .map(|(name, why)| {
+            harmless_line(&format!("The last message to {name} failed: {why}")) + "\n"
+        })
         .collect()
 }
 

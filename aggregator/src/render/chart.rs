@@ -2,9 +2,9 @@
 
 use console::{Term, style};
 use gpuwatch_proto::{Curve, Point};
-use gpuwatch_server::units;
+use gpuwatch_server::{units, words::harmless_line};
 
-use super::{curves::thinning, harmless::line};
+use super::curves::thinning;
 
 const ROWS: usize = 8;
 const LABEL_WIDTH: usize = 10;
@@ -75,7 +75,7 @@ fn title(curve: &Curve) -> String {
         ", × marks nan or inf"
     };
     let restarts = if curve.restarts.is_empty() { "" } else { ", ┴ marks a restart" };
-    format!("{}  last {last}, {count}{odd}{restarts}\n", style(line(&curve.name)).bold())
+    format!("{}  last {last}, {count}{odd}{restarts}\n", style(harmless_line(&curve.name)).bold())
 }
 
 /// Empty if there is no shape to show.

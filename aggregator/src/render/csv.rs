@@ -3,9 +3,8 @@
 use std::{io, mem};
 
 use gpuwatch_proto::{Curve, GetHistoryResponse, GetUsageResponse, Word};
+use gpuwatch_server::words::harmless_line;
 use jiff::Timestamp;
-
-use super::harmless;
 
 /// One table, which may be written in many parts. The headings go before the first.
 #[derive(Default)]
@@ -113,7 +112,7 @@ fn text(text: &str) -> String {
         let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
         format!("{}{part}", if is_formula { "'" } else { "" })
     };
-    harmless::line(text).split(';').map(guard).collect::<Vec<_>>().join(";")
+    harmless_line(text).split(';').map(guard).collect::<Vec<_>>().join(";")
 }
 
 fn time(seconds: f64) -> String {

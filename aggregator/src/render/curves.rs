@@ -1,9 +1,8 @@
 //! How curves are exported, and the words for what a view of them leaves out.
 
 use gpuwatch_proto::Curve;
+use gpuwatch_server::words::harmless_line;
 use serde::Serialize;
-
-use super::harmless::line;
 
 /// The most curves that a view draws without being asked for them by name.
 pub const MAX_DRAWN: usize = 40;
@@ -35,7 +34,7 @@ pub fn not_drawn(names: &[String], advice: &str) -> String {
     if names.is_empty() {
         return String::new();
     }
-    format!("\n{} not drawn: {}. {advice}\n", counted(names), line(&examples(names)))
+    format!("\n{} not drawn: {}. {advice}\n", counted(names), harmless_line(&examples(names)))
 }
 
 /// One line for all the curves that an export has thinned.

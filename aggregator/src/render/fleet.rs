@@ -7,10 +7,10 @@ use gpuwatch_proto::{
     ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance,
     Mode, ProblemKind, Word, Xid,
 };
-use gpuwatch_server::units;
+use gpuwatch_server::{units, words::harmless_line};
 
 use super::{
-    harmless, sharing, slurm,
+    claims, slurm,
     table::{Cell, Table},
 };
 
@@ -144,17 +144,16 @@ pub fn users<'a>(processes: impl Iterator<Item = &'a GpuProcess>) -> String {
 
 fn summary(host: &Host) -> String {
     let labels: String = host.labels.iter().map(|label| format!(" @{label}")).collect();
-    let name = format!("{}{}", style(harmless::line(&host.name)).bold(), harmless::line(&labels));
+    let name = format!("{}{}", style(harmless_line(&host.name)).bold(), harmless_line(&labels));
     if host.connecting {
         return format!("{name}: connecting\n");
     }
     if !host.online {
-        let why = host.error.as_ref().map(|error| format!(": {}", harmless::line(error)));
+        let why = host.error.as_ref().map(|error| format!(": {}", harmless_line(error)));
         return format!("{name}: {}{}\n", style("offline").red(), why.unwrap_or_default());
     }
-    let notes: String =
-        notes(host).iter().map(|it| format!("  {}\n", harmless::line(it))).collect();
-    format!("{name}: {}\n{notes}", harmless::line(&figures(host)))
+    let notes: String = notes(host).iter().map(|it| format!("  {}\n", harmless_line(it))).collect();
+    format!("{name}: {}\n{notes}", harmless_line(&figures(host)))
 }
 
 /// How a host that is online is read, and how loaded it is.
@@ -224,9 +223,9 @@ pub fn notes(host: &Host) -> Vec<String> {
 }
 
 fn claim_notes(host: &Host) -> impl Iterator<Item = String> {
-    sharing::claims(host).into_iter().map(|(claim, gpus)| {
+    claims::claims(host).into_iter().map(|(claim, gpus)| {
         let (gpus, left) = (
-            sharing::gpus(&gpus),
+            claims::gpus(&gpus),
             units::duration(claim.end_time - host.read_time().max(claim.start_time)),
         );
         format!("{gpus}: claim {} of {}, with {left} left", claim.id, claim.user)

@@ -5,12 +5,12 @@ use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, RecordedGpu, Serie
 use gpuwatch_server::{
     history::{Unit, figure_names, label_and_unit},
     units,
+    words::harmless_line,
 };
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     chart::terminal_width,
-    harmless,
     table::{Cell, Table},
 };
 
@@ -27,7 +27,7 @@ pub fn history(past: &GetHistoryResponse, holdings: &[Holding], events: &[FleetE
         0 => "every reading".into(),
         step => format!("in steps of {}", units::step(step)),
     };
-    let (host, since, until) = (harmless::line(&past.host), local(past.since), local(past.until));
+    let (host, since, until) = (harmless_line(&past.host), local(past.since), local(past.until));
     let heading = format!("{}: {since} to {until}, {detail}\n", style(host).bold());
     let strips = match strips(past, terminal_width().saturating_sub(TEXT_WIDTH).max(LEAST_STRIP)) {
         strips if strips.is_empty() => "There are no readings in that time.\n".into(),

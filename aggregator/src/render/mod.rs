@@ -2,12 +2,13 @@
 
 pub mod alerts;
 pub mod chart;
+pub mod claims;
 pub mod csv;
 pub mod curves;
 pub mod fleet;
-mod harmless;
 pub mod history;
 pub mod layout;
+mod log_cleaner;
 mod output;
 pub mod runs;
 pub mod sharing;
@@ -17,8 +18,8 @@ mod tokens;
 pub mod usage;
 
 pub use fleet::fleet;
-pub use harmless::{LogCleaner, line as harmless_line};
 pub use history::history;
+pub use log_cleaner::LogCleaner;
 pub use output::{
     byte_bar, complain, hide_progress, json, note, print, print_json, spinner, transfer_bar,
 };

@@ -7,10 +7,9 @@ use std::{
 };
 
 use console::style;
+use gpuwatch_server::words::{harmless_line, is_harmful};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-
-use super::harmless::{is_harmful, line};
 
 /// A file smaller than this is read before a bar could be.
 const LARGE_FILE_BYTES: u64 = 32 << 20;
@@ -42,12 +41,12 @@ pub fn json(value: &impl Serialize) -> io::Result<String> {
 /// A line on stderr that is not the command's result.
 pub fn note(text: &str) {
     // If stderr is closed too, there is nobody to tell.
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", line(text)));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", harmless_line(text)));
 }
 
 pub fn complain(text: &str) {
     let label = style("error:").red().bold().for_stderr();
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{label} {}", line(text)));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{label} {}", harmless_line(text)));
 }
 
 /// It shows only on a terminal, and clears itself when dropped.

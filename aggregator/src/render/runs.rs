@@ -2,16 +2,16 @@
 
 use console::{Style, Term, style, truncate_str};
 use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
-use gpuwatch_server::units;
+use gpuwatch_server::{
+    units,
+    words::{exit_status, harmless_line, overrun},
+};
 
 use super::{
     fleet::container,
-    harmless::line,
     slurm,
     table::{Cell, Table},
 };
-
-pub use gpuwatch_server::words::{exit_status as status, overrun};
 
 const SHOWN_VALUES: usize = 3;
 const NAME_WIDTH: usize = 40;
@@ -46,10 +46,11 @@ pub fn runs(runs: &[Run]) -> String {
             .into_iter()
             .chain(overrun)
             .chain(no_curve)
-            .map(move |what| line(&format!("{id} {what}")) + "\n")
+            .map(move |what| harmless_line(&format!("{id} {what}")) + "\n")
     };
-    let note =
-        |run: &&Run| Some(line(&format!("{} note: {}", run.id, notes(run, 1).pop()?)) + "\n");
+    let note = |run: &&Run| {
+        Some(harmless_line(&format!("{} note: {}", run.id, notes(run, 1).pop()?)) + "\n")
+    };
     let notes = live.iter().chain(&ended).filter_map(note);
     let reasons: String = live.iter().flat_map(remarks).chain(notes).collect();
     // In a pipe, a run stays on one line.
@@ -83,11 +84,11 @@ pub fn run_heading(run: &Run) -> String {
         .chain(overrun)
         .chain(run.logs.iter().chain(&run.notes).cloned())
         .chain(no_curve);
-    let details: String = details.map(|detail| line(&detail) + "\n").collect();
+    let details: String = details.map(|detail| harmless_line(&detail) + "\n").collect();
     format!(
         "{}  {}\n{details}{}",
-        style(line(&run.id)).bold(),
-        line(&parts.join(", ")),
+        style(harmless_line(&run.id)).bold(),
+        harmless_line(&parts.join(", ")),
         quotes(&run.evidence)
     )
 }
@@ -99,7 +100,7 @@ pub fn log_heading(summary: &LogSummary, no_curve_reason: Option<String>) -> Str
         no_curve_reason.map(|why| format!("No curve: {why}")),
         summary.outcome().word().map(|outcome| format!("Outcome: {outcome}")),
     ];
-    lines.into_iter().flatten().map(|text| line(&text) + "\n").collect::<String>()
+    lines.into_iter().flatten().map(|text| harmless_line(&text) + "\n").collect::<String>()
         + &quotes(&summary.evidence)
 }
 
@@ -119,9 +120,11 @@ pub fn searches(searches: &[Search]) -> String {
             Some(why) => format!("skipped   {}: {}, but {why}", it.path, it.reason),
         });
         let no_curve = search.no_curve_reason.iter().map(|why| format!("no curve: {why}"));
-        let details: String =
-            candidates.chain(no_curve).map(|text| format!("  {}\n", line(&text))).collect();
-        format!("{}\n{details}", style(line(&heading)).bold())
+        let details: String = candidates
+            .chain(no_curve)
+            .map(|text| format!("  {}\n", harmless_line(&text)))
+            .collect();
+        format!("{}\n{details}", style(harmless_line(&heading)).bold())
     });
     blocks.collect::<Vec<_>>().join("\n")
 }
@@ -137,10 +140,10 @@ pub fn state(run: &Run) -> String {
     trouble.map_or(state.clone(), |trouble| format!("{state} ({trouble})"))
 }
 
-/// The [`status`], unless the [`state`] says as much.
+/// The [`exit_status`], unless the [`state`] says as much.
 pub fn further_status(run: &Run) -> Option<String> {
     let is_said = run.outcome() > Outcome::Ok && !run.outcome().is_more_than_a_status();
-    status(run).filter(|_| !is_said)
+    exit_status(run).filter(|_| !is_said)
 }
 
 fn colour(state: RunState) -> Style {
@@ -215,5 +218,5 @@ pub fn notes(run: &Run, most: usize) -> Vec<String> {
 }
 
 fn quotes(evidence: &[Evidence]) -> String {
-    evidence.iter().map(|evidence| format!("  > {}\n", line(&evidence.text))).collect()
+    evidence.iter().map(|evidence| format!("  > {}\n", harmless_line(&evidence.text))).collect()
 }

@@ -5,11 +5,11 @@ use gpuwatch_proto::{
     Claim, FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuProcess, GpuReading, GpuState, Host,
     Miss, Obstacle, Offer,
 };
-use gpuwatch_server::{history::Unit, units};
+use gpuwatch_server::{history::Unit, units, words::harmless_line};
 
 use super::{
+    claims::gpus,
     fleet::{model, origin},
-    harmless::line,
     history::show,
     table::{Cell, Table},
 };
@@ -18,7 +18,7 @@ pub const IDLE_HEADINGS: [&str; 6] = ["HOST", ">GPU", ">IDLE", "USER", ">MEMORY"
 const COMMAND_WIDTH: usize = 100;
 
 /// A GPU that is occupied, and does no work.
-pub struct Idle<'a> {
+pub struct IdleGpu<'a> {
     pub host: &'a Host,
     pub gpu: &'a Gpu,
     pub reading: &'a GpuReading,
@@ -48,7 +48,7 @@ pub fn remarks(offer: &Offer) -> impl Iterator<Item = String> {
             format!("Claimed for {user} until a job appears, or for {time}. To undo: aggregator release {id}")
         }),
     ];
-    remarks.into_iter().flatten().map(|remark| line(&remark).to_string())
+    remarks.into_iter().flatten().map(|remark| harmless_line(&remark).to_string())
 }
 
 /// Each as `NAME=value`. The server may be anyone's, so only plain ones that select GPUs pass.
@@ -118,29 +118,11 @@ fn obstacle(Obstacle { reason, gpus: indexes }: &Obstacle, wanted: &FindFreeGpus
 }
 
 /// Such as "GPU 0" or "GPUs 0,1".
-pub fn gpus(indexes: &[u32]) -> String {
-    let noun = if indexes.len() == 1 { "GPU" } else { "GPUs" };
-    format!("{noun} {}", Vec::from_iter(indexes.iter().map(u32::to_string)).join(","))
-}
-
-/// Each of a host's claims once, with the indexes of its GPUs.
-pub fn claims(host: &Host) -> Vec<(&Claim, Vec<u32>)> {
-    let mut claims: Vec<(&Claim, Vec<u32>)> = Vec::new();
-    for gpu in &host.gpus {
-        let Some((claim, reading)) = gpu.claim.as_ref().zip(gpu.reading.as_ref()) else { continue };
-        match claims.iter_mut().find(|(known, _)| known.id == claim.id) {
-            Some((_, indexes)) => indexes.push(reading.index()),
-            None => claims.push((claim, vec![reading.index()])),
-        }
-    }
-    claims
-}
-
 /// The longest idle first. With no `least_seconds`, those that are held.
 pub fn idle<'a>(
     hosts: impl IntoIterator<Item = &'a Host>,
     least_seconds: Option<f64>,
-) -> Vec<Idle<'a>> {
+) -> Vec<IdleGpu<'a>> {
     let all = hosts.into_iter().flat_map(|host| host.gpus.iter().map(move |gpu| (host, gpu)));
     let mut idle = Vec::from_iter(all.filter_map(|(host, gpu)| {
         let seconds = host.read_time? - gpu.idle_since?;
@@ -148,19 +130,19 @@ pub fn idle<'a>(
             (GpuState::Busy | GpuState::Held, Some(least)) => seconds >= least,
             (state, _) => state == GpuState::Held,
         };
-        is_wanted.then_some(Idle { host, gpu, reading: gpu.reading.as_ref()?, seconds })
+        is_wanted.then_some(IdleGpu { host, gpu, reading: gpu.reading.as_ref()?, seconds })
     }));
     idle.sort_by(|a, b| a.gpu.idle_since().total_cmp(&b.gpu.idle_since()));
     idle
 }
 
-pub fn idle_table(all: &[Idle<'_>]) -> String {
+pub fn idle_table(all: &[IdleGpu<'_>]) -> String {
     let mut table = Table::new(&IDLE_HEADINGS);
-    all.iter().flat_map(Idle::rows).for_each(|row| table.push(row.map(Cell::from)));
+    all.iter().flat_map(IdleGpu::rows).for_each(|row| table.push(row.map(Cell::from)));
     table.render()
 }
 
-impl Idle<'_> {
+impl IdleGpu<'_> {
     /// Under the [`IDLE_HEADINGS`], one for each process, or one for the GPU if it shows none.
     pub fn rows(&self) -> Vec<[Option<String>; 6]> {
         let row = |process: &GpuProcess| {

@@ -1,11 +1,9 @@
 //! What Slurm says: of a cluster, and of a job.
 
 use gpuwatch_proto::{Host, Slurm, SlurmGpus, SlurmJob, SlurmNode};
+use gpuwatch_server::words::harmless_line;
 
-use super::{
-    harmless,
-    table::{Cell, Table},
-};
+use super::table::{Cell, Table};
 
 pub const HEADINGS: [&str; 6] =
     ["NODE", "MODEL", "STATE", ">ALLOCATED", ">UNALLOCATED", ">UNAVAILABLE"];
@@ -27,7 +25,7 @@ pub fn cluster(host: &Host) -> String {
         .map(|more| format!("and {} more nodes, which --json lists\n", more + 1));
     format!(
         "\n{}\n{}{}",
-        harmless::line(&title(host, slurm)),
+        harmless_line(&title(host, slurm)),
         table.render(),
         more.unwrap_or_default()
     )

@@ -3,16 +3,14 @@
 use std::iter::repeat_n;
 
 use console::{Style, measure_text_width};
+use gpuwatch_server::words::harmless_line;
 
-use super::{
-    harmless,
-    layout::{Column, GAP, column, lay_out},
-};
+use super::layout::{GAP, column, lay_out};
 
 const UNKNOWN: &str = "-";
 
 pub struct Table {
-    columns: Vec<Column<'static>>,
+    headings: Vec<String>,
     rows: Vec<Vec<Cell>>,
 }
 
@@ -25,7 +23,7 @@ pub struct Cell {
 
 impl Cell {
     fn plain(text: &str) -> Self {
-        let text = harmless::line(text);
+        let text = harmless_line(text);
         // A large fleet has 70,000 cells, nearly all of them ASCII.
         let width = if text.is_ascii() { text.len() } else { measure_text_width(&text) };
         Self { text, width }
@@ -52,11 +50,10 @@ impl From<&str> for Cell {
 
 impl Table {
     /// A heading that starts with `>` is over a column that is aligned to the right.
-    pub fn new(headings: &[&'static str]) -> Self {
-        let columns = Vec::from_iter(headings.iter().map(|heading| column(heading)));
-        let titles =
-            columns.iter().map(|column| Cell::styled(column.title(), &Style::new().bold()));
-        Self { rows: vec![titles.collect()], columns }
+    pub fn new(headings: &[&str]) -> Self {
+        let title = |heading: &&str| Cell::styled(column(heading).title(), &Style::new().bold());
+        let rows = vec![headings.iter().map(title).collect()];
+        Self { headings: headings.iter().map(ToString::to_string).collect(), rows }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = Cell>) {
@@ -76,7 +73,8 @@ impl Table {
         let widest = |column: usize| {
             self.rows.iter().filter_map(|row| Some(row.get(column)?.width)).max().unwrap_or(0)
         };
-        let (folds, indent) = (lay_out(&self.columns, widest, line_width), widest(0) + GAP);
+        let columns = Vec::from_iter(self.headings.iter().map(|heading| column(heading)));
+        let (folds, indent) = (lay_out(&columns, widest, line_width), widest(0) + GAP);
         let (mut text, mut line) = (String::new(), String::new());
         for row in &self.rows {
             for (at, slots) in folds.iter().enumerate() {

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::{
     screen::Screen,
-    state::{Demand, State},
+    state::{Action, State},
 };
 use crate::{signals::any_of, terminal};
 
@@ -44,16 +44,16 @@ pub async fn show(mut feed: Feed, filter: String, is_standalone: bool) -> Result
     let mut state = State::new(filter, is_standalone);
     state.options.has_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut screen = Screen::new()?;
-    let sittings = async {
+    let interacting = async {
         loop {
             let _turn = terminal::occupy().await;
             screen.enter().await?;
-            let demand = sitting(&mut screen, &mut feed, &mut state).await?;
-            match demand {
-                Some(Demand::Quit) => return Ok(Ending::Quit),
-                Some(Demand::Interrupt) => return Ok(Ending::Interrupted),
-                Some(Demand::Suspend) => screen.suspend().await?,
-                Some(Demand::Repaint) => {}
+            let action = interact(&mut screen, &mut feed, &mut state).await?;
+            match action {
+                Some(Action::Quit) => return Ok(Ending::Quit),
+                Some(Action::Interrupt) => return Ok(Ending::Interrupted),
+                Some(Action::Suspend) => screen.suspend().await?,
+                Some(Action::Repaint) => {}
                 None => screen.leave().await,
             }
         }
@@ -62,16 +62,16 @@ pub async fn show(mut feed: Feed, filter: String, is_standalone: bool) -> Result
         // After a hang-up, the signal says more than the error that comes with it.
         biased;
         () = ended => Ok(Ending::Interrupted),
-        ending = sittings => ending,
+        ending = interacting => ending,
     }
 }
 
 /// One stretch on the screen. It ends with `None` when a login has a question to ask there.
-async fn sitting(
+async fn interact(
     screen: &mut Screen,
     feed: &mut Feed,
     state: &mut State,
-) -> Result<Option<Demand>> {
+) -> Result<Option<Action>> {
     let mut continued = pin!(any_of([Signal::CONT])?);
     let mut typing_until = Instant::now();
     loop {
@@ -92,11 +92,11 @@ async fn sitting(
         tokio::select! {
             biased;
             // While it was stopped, the shell had the terminal.
-            () = &mut continued => return Ok(Some(Demand::Repaint)),
+            () = &mut continued => return Ok(Some(Action::Repaint)),
             event = screen.event() => if let Event::Key(key) = event? {
                 typing_until = Instant::now() + TYPING_PAUSE;
-                if let Some(demand) = state.press(key) {
-                    return Ok(Some(demand));
+                if let Some(action) = state.press(key) {
+                    return Ok(Some(action));
                 }
             },
             () = async { sleep_until(pause).await; terminal::wanted().await } => return Ok(None),

@@ -18,7 +18,7 @@ use ratatui::{
 
 use super::{
     draw,
-    state::{Demand, State, Subject, Update, View},
+    state::{Action, State, Subject, Update, View},
 };
 
 /// The server's clock is this far ahead of ours.
@@ -89,25 +89,25 @@ fn with_curves(names: impl IntoIterator<Item = String>) -> Run {
     run
 }
 
-struct Bench {
+struct Harness {
     state: State,
     size: (u16, u16),
     now: f64,
 }
 
-impl Bench {
+impl Harness {
     /// The summary is not that of the hosts, which shows whose verdicts are drawn.
     fn new(hosts: Vec<Host>, runs: Vec<Run>) -> Self {
-        let mut bench = Self { state: State::default(), size: (80, 24), now: 0.0 };
-        bench.state.options.has_colour = true;
-        bench.hear(Change::Snapshot(Snapshot { hosts, runs, summary: Some(summary()) }));
-        bench
+        let mut top = Self { state: State::default(), size: (80, 24), now: 0.0 };
+        top.state.options.has_colour = true;
+        top.hear(Change::Snapshot(Snapshot { hosts, runs, summary: Some(summary()) }));
+        top
     }
 
     fn in_run(run: Run) -> Self {
-        let mut bench = Self::new(vec![], vec![run]);
-        bench.press("\n");
-        bench
+        let mut top = Self::new(vec![], vec![run]);
+        top.press("\n");
+        top
     }
 
     fn small() -> Self {
@@ -130,7 +130,7 @@ impl Bench {
     }
 
     /// A frame is drawn before each key, as in the program.
-    fn press(&mut self, keys: &str) -> Option<Demand> {
+    fn press(&mut self, keys: &str) -> Option<Action> {
         keys.chars().fold(None, |_, key| {
             self.buffer();
             self.state.press(match key {
@@ -185,10 +185,10 @@ fn summary() -> Summary {
 
 #[test]
 fn the_fleet_shows_the_servers_verdicts_and_a_dash_for_what_is_unknown() {
-    let mut bench = Bench::small();
+    let mut top = Harness::small();
     let lines =
         ["Free 3/8", "ann 5\n", "3/8 H100", "3fa9 gpu1", "▇▇ - - - ann×1\n", "▁▁ - - - free\n"];
-    bench.shows(&lines, &[]);
+    top.shows(&lines, &[]);
 }
 
 #[test]
@@ -197,161 +197,161 @@ fn a_run_shows_its_name_its_stall_and_its_first_error() {
     let (text, log) = ("KeyError: 'x'".into(), Some("a.log".into()));
     let cause = Cause { text, log, rank: Some(2), ..Cause::default() };
     let (name, stall, cause) = ("sft".into(), Some(stall), Some(cause));
-    let mut bench = Bench::new(vec![], vec![Run { name, stall, cause, ..run("3fa9", "gpu1") }]);
-    bench.press("\n");
-    bench.shows(&["sft ann gpu1", "1m30s ago. GPUs idle.", "from rank 2", "> KeyError: 'x'"], &[]);
+    let mut top = Harness::new(vec![], vec![Run { name, stall, cause, ..run("3fa9", "gpu1") }]);
+    top.press("\n");
+    top.shows(&["sft ann gpu1", "1m30s ago. GPUs idle.", "from rank 2", "> KeyError: 'x'"], &[]);
 }
 
 #[test]
 fn red_is_only_for_faults_and_no_color_loses_no_words() {
-    let mut bench = Bench::small();
-    assert!(bench.has_colour(Color::Green) && !bench.has_colour(Color::Red));
+    let mut top = Harness::small();
+    assert!(top.has_colour(Color::Green) && !top.has_colour(Color::Red));
     let mut problem = Problem { host: Some("gpu2".into()), gpu: Some(0), ..Problem::default() };
     (problem.kind, problem.severity) = (ProblemKind::GpuBroken.into(), Severity::Fault.into());
     problem.detail = "GPU is lost".into();
-    bench.hear(Change::Summary(Summary { problems: vec![problem], ..summary() }));
-    assert!(bench.has_colour(Color::Red));
+    top.hear(Change::Summary(Summary { problems: vec![problem], ..summary() }));
+    assert!(top.has_colour(Color::Red));
 
-    bench.state.options.has_colour = false;
-    assert!(bench.buffer().content.iter().all(|cell| cell.fg == Color::Reset));
-    bench.shows(&["× gpu2 GPU 0 is broken: GPU is lost"], &[]);
-    bench.press("\n");
-    assert_eq!(bench.state.place.view, View::Host("gpu2".into()));
+    top.state.options.has_colour = false;
+    assert!(top.buffer().content.iter().all(|cell| cell.fg == Color::Reset));
+    top.shows(&["× gpu2 GPU 0 is broken: GPU is lost"], &[]);
+    top.press("\n");
+    assert_eq!(top.state.place.view, View::Host("gpu2".into()));
 }
 
 #[test]
 fn what_is_stale_is_dimmed_and_has_its_age() {
-    let mut bench = Bench::small();
-    bench.now = 75.0;
-    bench.hear(Change::Host(Host { online: false, ..host("gpu2", &[]) }));
-    bench.shows(&["Free 3/8", "gpu2 offline, read 1m15s ago"], &["Reconnecting"]);
+    let mut top = Harness::small();
+    top.now = 75.0;
+    top.hear(Change::Host(Host { online: false, ..host("gpu2", &[]) }));
+    top.shows(&["Free 3/8", "gpu2 offline, read 1m15s ago"], &["Reconnecting"]);
 
-    bench.now = 85.0;
-    bench.shows(&["Free -/8", "as of 10s ago", "not answering", "ann×1"], &[]);
-    let body = &bench.buffer().content[80 * 2..80 * 23];
+    top.now = 85.0;
+    top.shows(&["Free -/8", "as of 10s ago", "not answering", "ann×1"], &[]);
+    let body = &top.buffer().content[80 * 2..80 * 23];
     assert!(
         body.iter().all(|cell| cell.modifier.contains(Modifier::DIM) && cell.fg == Color::Reset)
     );
 
-    bench.hear(Change::Summary(summary()));
-    bench.shows(&["Free 3/8"], &["Reconnecting"]);
-    bench.apply(Update::Lost("it has stopped".into()));
-    bench.shows(&["Free -/8", "Reconnecting: it has stopped"], &[]);
+    top.hear(Change::Summary(summary()));
+    top.shows(&["Free 3/8"], &["Reconnecting"]);
+    top.apply(Update::Lost("it has stopped".into()));
+    top.shows(&["Free -/8", "Reconnecting: it has stopped"], &[]);
 }
 
 #[test]
 fn an_empty_fleet_gives_the_command_to_add_a_host() {
     for hosts in [vec![], vec![host("laptop", &[])]] {
-        Bench::new(hosts, vec![]).shows(&["aggregator deploy-agent HOST"], &[]);
+        Harness::new(hosts, vec![]).shows(&["aggregator deploy-agent HOST"], &[]);
     }
 }
 
 #[test]
 fn every_one_of_200_hosts_can_be_reached_at_every_density() {
     let hosts = (0..200).map(|number| host(&format!("n{number:03}"), &[None; 8]));
-    let mut bench = Bench::new(hosts.collect(), vec![]);
+    let mut top = Harness::new(hosts.collect(), vec![]);
     let mut seen = String::new();
     for _ in 0..11 {
-        seen += &bench.screen();
-        bench.press(" ");
+        seen += &top.screen();
+        top.press(" ");
     }
     assert!((0..200).all(|number| seen.contains(&format!("n{number:03} 8/8 ○○○○○○○○"))));
-    bench.shows(&["HOST FREE", "›n199"], &[]);
+    top.shows(&["HOST FREE", "›n199"], &[]);
 
-    bench.size = (140, 30);
-    bench.press("d");
-    bench.shows(&["n000", "›n199"], &[]);
-    bench.press("dG\n");
-    assert_eq!(bench.state.place.view, View::Host("n199".into()));
+    top.size = (140, 30);
+    top.press("d");
+    top.shows(&["n000", "›n199"], &[]);
+    top.press("dG\n");
+    assert_eq!(top.state.place.view, View::Host("n199".into()));
 }
 
 #[test]
 fn enter_goes_deeper_and_esc_comes_back_to_the_same_place() {
-    let mut bench = Bench::small();
-    bench.press("/ann\nj\n");
-    assert_eq!(bench.state.subject(), Subject::Host { name: "gpu1".into(), seconds: 600 });
-    bench.shows(&["Fleet › gpu1", "ann - python train.py", "free"], &[]);
-    bench.press("r");
-    assert_eq!(bench.state.subject(), Subject::Host { name: "gpu1".into(), seconds: 3600 });
+    let mut top = Harness::small();
+    top.press("/ann\nj\n");
+    assert_eq!(top.state.subject(), Subject::Host { name: "gpu1".into(), seconds: 600 });
+    top.shows(&["Fleet › gpu1", "ann - python train.py", "free"], &[]);
+    top.press("r");
+    assert_eq!(top.state.subject(), Subject::Host { name: "gpu1".into(), seconds: 3600 });
 
-    bench.press("\n");
-    bench.log("step 1\n");
-    bench.press("\n");
-    bench.shows(&["Fleet › gpu1 › Run 3fa9 › Log", "step 1"], &[]);
-    bench.press("\x1b\x1b\x1b");
-    assert!(bench.state.detail.log.lines.is_empty());
-    bench.shows(&["›gpu1", "/ann"], &["gpu2"]);
-    bench.press("\t");
-    bench.shows(&["›3fa9", "/ann"], &["MODEL"]);
+    top.press("\n");
+    top.log("step 1\n");
+    top.press("\n");
+    top.shows(&["Fleet › gpu1 › Run 3fa9 › Log", "step 1"], &[]);
+    top.press("\x1b\x1b\x1b");
+    assert!(top.state.detail.log.lines.is_empty());
+    top.shows(&["›gpu1", "/ann"], &["gpu2"]);
+    top.press("\t");
+    top.shows(&["›3fa9", "/ann"], &["MODEL"]);
 }
 
 #[test]
 fn the_filter_acts_as_it_is_typed_and_takes_every_letter() {
-    let mut bench = Bench::small();
-    bench.press("/state:fr");
-    bench.shows(&["free\n"], &["ann×1", "gpu2", "3fa9"]);
-    assert_eq!(bench.press(" q"), None);
-    bench.shows(&["Nothing matches"], &["gpu1"]);
-    bench.press("\x17\n");
-    bench.shows(&["/state:fr", "gpu1"], &["gpu2"]);
-    bench.press("\x1b");
-    bench.shows(&["gpu2"], &[]);
-    assert_eq!(bench.press("q"), Some(Demand::Quit));
-    assert_eq!(bench.press("/\x03"), Some(Demand::Interrupt));
+    let mut top = Harness::small();
+    top.press("/state:fr");
+    top.shows(&["free\n"], &["ann×1", "gpu2", "3fa9"]);
+    assert_eq!(top.press(" q"), None);
+    top.shows(&["Nothing matches"], &["gpu1"]);
+    top.press("\x17\n");
+    top.shows(&["/state:fr", "gpu1"], &["gpu2"]);
+    top.press("\x1b");
+    top.shows(&["gpu2"], &[]);
+    assert_eq!(top.press("q"), Some(Action::Quit));
+    assert_eq!(top.press("/\x03"), Some(Action::Interrupt));
 }
 
 #[test]
 fn training_and_validation_share_a_chart_and_differ_without_colour() {
-    let mut bench = Bench::in_run(with_curves(["lr", "val_loss", "loss"].map(String::from)));
+    let mut top = Harness::in_run(with_curves(["lr", "val_loss", "loss"].map(String::from)));
     let held_out = Curve { split: Split::Validation.into(), ..curve("val_loss", 0..4) };
     let mut training = curve("loss", 0..100);
     training.points[50].value = f64::NAN;
     for curve in [held_out, training, Curve { chart: "lr".into(), ..curve("lr", 0..1) }] {
-        bench.apply(Update::Curve(Ok(curve)));
+        top.apply(Update::Curve(Ok(curve)));
     }
-    bench.shows(&["⠤ loss 0.01 o val_loss 0.25", "1┤o", "─×─", "step 0 990\nlr 1\n"], &[]);
-    bench.press("xys");
-    bench.shows(&["log scale, smoothed", "time 0 1m39s"], &[]);
+    top.shows(&["⠤ loss 0.01 o val_loss 0.25", "1┤o", "─×─", "step 0 990\nlr 1\n"], &[]);
+    top.press("xys");
+    top.shows(&["log scale, smoothed", "time 0 1m39s"], &[]);
 }
 
 #[test]
 fn a_run_says_which_curves_and_points_are_left_out() {
     let names = (1..2000).map(|number| format!("m{number}")).chain(["loss".into()]);
     let notes = vec!["a.log: 7 MB were not read".into()];
-    let mut bench = Bench::in_run(Run { notes, ..with_curves(names) });
-    assert_eq!(bench.state.curves_to_draw().0[..2], ["loss", "m1"]);
-    bench.apply(Update::Curve(Ok(curve("loss", 0..5000))));
-    bench.shows(&["40 curves are drawn, and 1960 are not", "thinned", "7 MB were not read"], &[]);
+    let mut top = Harness::in_run(Run { notes, ..with_curves(names) });
+    assert_eq!(top.state.curves_to_draw().0[..2], ["loss", "m1"]);
+    top.apply(Update::Curve(Ok(curve("loss", 0..5000))));
+    top.shows(&["40 curves are drawn, and 1960 are not", "thinned", "7 MB were not read"], &[]);
 
-    (1..=40).for_each(|at| bench.apply(Update::Curve(Ok(curve(&format!("m{at}"), 0..2)))));
-    assert_eq!(bench.state.detail.curves.len(), 40);
-    bench.press("/m1999");
-    assert_eq!(bench.state.curves_to_draw(), (vec!["m1999".into()], 0));
+    (1..=40).for_each(|at| top.apply(Update::Curve(Ok(curve(&format!("m{at}"), 0..2)))));
+    assert_eq!(top.state.detail.curves.len(), 40);
+    top.press("/m1999");
+    assert_eq!(top.state.curves_to_draw(), (vec!["m1999".into()], 0));
 }
 
 #[test]
 fn a_run_says_why_it_has_no_curve_or_log() {
     let no_curve_reason = Some("it logs no numbers".into());
-    let mut bench = Bench::new(vec![], vec![Run { no_curve_reason, ..run("3fa9", "gpu1") }]);
-    bench.press("\n");
-    bench.apply(Update::Log { piece: Err("only an admin may".into()), is_first: true });
-    bench.shows(&["No curve: it logs no numbers", "only an admin may"], &[]);
-    bench.hear(Change::RunRemoved("3fa9".into()));
-    bench.shows(&["3fa9 is no longer listed"], &[]);
+    let mut top = Harness::new(vec![], vec![Run { no_curve_reason, ..run("3fa9", "gpu1") }]);
+    top.press("\n");
+    top.apply(Update::Log { piece: Err("only an admin may".into()), is_first: true });
+    top.shows(&["No curve: it logs no numbers", "only an admin may"], &[]);
+    top.hear(Change::RunRemoved("3fa9".into()));
+    top.shows(&["3fa9 is no longer listed"], &[]);
 }
 
 #[test]
 fn the_log_follows_its_end_unless_it_is_scrolled_back() {
-    let mut bench = Bench::small();
-    bench.press("\n\n");
-    (0..100).for_each(|number| bench.log(&format!("line {number}.\n")));
-    bench.shows(&["train.log", "line 99."], &[]);
-    bench.press("k");
-    bench.log("newer\n");
-    bench.shows(&["line 98."], &["line 99.", "newer"]);
-    bench.press("G");
-    bench.log("newest\n");
-    bench.shows(&["newest"], &[]);
+    let mut top = Harness::small();
+    top.press("\n\n");
+    (0..100).for_each(|number| top.log(&format!("line {number}.\n")));
+    top.shows(&["train.log", "line 99."], &[]);
+    top.press("k");
+    top.log("newer\n");
+    top.shows(&["line 98."], &["line 99.", "newer"]);
+    top.press("G");
+    top.log("newest\n");
+    top.shows(&["newest"], &[]);
 }
 
 proptest! {
@@ -367,14 +367,14 @@ proptest! {
         let some = Some(text.clone());
         let host = Host { error: some.clone(), labels: vec![text.clone()], ..host(&text, &[Some(&text)]) };
         let run = Run { user: some.clone(), command: some.clone(), log: some, ..run(&text, &text) };
-        let mut bench = Bench { size, ..Bench::new(vec![host], vec![run]) };
+        let mut top = Harness { size, ..Harness::new(vec![host], vec![run]) };
         let mut curve = curve(&text, 0..values.len() as u64);
         curve.points.iter_mut().zip(&values).for_each(|(point, value)| point.value = *value);
         for key in keys.chars() {
-            bench.press(&key.to_string());
-            bench.apply(Update::Curve(Ok(curve.clone())));
-            bench.log(&text);
-            let screen = bench.screen().replace('\n', "");
+            top.press(&key.to_string());
+            top.apply(Update::Curve(Ok(curve.clone())));
+            top.log(&text);
+            let screen = top.screen().replace('\n', "");
             prop_assert!(!screen.contains(|it: char| it.is_control() || it == '\u{202e}'), "{screen:?}");
         }
     }

@@ -7,11 +7,14 @@ use gpuwatch_core::records::is_own_log;
 use gpuwatch_proto::{
     Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word,
 };
-use gpuwatch_server::units;
-use gpuwatch_server::why::last_step;
+use gpuwatch_server::{
+    units,
+    why::last_step,
+    words::{harmless_line, overrun},
+};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
-use crate::render::{harmless_line, runs};
+use crate::render::runs;
 
 const SHOWN_QUOTES: usize = 3;
 const SHOWN_EVENTS: usize = 4;
@@ -36,17 +39,17 @@ pub fn one_line(run: &Run) -> String {
 
 pub(super) fn in_zone(answer: &ExplainRunResponse, zone: TimeZone) -> String {
     let Some(run) = &answer.run else { return String::new() };
-    let clock = Clock { zone, now: answer.time };
-    let mut lines = vec![heading(run), verdict(run, answer.earliest_end_time, &clock)];
+    let times = TimeFormat { zone, now: answer.time };
+    let mut lines = vec![heading(run), verdict(run, answer.earliest_end_time, &times)];
     lines.extend(run.stall.iter().map(|stall| stall.detail.clone()));
     lines.extend(runs::origin(run).map(|origin| format!("In {origin}.")));
-    lines.extend(runs::overrun(run).map(|why| format!("It is short of time: {why}.")));
+    lines.extend(overrun(run).map(|why| format!("It is short of time: {why}.")));
     lines.extend(first_error(run));
     lines.extend((answer.log_withheld && run.log.is_some()).then(|| WITHHELD.into()));
     lines.extend(earlier_error(run));
-    let events = Vec::from_iter(run.events.iter().rev().map(|it| event(it, &clock)));
+    let events = Vec::from_iter(run.events.iter().rev().map(|it| event(it, &times)));
     lines.extend(list("In the run, latest first:", events, SHOWN_EVENTS));
-    let findings = answer.findings.iter().map(|it| finding(it, run, &clock));
+    let findings = answer.findings.iter().map(|it| finding(it, run, &times));
     lines.extend(list("Also seen:", findings.collect(), SHOWN_FINDINGS));
     lines.extend(answer.guesses.iter().map(|guess| format!("Guess: {guess}.")));
     lines.extend(absences(run, answer));
@@ -54,12 +57,12 @@ pub(super) fn in_zone(answer: &ExplainRunResponse, zone: TimeZone) -> String {
     lines.iter().map(|line| harmless_line(line) + "\n").collect()
 }
 
-struct Clock {
+struct TimeFormat {
     zone: TimeZone,
     now: f64,
 }
 
-impl Clock {
+impl TimeFormat {
     /// With the date, unless that is today.
     fn show(&self, time: f64) -> String {
         let is_today = self.zoned(time).date() == self.zoned(self.now).date();
@@ -105,38 +108,38 @@ fn place(run: &Run) -> Option<String> {
     parts.reduce(|progress, step| format!("{progress}, {step}"))
 }
 
-fn verdict(run: &Run, earliest_end_time: Option<f64>, clock: &Clock) -> String {
+fn verdict(run: &Run, earliest_end_time: Option<f64>, times: &TimeFormat) -> String {
     let (did, at) = (predicate(run), place(run).map(|it| format!(" at {it}")).unwrap_or_default());
     let moved =
-        run.progress_time.map(|time| format!(" Its last progress was {}.", clock.ago(time)));
+        run.progress_time.map(|time| format!(" Its last progress was {}.", times.ago(time)));
     let moved = moved.unwrap_or_default();
     match (run.end_time, earliest_end_time, &run.stall) {
         (Some(end), ..) if run.state() == RunState::Unknown => {
             format!(
                 "Its process went at {}{at}. Slurm has yet to say how its job ended.",
-                clock.show(end)
+                times.show(end)
             )
         }
         (Some(end), Some(earliest), _) => format!(
             "It {did}, between {} and {}, while its host was not being read.",
-            clock.show(earliest),
-            clock.show(end)
+            times.show(earliest),
+            times.show(end)
         ),
         (Some(end), None, _) => format!(
             "It {did}, at {} ({}), after {}.",
-            clock.show(end),
-            clock.ago(end),
+            times.show(end),
+            times.ago(end),
             units::duration(end - run.start_time)
         ),
         (None, _, Some(stall)) if stall.usual_gap_seconds == 0.0 => format!(
             "It {did}, with no sign of work since {} ({}).",
-            clock.show(stall.since),
-            clock.ago(stall.since)
+            times.show(stall.since),
+            times.ago(stall.since)
         ),
         (None, _, Some(stall)) => format!(
             "It {did}, with no progress since {} ({}). Its usual gap is {}.",
-            clock.show(stall.since),
-            clock.ago(stall.since),
+            times.show(stall.since),
+            times.ago(stall.since),
             units::duration(stall.usual_gap_seconds.max(1.0))
         ),
         _ if run.state() == RunState::Running => format!("It {did}.{moved}"),
@@ -194,7 +197,7 @@ fn origin(cause: &Cause) -> String {
     Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
-fn event(event: &RunEvent, clock: &Clock) -> String {
+fn event(event: &RunEvent, times: &TimeFormat) -> String {
     let what = match event.kind() {
         EventKind::NonFiniteLoss => "Non-finite loss".into(),
         EventKind::LossSpike => "Loss spike".into(),
@@ -203,15 +206,15 @@ fn event(event: &RunEvent, clock: &Clock) -> String {
         EventKind::RunResumed => "Went back to work after a stall".into(),
         other => other.word().unwrap_or("event".into()).replace('_', " "),
     };
-    let time = event.time.map(|time| clock.show(time) + "  ").unwrap_or_default();
+    let time = event.time.map(|time| times.show(time) + "  ").unwrap_or_default();
     let step = event.step.map(|step| format!(" at step {step}")).unwrap_or_default();
     let detail = event.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
     format!("{time}{what}{step}{detail}")
 }
 
-fn finding(finding: &Finding, run: &Run, clock: &Clock) -> String {
+fn finding(finding: &Finding, run: &Run, times: &TimeFormat) -> String {
     let host = if run.nodes.len() > 1 { format!("{}: ", finding.host) } else { String::new() };
-    format!("{}  {host}{}", clock.show(finding.time), finding.detail)
+    format!("{}  {host}{}", times.show(finding.time), finding.detail)
 }
 
 fn list(heading: &str, items: Vec<String>, limit: usize) -> Vec<String> {

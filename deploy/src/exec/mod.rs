@@ -3,6 +3,7 @@
 //! The channel is always drained, or it would stall the connection. So when the reader falls
 //! behind, it is the command that is made to wait: a second shell pauses it.
 
+mod outcome;
 mod run;
 mod signs;
 
@@ -14,9 +15,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+pub use self::outcome::{Ending, Output};
 use self::{
-    run::{Run, Wish},
-    signs::Signs,
+    run::{RunningCommand, WantedState},
+    signs::MarkerSplitter,
 };
 use crate::{
     Remote, ShellError, marker,
@@ -28,23 +30,6 @@ const FUNCTIONS: &str = include_str!("exec.sh");
 const PIECE_BYTES: usize = 64 << 10;
 /// The host enforces the timeout too, this much later, in case the link is dead by then.
 const HOST_GRACE_SECONDS: u64 = 10;
-
-pub enum Output {
-    /// It comes once, when the login is over.
-    Started,
-    Stdout(Vec<u8>),
-    Stderr(Vec<u8>),
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Ending {
-    /// With this status: 128 and the signal's number, if one killed it.
-    Exited(u8),
-    TimedOut,
-    Interrupted,
-    /// It was sent, but how it went is not known.
-    Lost(String),
-}
 
 pub struct Command {
     /// What `sh -c` is given.
@@ -76,11 +61,11 @@ pub async fn run(
     let marker = marker();
     let seconds = timeout.map_or(0, |time| time.as_secs().saturating_add(HOST_GRACE_SECONDS));
     let step = format!("{{\n{FUNCTIONS}gw_exec {marker} {seconds} {}\n}}\n", quote(&line));
-    let mut run = Run::new(timeout);
+    let mut run = RunningCommand::new(timeout);
     let (mut stdout, mut stderr) = (Stream::new(stdout, &marker), Stream::new(stderr, &marker));
     {
         let mut feeding = pin!(feed(stdin, step, run.pid.subscribe(), input));
-        let mut steering = pin!(steer(remote, run.pid.subscribe(), run.wish.subscribe()));
+        let mut steering = pin!(steer(remote, run.pid.subscribe(), run.wanted.subscribe()));
         let (mut is_steerable, mut is_interruptible) = (true, true);
         while stdout.is_open || stderr.is_open {
             let brake = run.brake();
@@ -120,14 +105,19 @@ pub async fn run(
 
 struct Stream {
     reader: Reader,
-    signs: Signs,
+    signs: MarkerSplitter,
     buffer: Vec<u8>,
     is_open: bool,
 }
 
 impl Stream {
     fn new(reader: Reader, marker: &str) -> Self {
-        Self { reader, signs: Signs::new(marker), buffer: vec![0; PIECE_BYTES], is_open: true }
+        Self {
+            reader,
+            signs: MarkerSplitter::new(marker),
+            buffer: vec![0; PIECE_BYTES],
+            is_open: true,
+        }
     }
 
     /// Safe to cancel.
@@ -164,26 +154,26 @@ async fn feed(
     pending().await
 }
 
-/// Signals the command as is wished, from a shell that is opened at the first need.
+/// Signals the command into the wanted state, from a shell that is opened at the first need.
 async fn steer(
     remote: &Remote,
     mut pid: watch::Receiver<Option<u32>>,
-    mut wishes: watch::Receiver<Wish>,
+    mut wanted: watch::Receiver<WantedState>,
 ) -> ShellError {
     let steer = async {
         let gone = |_| ShellError::Closed(None);
-        wishes.changed().await.map_err(gone)?;
+        wanted.changed().await.map_err(gone)?;
         let pid = pid.wait_for(Option::is_some).await.map_err(gone)?.unwrap_or_default();
         let mut shell = remote.shell().await?;
         let mut functions = FUNCTIONS;
         loop {
-            let step = match *wishes.borrow_and_update() {
-                Wish::Run => format!("gw_signal CONT {pid}"),
-                Wish::Pause => format!("kill -0 {pid} && gw_signal STOP {pid}"),
-                Wish::End => format!("gw_end {pid}"),
+            let step = match *wanted.borrow_and_update() {
+                WantedState::Run => format!("gw_signal CONT {pid}"),
+                WantedState::Pause => format!("kill -0 {pid} && gw_signal STOP {pid}"),
+                WantedState::End => format!("gw_end {pid}"),
             };
             shell.run(&format!("{}{step}", std::mem::take(&mut functions))).await?;
-            wishes.changed().await.map_err(gone)?;
+            wanted.changed().await.map_err(gone)?;
         }
     };
     let Err::<std::convert::Infallible, _>(error) = steer.await;

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-use super::{Ending, Output};
+use super::outcome::{Ending, Output};
 
 /// With this much unread, the command is paused. Until that takes, it is read slowly, and at
 /// last given up.
@@ -20,15 +20,15 @@ const STILL_OPEN: &str = "\naggregator: the command has ended, but something tha
     has its output open. What that prints from now on is lost, so redirect it\n";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wish {
+pub(super) enum WantedState {
     Run,
     Pause,
     End,
 }
 
-pub(super) struct Run {
+pub(super) struct RunningCommand {
     pub pid: watch::Sender<Option<u32>>,
-    pub wish: watch::Sender<Wish>,
+    pub wanted: watch::Sender<WantedState>,
     backlog: VecDeque<Output>,
     backlog_bytes: usize,
     ending: Option<Ending>,
@@ -38,11 +38,11 @@ pub(super) struct Run {
     closing_signs: usize,
 }
 
-impl Run {
+impl RunningCommand {
     pub fn new(timeout: Option<Duration>) -> Self {
         Self {
             pid: watch::Sender::new(None),
-            wish: watch::Sender::new(Wish::Run),
+            wanted: watch::Sender::new(WantedState::Run),
             backlog: [Output::Started].into(),
             backlog_bytes: 0,
             ending: None,
@@ -82,14 +82,14 @@ impl Run {
             self.ending.take_if(|ending| matches!(ending, Ending::Exited(_)));
             self.abandon("it went on writing while nobody read its output".into());
         } else if self.backlog_bytes > PAUSE_BYTES && self.ending.is_none() {
-            self.change_wish(Wish::Run, Wish::Pause);
+            self.change_wish(WantedState::Run, WantedState::Pause);
         }
     }
 
     fn close_one(&mut self) {
         self.closing_signs += 1;
         // As with `ssh`, the output of one that has exited is read to its end.
-        if *self.wish.borrow() == Wish::End {
+        if *self.wanted.borrow() == WantedState::End {
             let wait = if self.closing_signs < 2 { ENDING } else { LINGER };
             self.deadline = Some(Instant::now() + wait);
         }
@@ -99,7 +99,7 @@ impl Run {
         let output = self.backlog.pop_front()?;
         self.backlog_bytes -= output.size();
         if self.backlog_bytes < PAUSE_BYTES / 2 {
-            self.change_wish(Wish::Pause, Wish::Run);
+            self.change_wish(WantedState::Pause, WantedState::Run);
         }
         Some(output)
     }
@@ -107,8 +107,8 @@ impl Run {
     pub fn end(&mut self, ending: Ending) {
         if self.ending.is_none() {
             (self.ending, self.deadline) = (Some(ending), Some(Instant::now() + ENDING));
-            self.wish.send_replace(Wish::End);
-        } else if *self.wish.borrow() != Wish::End {
+            self.wanted.send_replace(WantedState::End);
+        } else if *self.wanted.borrow() != WantedState::End {
             self.deadline = Some(Instant::now());
         }
     }
@@ -141,9 +141,9 @@ impl Run {
         self.deadline = Some(Instant::now());
     }
 
-    fn change_wish(&self, from: Wish, to: Wish) {
-        if *self.wish.borrow() == from {
-            self.wish.send_replace(to);
+    fn change_wish(&self, from: WantedState, to: WantedState) {
+        if *self.wanted.borrow() == from {
+            self.wanted.send_replace(to);
         }
     }
 }

@@ -5,13 +5,13 @@ use memchr::memmem;
 /// No sign is longer. This bounds what is held back.
 const MAX_SIGN_BYTES: usize = 32;
 
-pub(super) struct Signs {
+pub(super) struct MarkerSplitter {
     /// It opens with a byte that text does not hold, so output is seldom held back.
     opening: Vec<u8>,
     held: Vec<u8>,
 }
 
-impl Signs {
+impl MarkerSplitter {
     pub fn new(marker: &str) -> Self {
         Self { opening: format!("\x1e{marker} ").into_bytes(), held: Vec::new() }
     }
@@ -67,7 +67,7 @@ mod tests {
             piece in 1..20_usize,
         ) {
             let mixed: String = parts.iter().map(|(text, sign)| format!("{text}\x1emk {sign}\n")).collect();
-            let (mut splitter, mut output, mut signs) = (Signs::new("mk"), Vec::new(), Vec::new());
+            let (mut splitter, mut output, mut signs) = (MarkerSplitter::new("mk"), Vec::new(), Vec::new());
             for bytes in (mixed + &tail).as_bytes().chunks(piece) {
                 let (more_output, more_signs) = splitter.split(bytes);
                 output.extend(more_output);

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep, sleep_until, timeout},
@@ -19,19 +20,13 @@ use crate::{
     local,
     pipes::Pipes,
     shell::within,
-    ssh::{builtin, system},
+    ssh::{JumpHost, Plan, Secrets, Session},
 };
 
 /// Between logins through one jump host.
 const TUNNEL_PACE: Duration = Duration::from_millis(50);
 /// Under `MaxSessions 1`, a channel opened right after a close is often refused.
 const REOPEN_PAUSES_MS: [u64; 4] = [5, 50, 250, 1000];
-
-pub(crate) enum Session {
-    Local,
-    Builtin(builtin::Session),
-    System(system::Session),
-}
 
 pub(crate) struct Connection {
     session: Session,
@@ -54,6 +49,21 @@ impl Drop for Lease {
 }
 
 impl Connection {
+    pub async fn log_in(
+        plan: &Plan,
+        jump: Option<Arc<Self>>,
+        secrets: &mut Secrets<'_>,
+    ) -> Result<(Session, Description), ConnectError> {
+        let Some(jump) = jump else { return Session::open(plan, None, secrets).await };
+        jump.wait_for_turn().await;
+        let opened = Session::open(plan, Some(&jump), secrets).await;
+        if let Err(ConnectError::TimedOut { .. }) = opened {
+            // It may be the jump host's connection that has died.
+            jump.check().await;
+        }
+        opened
+    }
+
     pub fn new(session: Session, description: Description, limits: Limits) -> Arc<Self> {
         let (users, counts) = watch::channel(0);
         let connection = Arc::new(Self {
@@ -98,28 +108,10 @@ impl Connection {
     }
 
     /// Waits until another login may go through this host.
-    pub async fn wait_for_turn(&self) {
+    async fn wait_for_turn(&self) {
         let mut next = self.next_tunnel.lock().await;
         sleep_until(*next).await;
         *next = Instant::now() + TUNNEL_PACE;
-    }
-
-    /// A TCP connection that is made from this host.
-    pub async fn tunnel(self: &Arc<Self>, host: &str, port: u16) -> Result<Pipes, ConnectError> {
-        let pipes = match &self.session {
-            Session::Local => Err("this machine is no jump host".into()),
-            Session::Builtin(session) => session.tunnel(host, port).await,
-            Session::System(session) => session.tunnel(host, port),
-        };
-        Ok(pipes.map_err(ConnectError::Proxy)?.holding(self.lease()))
-    }
-
-    /// The same as a ProxyCommand, if `ssh` carries this connection.
-    pub fn proxy_command(&self) -> Option<String> {
-        match &self.session {
-            Session::System(session) => Some(session.proxy_command()),
-            Session::Local | Session::Builtin(_) => None,
-        }
     }
 
     /// Whether the host still answers. If not, the connection is closed.
@@ -163,6 +155,34 @@ impl Connection {
         };
         // Login scripts can be slow.
         greet(pipes, 2 * self.limits.step).await
+    }
+}
+
+impl JumpHost for Arc<Connection> {
+    fn tunnel<'a>(
+        &'a self,
+        host: &'a str,
+        port: u16,
+    ) -> BoxFuture<'a, Result<Pipes, ConnectError>> {
+        Box::pin(async move {
+            let pipes = match &self.session {
+                Session::Local => Err("this machine is no jump host".into()),
+                Session::Builtin(session) => session.tunnel(host, port).await,
+                Session::System(session) => session.tunnel(host, port),
+            };
+            Ok(pipes.map_err(ConnectError::Proxy)?.holding(self.lease()))
+        })
+    }
+
+    fn proxy_command(&self) -> Option<String> {
+        match &self.session {
+            Session::System(session) => Some(session.proxy_command()),
+            Session::Local | Session::Builtin(_) => None,
+        }
+    }
+
+    fn keep_open(&self) -> Box<dyn Send + Sync> {
+        Box::new(self.lease())
     }
 }
 

@@ -11,7 +11,7 @@ const PATIENCE: (Duration, Duration) = (Duration::from_secs(360), Duration::from
 
 /// Someone who wants a connection.
 #[derive(Clone, Copy)]
-pub(super) struct Caller {
+pub(super) struct Requester {
     /// When they began to wait for it.
     pub since: Instant,
     /// When a person asked for it, if one did.
@@ -41,15 +41,15 @@ impl Default for LastFailure {
 }
 
 impl LastFailure {
-    pub fn standing(&self, caller: Caller, now: Instant) -> Option<ConnectError> {
-        let failure = self.failure.as_ref().filter(|it| it.credentials == caller.credentials)?;
-        let stands = if caller.insisted.is_some_and(|insisted| failure.at < insisted) {
+    pub fn standing(&self, requester: Requester, now: Instant) -> Option<ConnectError> {
+        let failure = self.failure.as_ref().filter(|it| it.credentials == requester.credentials)?;
+        let stands = if requester.insisted.is_some_and(|insisted| failure.at < insisted) {
             false
         } else if failure.error.needs_a_person() {
             now < failure.at + failure.stands_for
         } else {
-            failure.at >= caller.since
-                || caller.is_passing_through && now < failure.at + JUMP_HOST_PAUSE
+            failure.at >= requester.since
+                || requester.is_passing_through && now < failure.at + JUMP_HOST_PAUSE
         };
         stands.then(|| failure.error.clone())
     }
@@ -71,8 +71,8 @@ mod tests {
         ConnectError::LoginRefused { user: "u".into(), why: "no".into(), advice: String::new() }
     }
 
-    fn caller(since: Instant) -> Caller {
-        Caller { since, insisted: None, is_passing_through: false, credentials: 1 }
+    fn requester(since: Instant) -> Requester {
+        Requester { since, insisted: None, is_passing_through: false, credentials: 1 }
     }
 
     #[test]
@@ -80,9 +80,11 @@ mod tests {
         let (mut last, start) = (LastFailure::default(), Instant::now());
         let later = start + Duration::from_secs(60);
         last.record(refusal(), 1, start);
-        assert!(last.standing(caller(later), later).is_some());
-        assert!(last.standing(Caller { credentials: 2, ..caller(later) }, later).is_none());
-        assert!(last.standing(Caller { insisted: Some(later), ..caller(later) }, later).is_none());
+        assert!(last.standing(requester(later), later).is_some());
+        assert!(last.standing(Requester { credentials: 2, ..requester(later) }, later).is_none());
+        assert!(
+            last.standing(Requester { insisted: Some(later), ..requester(later) }, later).is_none()
+        );
     }
 
     #[test]
@@ -90,10 +92,11 @@ mod tests {
         let (mut last, start) = (LastFailure::default(), Instant::now());
         let [failed, later] = [1, 2].map(|seconds| start + Duration::from_secs(seconds));
         last.record(ConnectError::Protocol("reset".into()), 1, failed);
-        assert!(last.standing(caller(start), later).is_some());
-        assert!(last.standing(caller(later), later).is_none());
+        assert!(last.standing(requester(start), later).is_some());
+        assert!(last.standing(requester(later), later).is_none());
         assert!(
-            last.standing(Caller { is_passing_through: true, ..caller(later) }, later).is_some()
+            last.standing(Requester { is_passing_through: true, ..requester(later) }, later)
+                .is_some()
         );
     }
 
@@ -107,7 +110,7 @@ mod tests {
             let (mut last, mut now, mut tries) = (LastFailure::default(), Instant::now(), Vec::new());
             for gap in gaps {
                 now += Duration::from_secs(gap);
-                if last.standing(caller(now), now).is_none() {
+                if last.standing(requester(now), now).is_none() {
                     last.record(refusal(), 1, now);
                     tries.push(now);
                 }

@@ -2,14 +2,14 @@
 
 mod connection;
 mod failure;
+mod registry;
 mod remote;
 mod slot;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub(crate) use self::connection::{Connection, Lease, Session};
+use self::registry::Registry;
 pub use self::remote::Remote;
-use self::slot::Slot;
 use crate::{
     Destination, Limits, Login, Prompter, Target,
     ssh::{Passphrases, Route},
@@ -17,20 +17,11 @@ use crate::{
 use parking_lot::Mutex;
 
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
-
-struct Shared {
-    limits: Limits,
-    prompter: Arc<dyn Prompter>,
-    passphrases: Passphrases,
-    jump_logins: Mutex<HashMap<Destination, Login>>,
-    /// This machine has no route.
-    slots: Mutex<HashMap<Option<Route>, Arc<Slot>>>,
-}
+pub struct Pool(Arc<Registry>);
 
 impl Pool {
     pub fn new(limits: Limits, prompter: Arc<dyn Prompter>) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(Registry {
             limits,
             prompter,
             passphrases: Passphrases::default(),
@@ -42,10 +33,10 @@ impl Pool {
     /// A way to the target. Nothing is connected until it is used.
     pub fn remote(&self, target: Target) -> Remote {
         match target {
-            Target::Local => Remote::new(self.clone(), self.slot(None), Login::default()),
+            Target::Local => Remote::new(self.0.clone(), self.0.slot(None), Login::default()),
             Target::Ssh { destination, config, login } => {
                 let route = Route { destination, config, jumps: None };
-                Remote::new(self.clone(), self.slot(Some(route)), login)
+                Remote::new(self.0.clone(), self.0.slot(Some(route)), login)
             }
         }
     }
@@ -57,19 +48,5 @@ impl Pool {
 
     pub fn close_all(&self) {
         self.0.slots.lock().drain().for_each(|(_, slot)| slot.retire());
-    }
-
-    fn jump_login(&self, name: &Destination) -> Login {
-        let logins = self.0.jump_logins.lock();
-        let spelt_otherwise = || Some(logins.iter().find(|(known, _)| known.is_same(name))?.1);
-        logins.get(name).or_else(spelt_otherwise).cloned().unwrap_or_default()
-    }
-
-    fn slot(&self, route: Option<Route>) -> Arc<Slot> {
-        let mut slots = self.0.slots.lock();
-        slots.retain(|_, slot| {
-            !slot.is_retired() && (Arc::strong_count(slot) > 1 || slot.is_connected())
-        });
-        slots.entry(route.clone()).or_insert_with(|| Arc::new(Slot::new(route))).clone()
     }
 }

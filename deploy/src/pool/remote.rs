@@ -7,14 +7,15 @@ use std::{
 };
 
 use super::{
-    Connection, Pool, Session,
-    failure::{Caller, LastFailure},
+    connection::Connection,
+    failure::{LastFailure, Requester},
+    registry::Registry,
     slot::Slot,
 };
 use crate::{
     Backoff, ConnectError, Description, Limits, Login, Shell, ShellError, Transport,
     pipes::Pipes,
-    ssh::{self, Plan, Route, Secrets},
+    ssh::{self, Plan, Route, Secrets, Session},
 };
 
 /// For hosts that allow few sessions on each.
@@ -25,7 +26,7 @@ const QUESTION_PATIENCE: Duration = Duration::from_secs(3);
 /// An account on a host. It connects when it has to.
 #[derive(Clone)]
 pub struct Remote {
-    pool: Pool,
+    pool: Arc<Registry>,
     slot: Arc<Slot>,
     login: Login,
     insisted: Option<Instant>,
@@ -33,7 +34,7 @@ pub struct Remote {
 
 /// Where a jump host is being passed through to.
 #[derive(Clone, Default)]
-struct Onward {
+struct JumpTarget {
     destination: Option<Arc<Slot>>,
     jumps: usize,
     /// Only a connection that `ssh` carries can be lent to another `ssh`.
@@ -43,7 +44,7 @@ struct Onward {
 type Connected = Result<Arc<Connection>, ConnectError>;
 
 impl Remote {
-    pub(super) fn new(pool: Pool, slot: Arc<Slot>, login: Login) -> Self {
+    pub(super) fn new(pool: Arc<Registry>, slot: Arc<Slot>, login: Login) -> Self {
         Self { pool, slot, login, insisted: None }
     }
 
@@ -60,12 +61,12 @@ impl Remote {
     }
 
     pub fn limits(&self) -> Limits {
-        self.pool.0.limits
+        self.pool.limits
     }
 
     /// Logs in, unless a connection is open, and says how that was done.
     pub async fn connect(&self) -> Result<Description, ConnectError> {
-        Ok(self.connection(&[], Onward::default()).await?.description.clone())
+        Ok(self.connection(&[], JumpTarget::default()).await?.description.clone())
     }
 
     pub async fn shell(&self) -> Result<Shell, ShellError> {
@@ -114,7 +115,7 @@ impl Remote {
         let mut refusing = Vec::new();
         let mut is_second_try = false;
         while refusing.len() < MAX_CONNECTIONS {
-            let connection = self.connection(&refusing, Onward::default()).await?;
+            let connection = self.connection(&refusing, JumpTarget::default()).await?;
             match connection.start_sh().await {
                 Ok(pipes) => return Ok(pipes),
                 // If it refuses even its first session, so would another.
@@ -133,7 +134,7 @@ impl Remote {
     fn connection<'a>(
         &'a self,
         except: &'a [Arc<Connection>],
-        onward: Onward,
+        onward: JumpTarget,
     ) -> Pin<Box<dyn Future<Output = Connected> + Send + 'a>> {
         Box::pin(async move {
             if let Some(open) = self.open(except, &onward)? {
@@ -156,9 +157,9 @@ impl Remote {
         &self,
         route: &Route,
         except: &[Arc<Connection>],
-        onward: &Onward,
+        onward: &JumpTarget,
     ) -> Connected {
-        let (since, shared, login) = (Instant::now(), &*self.pool.0, &self.login);
+        let (since, shared, login) = (Instant::now(), &*self.pool, &self.login);
         let needs_system = self.slot.needs_system.lock().clone();
         let needs_system = needs_system
             .or(onward.is_by_system.then(|| "`ssh` is run for a host behind it".into()));
@@ -183,25 +184,25 @@ impl Remote {
             (passwords, &shared.passphrases),
         )
         .await;
-        let caller = Caller {
+        let requester = Requester {
             since,
             insisted: self.insisted,
             is_passing_through: onward.jumps > 0,
             credentials: plan.credentials(login, &secrets),
         };
-        if let Some(error) = last_failure.standing(caller, Instant::now()) {
+        if let Some(error) = last_failure.standing(requester, Instant::now()) {
             return Err(error);
         }
         if let Some(insisted) = self.insisted {
             secrets.forgive_before(insisted);
         }
-        match plan.log_in(jump, &mut secrets).await {
+        match Connection::log_in(&plan, jump, &mut secrets).await {
             Ok((session, description)) => {
                 *last_failure = LastFailure::default();
                 self.keep(session, description)
             }
             Err(error) => {
-                last_failure.record(error.clone(), caller.credentials, Instant::now());
+                last_failure.record(error.clone(), requester.credentials, Instant::now());
                 Err(error)
             }
         }
@@ -211,7 +212,7 @@ impl Remote {
     async fn unseen_question(&self) {
         loop {
             tokio::time::sleep(QUESTION_PATIENCE).await;
-            if self.insisted.is_some() && self.pool.0.prompter.is_asking_elsewhere() {
+            if self.insisted.is_some() && self.pool.prompter.is_asking_elsewhere() {
                 return;
             }
         }
@@ -231,7 +232,7 @@ impl Remote {
         let login = self.pool.jump_login(&route.destination);
         let jump = Self { slot: self.pool.slot(Some(route)), login, ..self.clone() };
         destination.remember_jump_host(&jump.slot);
-        let onward = Onward {
+        let onward = JumpTarget {
             destination: Some(destination.clone()),
             jumps: jumps + 1,
             is_by_system: plan.transport() == Transport::System,
@@ -246,7 +247,7 @@ impl Remote {
     fn open(
         &self,
         except: &[Arc<Connection>],
-        onward: &Onward,
+        onward: &JumpTarget,
     ) -> Result<Option<Arc<Connection>>, ConnectError> {
         let for_onward = onward.is_by_system.then_some(Transport::System);
         self.slot.open(except, self.login.transport.or(for_onward))

@@ -7,7 +7,7 @@ use std::sync::{
 
 use parking_lot::Mutex;
 
-use super::{Connection, failure::LastFailure};
+use super::{connection::Connection, failure::LastFailure};
 use crate::{
     ConnectError, Transport,
     ssh::{Passwords, Route},

@@ -11,19 +11,20 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 /// The aliases in this config, or in the user's and the system's, in order.
 pub fn aliases(config: Option<&Path>) -> Vec<String> {
     let home = env::home_dir().unwrap_or_default();
-    let mut reader = Reader { base: home.join(".ssh"), home, names: Vec::new(), read: Vec::new() };
+    let mut collector =
+        AliasCollector { base: home.join(".ssh"), home, names: Vec::new(), read: Vec::new() };
     match config {
-        Some(file) => reader.read(file, 0),
+        Some(file) => collector.read(file, 0),
         None => {
-            reader.read(&reader.base.join("config"), 0);
-            reader.base = "/etc/ssh".into();
-            reader.read("/etc/ssh/ssh_config".as_ref(), 0);
+            collector.read(&collector.base.join("config"), 0);
+            collector.base = "/etc/ssh".into();
+            collector.read("/etc/ssh/ssh_config".as_ref(), 0);
         }
     }
-    reader.names
+    collector.names
 }
 
-struct Reader {
+struct AliasCollector {
     home: PathBuf,
     /// What a relative `Include` is relative to.
     base: PathBuf,
@@ -31,7 +32,7 @@ struct Reader {
     read: Vec<PathBuf>,
 }
 
-impl Reader {
+impl AliasCollector {
     fn read(&mut self, file: &Path, depth: usize) {
         if depth > MAX_INCLUDE_DEPTH || self.read.iter().any(|read| read == file) {
             return;

@@ -36,11 +36,11 @@ pub(super) struct Key {
     pub label: String,
     /// An old format hides even this behind the passphrase.
     pub public: Option<PublicKey>,
-    pub source: Source,
+    pub source: KeySource,
     is_in_agent: bool,
 }
 
-pub(super) enum Source {
+pub(super) enum KeySource {
     File(Box<PrivateKey>),
     /// The text of a file that needs a passphrase.
     Locked(String),
@@ -49,7 +49,7 @@ pub(super) enum Source {
 
 impl Hash for Key {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let locked = if let Source::Locked(text) = &self.source { Some(text) } else { None };
+        let locked = if let KeySource::Locked(text) = &self.source { Some(text) } else { None };
         (&self.label, self.public.as_ref().map(PublicKey::key_data), locked).hash(hasher);
     }
 }
@@ -65,7 +65,7 @@ impl Identities {
                     in_agent.push(Key {
                         label,
                         public: Some(key),
-                        source: Source::Agent,
+                        source: KeySource::Agent,
                         is_in_agent: true,
                     });
                 }
@@ -117,10 +117,10 @@ impl Identities {
         };
         let is_in_agent = in_agent.extract_if(.., |key| is_same(key)).count() > 0;
         let source = match private {
-            Ok(private) => Source::File(Box::new(private)),
-            Err(_) if is_in_agent => Source::Agent,
-            Err(keys::Error::KeyIsEncrypted) => Source::Locked(text),
-            Err(_) if text.contains("ENCRYPTED") => Source::Locked(text),
+            Ok(private) => KeySource::File(Box::new(private)),
+            Err(_) if is_in_agent => KeySource::Agent,
+            Err(keys::Error::KeyIsEncrypted) => KeySource::Locked(text),
+            Err(_) if text.contains("ENCRYPTED") => KeySource::Locked(text),
             Err(error) => {
                 if text.contains("PRIVATE KEY") {
                     self.only_for_ssh.get_or_insert(format!("only it can read {label}"));

@@ -1,5 +1,6 @@
 //! `aggregator doctor`.
 
+mod fault;
 mod report;
 mod timing;
 
@@ -24,10 +25,11 @@ use gpuwatch_server::{
 };
 
 use self::{
-    report::{Check, Fault, Report},
+    fault::Fault,
+    report::{Check, Report},
     timing::{ROUND_TRIPS, Timing},
 };
-use super::exit_code;
+use super::common::exit_code;
 use crate::{
     client::{HostResolver, Reach},
     render,

@@ -1,9 +1,10 @@
 //! What the doctor finds, shown as it is found.
 
 use console::style;
+use gpuwatch_server::words::harmless_line;
 use serde::Serialize;
 
-use super::timing::Timing;
+use super::{fault::Fault, timing::Timing};
 use crate::render;
 
 #[derive(Clone, Copy, Serialize)]
@@ -21,18 +22,9 @@ pub enum Check {
     LogAccess,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Fault {
-    /// The SSH config, known_hosts or credentials on this machine.
-    Settings,
-    Link,
-    Host,
-}
-
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Result {
+enum Verdict {
     Failed,
     Warning,
     Skipped,
@@ -42,7 +34,7 @@ enum Result {
 #[derive(Serialize)]
 struct Finding {
     name: Check,
-    result: Result,
+    result: Verdict,
     detail: String,
     fault: Option<Fault>,
 }
@@ -64,24 +56,24 @@ impl Report {
     }
 
     pub fn pass(&mut self, check: Check, detail: &str) {
-        self.add(check, Result::Ok, None, detail);
+        self.add(check, Verdict::Ok, None, detail);
     }
 
     pub fn skip(&mut self, check: Check, why: &str) {
-        self.add(check, Result::Skipped, None, why);
+        self.add(check, Verdict::Skipped, None, why);
     }
 
     /// Worth knowing, but the fault of neither the link nor the host.
     pub fn remark(&mut self, check: Check, detail: &str) {
-        self.add(check, Result::Warning, None, detail);
+        self.add(check, Verdict::Warning, None, detail);
     }
 
     pub fn warn(&mut self, check: Check, fault: Fault, problem: &str) {
-        self.add(check, Result::Warning, Some(fault), problem);
+        self.add(check, Verdict::Warning, Some(fault), problem);
     }
 
     pub fn fail(&mut self, check: Check, fault: Fault, problem: &str) {
-        self.add(check, Result::Failed, Some(fault), problem);
+        self.add(check, Verdict::Failed, Some(fault), problem);
     }
 
     /// Gives the verdict, and returns whether nothing failed.
@@ -91,7 +83,7 @@ impl Report {
         let verdict = match worst {
             None => "Neither the link nor the host is at fault.".into(),
             Some(Finding { name, result, fault, .. }) => {
-                let works = if *result == Result::Warning {
+                let works = if *result == Verdict::Warning {
                     "It works, but not as well as it could. "
                 } else {
                     ""
@@ -105,18 +97,18 @@ impl Report {
             }
         };
         self.show(&format!("\n{verdict}\n"));
-        self.checks.iter().all(|finding| finding.result != Result::Failed)
+        self.checks.iter().all(|finding| finding.result != Verdict::Failed)
     }
 
-    fn add(&mut self, name: Check, result: Result, fault: Option<Fault>, detail: &str) {
+    fn add(&mut self, name: Check, result: Verdict, fault: Option<Fault>, detail: &str) {
         let mark = style(format!("{:7}", word(&result)));
         let mark = match result {
-            Result::Ok => mark.green(),
-            Result::Skipped => mark.dim(),
-            Result::Warning => mark.yellow(),
-            Result::Failed => mark.red(),
+            Verdict::Ok => mark.green(),
+            Verdict::Skipped => mark.dim(),
+            Verdict::Warning => mark.yellow(),
+            Verdict::Failed => mark.red(),
         };
-        self.show(&format!("{mark}  {:15}  {}\n", word(&name), render::harmless_line(detail)));
+        self.show(&format!("{mark}  {:15}  {}\n", word(&name), harmless_line(detail)));
         self.checks.push(Finding { name, result, detail: detail.into(), fault });
     }
 

@@ -5,7 +5,7 @@ use std::{fmt, time::Instant};
 use gpuwatch_deploy::{Shell, ShellError};
 use serde::Serialize;
 
-use super::report::Fault;
+use super::fault::Fault;
 
 pub const ROUND_TRIPS: usize = 40;
 /// Starts a few programs, which an idle machine does in milliseconds.

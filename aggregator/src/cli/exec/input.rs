@@ -13,7 +13,7 @@ use crate::terminal;
 const PIECE_BYTES: usize = 64 << 10;
 const QUEUED_PIECES: usize = 4;
 
-pub struct Feed {
+pub struct InputFeed {
     pieces: mpsc::Receiver<Vec<u8>>,
     logging_in: LoggingIn,
 }
@@ -21,7 +21,7 @@ pub struct Feed {
 /// A terminal is not read while any of these is kept, since a login may have a question for it.
 pub type LoggingIn = Option<mpsc::Sender<()>>;
 
-impl Feed {
+impl InputFeed {
     pub fn after(self, command: Command) -> (impl Stream<Item = ExecRequest>, LoggingIn) {
         let input = ReceiverStream::new(self.pieces).map(Part::Stdin);
         let parts = stream::iter([Part::Command(command)]).chain(input);
@@ -29,11 +29,13 @@ impl Feed {
     }
 }
 
-pub fn share(hosts: usize) -> Vec<Feed> {
+pub fn share(hosts: usize) -> Vec<InputFeed> {
     let (logging_in, mut logins) = mpsc::channel(1);
     let (mut senders, feeds): (Vec<_>, Vec<_>) = (0..hosts)
         .map(|_| mpsc::channel(QUEUED_PIECES))
-        .map(|(sender, pieces)| (sender, Feed { pieces, logging_in: Some(logging_in.clone()) }))
+        .map(|(sender, pieces)| {
+            (sender, InputFeed { pieces, logging_in: Some(logging_in.clone()) })
+        })
         .unzip();
     tokio::spawn(async move {
         if io::stdin().is_terminal() {

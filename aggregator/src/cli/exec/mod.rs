@@ -18,13 +18,14 @@ use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
 use self::{
-    input::Feed,
-    output::{Outlet, Style},
+    input::InputFeed,
+    output::{HostOutput, Style},
 };
-use super::{INTERRUPTED, interruption};
+use super::common::INTERRUPTED;
 use crate::{
     client::{Client, HostResolver, Need, Reach, describe},
     render,
+    signals::interruption,
 };
 
 /// What a shell reports for a command that a closed pipe cut short.
@@ -80,10 +81,10 @@ impl Exec {
 
         let pipe_closed = Notify::new();
         let runs = hosts.iter().zip(input::share(hosts.len())).map(async |(host, feed)| {
-            let mut outlet = Outlet::new(&host.name, style);
+            let mut host_output = HostOutput::new(&host.name, style);
             let command = Command { host: Some(host.clone()), ..command.clone() };
-            let outcome = run_one(&client, command, feed, &mut outlet, &pipe_closed).await;
-            (outlet, outcome.map_err(|error| describe(&error)))
+            let outcome = run_one(&client, command, feed, &mut host_output, &pipe_closed).await;
+            (host_output, outcome.map_err(|error| describe(&error)))
         });
         let interrupted = interruption()?;
         let mut stopped_with = None;
@@ -101,17 +102,20 @@ impl Exec {
         };
 
         let (mut highest, mut reports) = (0, Vec::new());
-        for (outlet, outcome) in outcomes {
+        for (host_output, outcome) in outcomes {
             match &outcome {
                 _ if stopped_with.is_some() => {}
-                Err(error) => render::complain(&format!("{}: {error}", outlet.name)),
+                Err(error) => render::complain(&format!("{}: {error}", host_output.name)),
                 Ok(code @ 1..) if style == Style::Labelled => {
-                    render::complain(&format!("{}: the command exited with {code}", outlet.name));
+                    render::complain(&format!(
+                        "{}: the command exited with {code}",
+                        host_output.name
+                    ));
                 }
                 Ok(_) => {}
             }
             highest = highest.max(*outcome.as_ref().unwrap_or(&1));
-            reports.push(outlet.report(outcome));
+            reports.push(host_output.report(outcome));
         }
         if self.json {
             render::print_json(&json!({ "hosts": reports }))?;
@@ -124,8 +128,8 @@ impl Exec {
 async fn run_one(
     client: &Client,
     command: Command,
-    feed: Feed,
-    outlet: &mut Outlet,
+    feed: InputFeed,
+    host_output: &mut HostOutput,
     pipe_closed: &Notify,
 ) -> Result<u8> {
     let (requests, mut logging_in) = feed.after(command);
@@ -137,9 +141,9 @@ async fn run_one(
                 logging_in.take();
                 Ok(())
             }
-            Ok(Some(Part::Stdout(bytes))) => outlet.stdout.write(bytes).await,
-            Ok(Some(Part::Stderr(bytes))) => outlet.stderr.write(bytes).await,
-            _ => outlet.finish().await,
+            Ok(Some(Part::Stdout(bytes))) => host_output.stdout.write(bytes).await,
+            Ok(Some(Part::Stderr(bytes))) => host_output.stderr.write(bytes).await,
+            _ => host_output.finish().await,
         };
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => pipe_closed.notify_one(),

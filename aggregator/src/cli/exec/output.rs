@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 
+use gpuwatch_server::words::harmless_line;
 use serde_json::{Value, json};
 
-use crate::render::{self, LogCleaner};
+use crate::render::LogCleaner;
 
 /// A longer line is broken, so that it can be shown.
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -19,7 +20,7 @@ pub enum Style {
     Collected,
 }
 
-pub struct Outlet {
+pub struct HostOutput {
     pub name: String,
     pub stdout: Stream,
     pub stderr: Stream,
@@ -35,11 +36,11 @@ pub struct Stream {
     cleaner: LogCleaner,
 }
 
-impl Outlet {
+impl HostOutput {
     pub fn new(name: &str, style: Style) -> Self {
         let stream = |is_stderr| Stream {
             style,
-            label: format!("{}: ", render::harmless_line(name)),
+            label: format!("{}: ", harmless_line(name)),
             is_stderr,
             held: Vec::new(),
             is_cut: false,

@@ -5,7 +5,7 @@ use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
-    hosts::Scene,
+    hosts::HostSnapshot,
     quote::{label, quoted},
     runs::heading,
     trend::{outline, trend},
@@ -35,9 +35,9 @@ pub fn choose_curves(run: &Run, wanted: &[String], budget: Budget) -> Vec<String
 }
 
 /// The curves are shown in the order given, and the run's others are named.
-pub fn curves(scene: &Scene, run: &Run, curves: &[Curve], budget: Budget) -> String {
+pub fn curves(snapshot: &HostSnapshot, run: &Run, curves: &[Curve], budget: Budget) -> String {
     let mut answer = Answer::new(budget);
-    heading(&mut answer, scene, run);
+    heading(&mut answer, snapshot, run);
     answer.lines(run.notes.first().map(|note| {
         let more = (run.notes.len() > 1).then(|| format!(" and {} more", run.notes.len() - 1));
         format!("Note: {}{}", quoted(note, NOTE_TOKENS), more.unwrap_or_default())

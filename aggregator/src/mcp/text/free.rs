@@ -4,7 +4,7 @@ use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Offer};
 
 use super::{
     answer::{Answer, Budget, some_of},
-    hosts::{Scene, ranges},
+    hosts::{HostSnapshot, ranges},
     quote::name,
 };
 use crate::render::{fleet::model, sharing};
@@ -12,16 +12,20 @@ use crate::render::{fleet::model, sharing};
 /// Room for as many UUIDs as a host has. They are of no use cut short.
 const TOKENS: u32 = 4000;
 
-pub fn free(scene: &Scene, wanted: &FindFreeGpusRequest, found: &FindFreeGpusResponse) -> String {
+pub fn free(
+    snapshot: &HostSnapshot,
+    wanted: &FindFreeGpusRequest,
+    found: &FindFreeGpusResponse,
+) -> String {
     let mut answer = Answer::new(Budget::new(TOKENS));
     match &found.offer {
         Some(offer) => answer.lines(lines(offer)),
         None => {
             answer.line(format!("Nothing: {}", sharing::miss(found, wanted, name)));
-            answer.lines(scene.absences("GPUs"));
+            answer.lines(snapshot.absences("GPUs"));
         }
     }
-    answer.line(scene.age());
+    answer.line(snapshot.age());
     answer.finish()
 }
 

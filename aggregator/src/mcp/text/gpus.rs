@@ -6,7 +6,7 @@ use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, GpuState, Host, Summary, Word}
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
-    hosts::{Scene, ranges},
+    hosts::{HostSnapshot, ranges},
     quote::{name, quoted},
 };
 use crate::render::{
@@ -17,11 +17,11 @@ use crate::render::{
 const LIST_TOKENS: usize = 40;
 
 /// A line for each host, those with most to offer first, or one host in detail.
-pub fn gpus(scene: &Scene, summary: &Summary, budget: Budget) -> String {
+pub fn gpus(snapshot: &HostSnapshot, summary: &Summary, budget: Budget) -> String {
     let mut answer = Answer::new(budget);
-    answer.line(format!("{} {}", totals(summary), scene.age()));
-    answer.lines(scene.absences("GPUs"));
-    match &scene.hosts[..] {
+    answer.line(format!("{} {}", totals(summary), snapshot.age()));
+    answer.lines(snapshot.absences("GPUs"));
+    match &snapshot.hosts[..] {
         [] => answer.line("No host is watched. `aggregator deploy-agent HOST` adds one.".into()),
         [host] if host.online => one_host(&mut answer, host, budget),
         hosts => many_hosts(&mut answer, hosts, summary),

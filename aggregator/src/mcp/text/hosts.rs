@@ -14,12 +14,12 @@ const NAMES_TOKENS: usize = 30;
 
 /// The hosts that an answer is about, at a time by the server's clock.
 #[derive(Clone, Debug, Default)]
-pub struct Scene {
+pub struct HostSnapshot {
     pub hosts: Vec<Host>,
     pub now: f64,
 }
 
-impl Scene {
+impl HostSnapshot {
     pub(super) fn since(&self, time: f64) -> String {
         units::duration(self.now - time)
     }

@@ -5,7 +5,7 @@ use gpuwatch_proto::Run;
 
 use super::{
     answer::{Answer, Budget, counted},
-    hosts::Scene,
+    hosts::HostSnapshot,
     quote::{cited, quoted},
     runs::heading,
 };
@@ -24,9 +24,9 @@ pub struct LogTail {
     pub containing: String,
 }
 
-pub fn log(scene: &Scene, run: &Run, tail: &LogTail, budget: Budget) -> String {
+pub fn log(snapshot: &HostSnapshot, run: &Run, tail: &LogTail, budget: Budget) -> String {
     let mut answer = Answer::new(budget);
-    heading(&mut answer, scene, run);
+    heading(&mut answer, snapshot, run);
     answer.line(source(run, tail));
 
     let (text, wanted) = (strip_ansi_codes(&tail.text), tail.containing.to_lowercase());

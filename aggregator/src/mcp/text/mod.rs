@@ -10,6 +10,7 @@ mod quote;
 mod runs;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod trend;
 mod why;
 
@@ -18,8 +19,8 @@ pub use self::{
     curves::{choose_curves, curves},
     free::free,
     gpus::gpus,
-    hosts::Scene,
+    hosts::HostSnapshot,
     log::{LogTail, log},
-    runs::{Filter, runs},
+    runs::{RunFilter, runs},
     why::{still_waiting, why},
 };

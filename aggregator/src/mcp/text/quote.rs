@@ -1,7 +1,7 @@
 //! The only ways for text from a host to enter an answer. None lets it end its quotation or its
 //! line, or hide anything from a person who reads along.
 
-use super::answer::fitting;
+use super::tokens::fitting;
 
 const NAME_TOKENS: usize = 24;
 const LONGEST_BARE_NAME: usize = 40;

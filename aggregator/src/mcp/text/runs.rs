@@ -7,7 +7,7 @@ use gpuwatch_server::units;
 
 use super::{
     answer::{Answer, Budget, counted, some_of},
-    hosts::{Scene, ranges},
+    hosts::{HostSnapshot, ranges},
     quote::{label, name},
 };
 use crate::render;
@@ -18,19 +18,19 @@ const NOTE_MARK: &str = ", has a note (see run_curves)";
 
 /// Which runs are wanted, and whose come first.
 #[derive(Debug, Default)]
-pub struct Filter {
+pub struct RunFilter {
     pub user: Option<String>,
     pub state: Option<RunState>,
     pub me: String,
 }
 
 /// The caller's own runs first. Among those and among the rest, trouble first, then the newest.
-pub fn runs(scene: &Scene, all: &[Run], filter: &Filter, budget: Budget) -> String {
+pub fn runs(snapshot: &HostSnapshot, all: &[Run], filter: &RunFilter, budget: Budget) -> String {
     let mut runs = Vec::from_iter(all.iter().filter(|run| {
         filter.state.is_none_or(|state| run.state() == state)
             && (filter.user.is_none() || run.user == filter.user)
     }));
-    let rank = |run: &Run| (run.user() != filter.me, urgency(run, scene.now));
+    let rank = |run: &Run| (run.user() != filter.me, urgency(run, snapshot.now));
     let time = |run: &Run| run.end_time.unwrap_or(run.start_time);
     runs.sort_by(|a, b| rank(a).cmp(&rank(b)).then(time(b).total_cmp(&time(a))));
 
@@ -40,11 +40,11 @@ pub fn runs(scene: &Scene, all: &[Run], filter: &Filter, budget: Budget) -> Stri
         (count, _) => format!("{}: {}.", counted(count, "run"), by_state(&runs)),
     };
     let mut answer = Answer::new(budget);
-    answer.line(format!("{totals} {}", scene.age()));
-    answer.lines(scene.caveats());
+    answer.line(format!("{totals} {}", snapshot.age()));
+    answer.lines(snapshot.caveats());
     let lines = runs.iter().map(|run| {
         let latest = headline(run).map(|latest| format!(", {latest}")).unwrap_or_default();
-        run_line(scene, run) + &latest + if run.notes.is_empty() { "" } else { NOTE_MARK }
+        run_line(snapshot, run) + &latest + if run.notes.is_empty() { "" } else { NOTE_MARK }
     });
     let rest = runs.len() - answer.list(lines);
     if rest > 0 {
@@ -54,18 +54,18 @@ pub fn runs(scene: &Scene, all: &[Run], filter: &Filter, budget: Budget) -> Stri
     answer.finish()
 }
 
-/// The start of an answer about one run. The scene has its hosts, if they are still watched.
-pub(super) fn heading(answer: &mut Answer, scene: &Scene, run: &Run) {
+/// The start of an answer about one run. The snapshot has its hosts, if they are still watched.
+pub(super) fn heading(answer: &mut Answer, snapshot: &HostSnapshot, run: &Run) {
     let progress = run.progress_time.filter(|_| run.end_time.is_none());
     let progress =
-        progress.map(|time| format!(" Its last progress was {} ago.", scene.since(time)));
-    answer.line(run_line(scene, run));
-    answer.line(scene.age() + &progress.unwrap_or_default());
-    answer.lines(scene.caveats());
+        progress.map(|time| format!(" Its last progress was {} ago.", snapshot.since(time)));
+    answer.line(run_line(snapshot, run));
+    answer.line(snapshot.age() + &progress.unwrap_or_default());
+    answer.lines(snapshot.caveats());
 }
 
 /// Such as `3fa9c2 "resnet" ana gpu1:0-3 running, step 120/1000, 2h05m left`.
-fn run_line(scene: &Scene, run: &Run) -> String {
+fn run_line(snapshot: &HostSnapshot, run: &Run) -> String {
     let gpus = (!run.gpus.is_empty()).then(|| format!(":{}", ranges(run.gpus.iter().copied())));
     let parts = [
         Some(name(&run.id)),
@@ -75,7 +75,7 @@ fn run_line(scene: &Scene, run: &Run) -> String {
         (run.nodes.len() > 1)
             .then(|| format!("and {}", counted(run.nodes.len() - 1, "other host"))),
         run.slurm.as_ref().map(|job| format!("Slurm job {}", job.id)),
-        Some(state(scene, run)),
+        Some(state(snapshot, run)),
     ];
     let progress = run.progress.as_ref().map(|it| format!(", {}", progress(it)));
     let overrun = run
@@ -86,16 +86,16 @@ fn run_line(scene: &Scene, run: &Run) -> String {
         + &overrun.unwrap_or_default()
 }
 
-fn state(scene: &Scene, run: &Run) -> String {
+fn state(snapshot: &HostSnapshot, run: &Run) -> String {
     let when = match (&run.stall, run.end_time) {
-        (_, Some(end)) => format!(" {} ago", scene.since(end)),
+        (_, Some(end)) => format!(" {} ago", snapshot.since(end)),
         (Some(stall), None) => {
             let sign = match stall.kind() {
                 StallKind::GpusIdle => " with idle GPUs",
                 StallKind::Collective => " with GPUs busy at low power",
                 StallKind::Unspecified => "",
             };
-            format!(" for {}{sign}", scene.since(stall.since))
+            format!(" for {}{sign}", snapshot.since(stall.since))
         }
         (None, None) => String::new(),
     };

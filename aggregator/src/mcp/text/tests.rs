@@ -62,8 +62,8 @@ fn shared_host() -> Host {
     )
 }
 
-fn scene(hosts: impl IntoIterator<Item = Host>) -> Scene {
-    Scene { hosts: hosts.into_iter().collect(), now: NOW }
+fn snapshot(hosts: impl IntoIterator<Item = Host>) -> HostSnapshot {
+    HostSnapshot { hosts: hosts.into_iter().collect(), now: NOW }
 }
 
 fn summary(hosts: &[Host]) -> Summary {
@@ -82,8 +82,8 @@ fn summary(hosts: &[Host]) -> Summary {
 }
 
 fn fleet_text(hosts: impl IntoIterator<Item = Host>) -> String {
-    let scene = scene(hosts);
-    gpus(&scene, &summary(&scene.hosts), Budget::DEFAULT)
+    let snapshot = snapshot(hosts);
+    gpus(&snapshot, &summary(&snapshot.hosts), Budget::DEFAULT)
 }
 
 fn run(id: &str, user: &str, state: RunState) -> Run {
@@ -184,9 +184,9 @@ fn my_runs_come_first_and_then_trouble() {
         run("b", "bo", RunState::Failed),
         run("c", "ana", RunState::Finished),
     ];
-    let list = |filter| runs(&scene([shared_host()]), &all, &filter, Budget::DEFAULT);
+    let list = |filter| runs(&snapshot([shared_host()]), &all, &filter, Budget::DEFAULT);
     assert_lines(
-        &list(Filter { me: "ana".into(), ..Filter::default() }),
+        &list(RunFilter { me: "ana".into(), ..RunFilter::default() }),
         &[
             "3 runs: 1 running, 1 finished, 1 failed. Data is 2s old.",
             UNTRUSTED,
@@ -195,7 +195,7 @@ fn my_runs_come_first_and_then_trouble() {
             r#"a "train.py" bo gpu1:0-1 running, step 8/20, "loss" 0.25"#,
         ],
     );
-    let failed = |user: &str| Filter {
+    let failed = |user: &str| RunFilter {
         user: Some(user.into()),
         state: Some(RunState::Failed),
         me: "".into(),
@@ -209,11 +209,11 @@ fn missing_and_thinned_points_are_told() {
     let all = [Curve { count: 50_000, ..curve("loss", &[2.0; 3]) }];
     let notes = vec!["7 MB were not read".into(), "another".into()];
     let run = with_curves(Run { notes, ..run("a", "bo", RunState::Running) }, &all);
-    let scene = scene([shared_host()]);
-    let text = curves(&scene, &run, &all, Budget::DEFAULT);
+    let snapshot = snapshot([shared_host()]);
+    let text = curves(&snapshot, &run, &all, Budget::DEFAULT);
     assert!(text.contains(r#"Note: "7 MB were not read" and 1 more"#), "{text}");
     assert!(text.contains(r#""loss", thinned to 3 of 50000 points"#), "{text}");
-    assert!(runs(&scene, &[run], &Filter::default(), Budget::DEFAULT).contains("has a note"));
+    assert!(runs(&snapshot, &[run], &RunFilter::default(), Budget::DEFAULT).contains("has a note"));
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn curves_show_whether_a_run_is_learning() {
     };
     assert_eq!(choose(&[]), ["loss", "val_acc", "lr", "seed"]);
     assert_eq!(choose(&["ACC"]), ["val_acc"]);
-    let text = curves(&scene([shared_host()]), &run, &all[1..], Budget::DEFAULT);
+    let text = curves(&snapshot([shared_host()]), &run, &all[1..], Budget::DEFAULT);
     assert_lines(
         &text,
         &[
@@ -256,7 +256,7 @@ fn a_log_is_cited_as_a_terminal_would_show_it() {
             ..LogTail::default()
         };
         let run = run("a", "bo", RunState::Running);
-        let text = log(&scene([shared_host()]), &run, &tail, Budget::DEFAULT);
+        let text = log(&snapshot([shared_host()]), &run, &tail, Budget::DEFAULT);
         text.split_once("\"/a.log\", read just now:\n").unwrap().1.to_owned()
     };
     let last = "End of log: its last 3 lines. Raise lines for more.";

@@ -4,15 +4,15 @@ use gpuwatch_proto::{ExplainRunResponse, Run};
 
 use super::{
     answer::{Answer, Budget, counted},
-    hosts::Scene,
+    hosts::HostSnapshot,
     quote::cited,
     runs::{heading, headline},
 };
 
 /// What `aggregator why` prints. Paths and names run through all its lines, so each is marked.
-pub fn why(scene: &Scene, explanation: &ExplainRunResponse, budget: Budget) -> String {
+pub fn why(snapshot: &HostSnapshot, explanation: &ExplainRunResponse, budget: Budget) -> String {
     let mut answer = Answer::new(budget);
-    heading(&mut answer, scene, &explanation.run.clone().unwrap_or_default());
+    heading(&mut answer, snapshot, &explanation.run.clone().unwrap_or_default());
     let text = crate::why::text(explanation);
     // Its first line only names the run.
     let mut lines = Vec::from_iter(text.lines().skip(1).map(|it| cited(it, budget.tokens() / 5)));
@@ -31,12 +31,12 @@ pub fn why(scene: &Scene, explanation: &ExplainRunResponse, budget: Budget) -> S
     answer.finish()
 }
 
-pub fn still_waiting(scene: &Scene, run: &Run, seconds: u32) -> String {
+pub fn still_waiting(snapshot: &HostSnapshot, run: &Run, seconds: u32) -> String {
     let mut answer = Answer::new(Budget::DEFAULT);
     answer.line(format!(
         "Timed out after {seconds} s: it was not seen to end or stall. Call again to keep waiting."
     ));
-    heading(&mut answer, scene, run);
+    heading(&mut answer, snapshot, run);
     answer.lines(headline(run).map(|latest| format!("Latest: {latest}")));
     answer.finish()
 }

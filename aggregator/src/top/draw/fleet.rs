@@ -4,10 +4,10 @@ use gpuwatch_proto::{Gpu, Host};
 use gpuwatch_server::units;
 
 use super::{
-    Scene,
     gpus::{self, RECENT, dimmed_unless},
     lists,
     page::{Page, opening},
+    scene::Scene,
     surround::listing,
     table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, Span, cut, fit, gap, known, spaced, span, sparkline},

@@ -4,7 +4,7 @@ use gpuwatch_proto::{Figure, Gpu, GpuReading, GpuState, Host, User, Word};
 use ratatui::style::Style;
 
 use super::{
-    Scene,
+    scene::Scene,
     table::{Cell, table},
     text::{
         BAR, DATA, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, bar, known, spaced, span,

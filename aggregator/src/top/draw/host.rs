@@ -4,10 +4,10 @@ use gpuwatch_proto::{GetHistoryResponse, Gpu, GpuProcess, Host};
 use gpuwatch_server::{history::Unit, units};
 
 use super::{
-    Scene,
     gpus::{self, dimmed_unless},
     lists,
     page::{Page, opening},
+    scene::Scene,
     sharing,
     table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, gap, known, spaced, span, wrap},

@@ -4,8 +4,8 @@ use gpuwatch_proto::{Outcome, Problem, ProblemKind, Run, RunState, Severity, Wor
 use gpuwatch_server::units;
 
 use super::{
-    Scene,
     page::{Page, opening},
+    scene::Scene,
     table::table,
     text::{BOLD, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, gap, known, span, wrap},
 };

@@ -7,14 +7,13 @@ mod host;
 mod lists;
 mod page;
 mod run;
+mod scene;
 mod sharing;
 mod surround;
 mod table;
 mod text;
 mod usage;
 
-use gpuwatch_proto::Host;
-use gpuwatch_server::units;
 use ratatui::{
     Frame,
     layout::{Constraint, Layout},
@@ -23,18 +22,10 @@ use ratatui::{
 
 use self::{
     page::{MARGINS, Page},
+    scene::Scene,
     text::{DIM, PLAIN},
 };
 use super::state::{Cursor, Filter, Focus, Move, State, View};
-
-/// What a page is made from.
-struct Scene<'a> {
-    state: &'a State,
-    filter: Filter,
-    width: usize,
-    height: usize,
-    now: f64,
-}
 
 /// Of the state it changes only the size and the cursor, which follow what is drawn.
 pub fn frame(frame: &mut Frame, state: &mut State, now: f64) {
@@ -48,7 +39,7 @@ pub fn frame(frame: &mut Frame, state: &mut State, now: f64) {
     frame.render_widget(bottom, below);
 
     let (filter, width) = (Filter::new(&state.place.filter), width.saturating_sub(MARGINS));
-    let page = Scene { state, filter, width, height: body.height.into(), now }.page();
+    let page = page(&Scene { state, filter, width, height: body.height.into(), now });
     let (is_help, mut help) = (state.focus == Focus::Help, Cursor::default());
     let cursor = if is_help { &mut help } else { &mut state.place.cursor };
     let follows = !is_help && matches!(state.place.view, View::Log(_)) && cursor.is_at_end();
@@ -67,47 +58,25 @@ pub fn frame(frame: &mut Frame, state: &mut State, now: f64) {
     }
 }
 
-impl Scene<'_> {
-    fn page(&self) -> Page {
-        let fleet = &self.state.fleet;
-        let gone = |what: String| self.message(&format!("{what}. Esc goes back."));
-        match &self.state.place.view {
-            _ if self.state.focus == Focus::Help => surround::help(),
-            _ if !fleet.is_loaded() => self.message("Loading…"),
-            View::Fleet => fleet::page(self),
-            View::Runs => lists::runs_page(self),
-            View::Problems => lists::problems_page(self),
-            View::Sharing => sharing::page(self),
-            View::Usage => usage::page(self),
-            View::Host(name) => match fleet.hosts.get(name) {
-                Some(host) => host::page(self, host),
-                None => gone(format!("{name} is no longer watched")),
-            },
-            view @ (View::Run(id) | View::Log(id)) => match (fleet.runs.get(id), view) {
-                (Some(run), View::Run(_)) => run::page(self, run),
-                (Some(run), _) => run::log_page(self, run),
-                (None, _) => gone(format!("Run {id} is no longer listed")),
-            },
-        }
-    }
-
-    fn message(&self, text: &str) -> Page {
-        let mut page = Page::default();
-        page.say(text, PLAIN, self.width);
-        page
-    }
-
-    /// What stands in for a list that is empty.
-    fn nothing(&self, otherwise: &str) -> Page {
-        let by_filter = "Nothing matches the filter. Esc clears it, and ? explains it.";
-        self.message(if self.filter.is_empty() { otherwise } else { by_filter })
-    }
-
-    fn ago(&self, time: f64) -> String {
-        format!("{} ago", units::duration(self.state.fleet.age(time, self.now)))
-    }
-
-    fn host(&self, name: &str) -> Option<&Host> {
-        self.state.fleet.hosts.get(name)
+fn page(scene: &Scene) -> Page {
+    let fleet = &scene.state.fleet;
+    let gone = |what: String| scene.message(&format!("{what}. Esc goes back."));
+    match &scene.state.place.view {
+        _ if scene.state.focus == Focus::Help => surround::help(),
+        _ if !fleet.is_loaded() => scene.message("Loading…"),
+        View::Fleet => fleet::page(scene),
+        View::Runs => lists::runs_page(scene),
+        View::Problems => lists::problems_page(scene),
+        View::Sharing => sharing::page(scene),
+        View::Usage => usage::page(scene),
+        View::Host(name) => match fleet.hosts.get(name) {
+            Some(host) => host::page(scene, host),
+            None => gone(format!("{name} is no longer watched")),
+        },
+        view @ (View::Run(id) | View::Log(id)) => match (fleet.runs.get(id), view) {
+            (Some(run), View::Run(_)) => run::page(scene, run),
+            (Some(run), _) => run::log_page(scene, run),
+            (None, _) => gone(format!("Run {id} is no longer listed")),
+        },
     }
 }

@@ -1,12 +1,14 @@
 //! One run: how far it has come, its curves, its GPUs and its log.
 
 use gpuwatch_proto::Run;
+use gpuwatch_server::words::overrun;
 
 use super::{
-    Scene, charts,
+    charts,
     gpus::{self, dimmed_unless},
     lists,
     page::Page,
+    scene::Scene,
     text::{BOLD, DATA, DIM, Line, PLAIN, WARNING, excerpt, spaced, span},
 };
 use crate::{render::runs, why};
@@ -95,7 +97,7 @@ fn heading(scene: &Scene, run: &Run) -> Page {
     }));
     page.text(run.command.iter().flat_map(|it| excerpt(it, DIM, scene.width, scene.height / 12)));
     runs::origin(run).iter().for_each(|origin| page.say(origin, PLAIN, scene.width));
-    runs::overrun(run)
+    overrun(run)
         .iter()
         .for_each(|why| page.say(&format!("Short of time: {why}"), WARNING, scene.width));
     runs::notes(run, SHOWN_NOTES).iter().for_each(|note| page.say(note, DIM, scene.width));

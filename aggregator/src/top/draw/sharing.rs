@@ -4,14 +4,15 @@ use gpuwatch_proto::{Gpu, GpuState, Host};
 use gpuwatch_server::units;
 
 use super::{
-    Scene,
     gpus::dimmed_unless,
     page::{Page, opening},
+    scene::Scene,
     table::table,
     text::{BOLD, known, span},
 };
 use crate::{
     render::{
+        claims,
         fleet::model,
         layout::{Column, column},
         sharing, slurm,
@@ -118,7 +119,7 @@ fn free<'a>(scene: &Scene, host: &'a Host) -> Option<Row<'a, 3>> {
 }
 
 fn claims<'a>(scene: &Scene, host: &'a Host) -> impl Iterator<Item = Row<'a, 5>> {
-    sharing::claims(host).into_iter().map(move |(claim, gpus)| {
+    claims::claims(host).into_iter().map(move |(claim, gpus)| {
         let left = units::duration(scene.state.fleet.time_until(claim.end_time, scene.now));
         (
             host,

@@ -3,12 +3,10 @@
 use std::mem;
 
 use console::truncate_str;
+use gpuwatch_server::words::harmless_line;
 use ratatui::{style::Style, text};
 
-use crate::render::{
-    harmless_line,
-    history::{BARS, mean},
-};
+use crate::render::history::{BARS, mean};
 
 pub type Line = text::Line<'static>;
 pub type Span = text::Span<'static>;

@@ -3,8 +3,8 @@
 use gpuwatch_proto::{GetUsageResponse, Usage};
 
 use super::{
-    Scene,
     page::Page,
+    scene::Scene,
     table::{Cell, table},
     text::{BAR, BOLD, DIM, PLAIN, bar, known, span},
 };

@@ -1,6 +1,6 @@
 //! Where the user is in a page that changes under them.
 
-use super::View;
+use super::view::View;
 
 /// A place where the cursor can rest.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -23,7 +23,7 @@ struct Term {
 pub struct Filter(Vec<Term>);
 
 /// What a thing can be found by. Plain text looks in all of it.
-type Facts = Vec<(Field, String)>;
+type Searchable = Vec<(Field, String)>;
 
 impl Filter {
     pub fn new(text: &str) -> Self {
@@ -72,11 +72,12 @@ impl Filter {
         })
     }
 
-    fn shows(&self, facts: impl FnOnce() -> Facts) -> bool {
+    fn shows(&self, facts: impl FnOnce() -> Searchable) -> bool {
         if self.is_empty() {
             return true;
         }
-        let facts: Facts = facts().iter().map(|(field, it)| (*field, it.to_lowercase())).collect();
+        let facts: Searchable =
+            facts().iter().map(|(field, it)| (*field, it.to_lowercase())).collect();
         self.0.iter().all(|term| facts.iter().any(|(field, fact)| term.matches(*field, fact)))
     }
 }
@@ -108,11 +109,11 @@ impl Term {
     }
 }
 
-fn of_host(host: &Host) -> Facts {
+fn of_host(host: &Host) -> Searchable {
     all(Field::Text, [&host.name]).chain(all(Field::Label, &host.labels)).collect()
 }
 
-fn state_of(host: &Host) -> Facts {
+fn state_of(host: &Host) -> Searchable {
     let state = match (host.online, host.connecting) {
         (true, _) => "online",
         (_, true) => "connecting",
@@ -121,7 +122,7 @@ fn state_of(host: &Host) -> Facts {
     vec![(Field::State, state.into())]
 }
 
-fn of_gpu(gpu: &Gpu) -> Facts {
+fn of_gpu(gpu: &Gpu) -> Searchable {
     let processes = || gpu.reading.iter().flat_map(|it| &it.processes);
     all(Field::State, &gpu.state().word())
         .chain(all(Field::Model, gpu.reading.iter().flat_map(|it| &it.name)))

@@ -10,7 +10,7 @@ const FILTER_BYTES: usize = 200;
 
 /// What only the program around the state can do.
 #[derive(Debug, PartialEq)]
-pub enum Demand {
+pub enum Action {
     Quit,
     Interrupt,
     Suspend,
@@ -18,12 +18,12 @@ pub enum Demand {
 }
 
 impl State {
-    pub fn press(&mut self, key: KeyEvent) -> Option<Demand> {
+    pub fn press(&mut self, key: KeyEvent) -> Option<Action> {
         let (subject, is_control) = (self.subject(), key.modifiers.contains(KeyModifiers::CONTROL));
         match (self.focus, key.code) {
-            (_, KeyCode::Char('c')) if is_control => return Some(Demand::Interrupt),
-            (_, KeyCode::Char('z')) if is_control => return Some(Demand::Suspend),
-            (_, KeyCode::Char('l')) if is_control => return Some(Demand::Repaint),
+            (_, KeyCode::Char('c')) if is_control => return Some(Action::Interrupt),
+            (_, KeyCode::Char('z')) if is_control => return Some(Action::Suspend),
+            (_, KeyCode::Char('l')) if is_control => return Some(Action::Repaint),
             (Focus::Filter, KeyCode::Backspace) if key.modifiers.contains(KeyModifiers::ALT) => {
                 self.edit_filter(KeyCode::Char('w'), true);
             }
@@ -34,7 +34,7 @@ impl State {
             }
             (Focus::Filter, code) => self.edit_filter(code, is_control),
             _ if is_control => {}
-            (_, KeyCode::Char('q')) => return Some(Demand::Quit),
+            (_, KeyCode::Char('q')) => return Some(Action::Quit),
             (Focus::Help, _) => self.focus = Focus::View,
             (Focus::View, code) => self.command(code),
         }

@@ -5,6 +5,7 @@ mod detail;
 mod filter;
 mod fleet;
 mod keys;
+mod view;
 
 use gpuwatch_proto::{
     Curve, FleetEvent, FollowLogResponse, GetHistoryResponse, GetUsageResponse, Grouping,
@@ -16,7 +17,8 @@ pub use self::{
     detail::{CURVE_POINTS, Detail, Log},
     filter::Filter,
     fleet::Fleet,
-    keys::Demand,
+    keys::Action,
+    view::View,
 };
 use crate::render::curves::MAX_DRAWN;
 
@@ -25,25 +27,6 @@ const RANGES: [u32; 5] = [600, 3600, 6 * 3600, 86_400, 7 * 86_400];
 /// Those of usage, in days.
 const USAGE_DAYS: [u32; 5] = [30, 90, 365, 1, 7];
 const GROUPINGS: [Grouping; 4] = [Grouping::User, Grouping::Host, Grouping::Model, Grouping::Label];
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum View {
-    #[default]
-    Fleet,
-    Runs,
-    Problems,
-    Sharing,
-    Usage,
-    Host(String),
-    Run(String),
-    Log(String),
-}
-
-impl View {
-    /// The views that the others are opened from.
-    pub const TABS: [Self; 5] =
-        [Self::Fleet, Self::Runs, Self::Problems, Self::Sharing, Self::Usage];
-}
 
 /// What a view needs besides the fleet. When this changes, its calls start again.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,6 @@ use std::{
     env,
     ffi::OsString,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -20,29 +19,28 @@ use tokio::{
 use crate::{
     ConnectError, local,
     pipes::{Pipes, Reader, Stderr, Writer},
-    pool::Connection,
-    ssh::{Plan, settings::Proxy},
+    ssh::{JumpHost, Plan, settings::Proxy},
 };
 
 /// How long one of several addresses may take. A dead IPv6 route must not hide a live IPv4 one.
 const ADDRESS_DEADLINE: Duration = Duration::from_secs(3);
 
 /// Dropping it fails its stream. That is the one way to end russh's task whatever state it is in.
-pub(super) struct Plug {
+pub(super) struct KillSwitch {
     _sender: oneshot::Sender<()>,
 }
 
 pub(super) struct Stream {
     reader: Reader,
     writer: Writer,
-    plug: Option<oneshot::Receiver<()>>,
+    kill_switch: Option<oneshot::Receiver<()>>,
 }
 
 /// Also returns the stderr of the proxy, if there is one.
 pub(super) async fn dial(
     plan: &Plan,
-    jump: Option<&Arc<Connection>>,
-) -> Result<(Stream, Plug, Option<Stderr>), ConnectError> {
+    jump: Option<&dyn JumpHost>,
+) -> Result<(Stream, KillSwitch, Option<Stderr>), ConnectError> {
     let settings = &plan.settings;
     let proxy = match (jump, &settings.proxy) {
         (Some(jump), _) => Some(jump.tunnel(&settings.hostname, settings.port).await?),
@@ -59,8 +57,12 @@ pub(super) async fn dial(
             (Box::new(reader), Box::new(writer), None)
         }
     };
-    let (sender, plug) = oneshot::channel();
-    Ok((Stream { reader, writer, plug: Some(plug) }, Plug { _sender: sender }, stderr))
+    let (sender, kill_switch) = oneshot::channel();
+    Ok((
+        Stream { reader, writer, kill_switch: Some(kill_switch) },
+        KillSwitch { _sender: sender },
+        stderr,
+    ))
 }
 
 /// The one that `ssh` would give a ProxyCommand to.
@@ -96,8 +98,8 @@ async fn connect_tcp(Plan { settings, limits, .. }: &Plan) -> Result<TcpStream, 
 
 impl Stream {
     fn check_plug(&mut self, context: &mut Context<'_>) -> io::Result<()> {
-        self.plug.take_if(|plug| Pin::new(plug).poll(context).is_ready());
-        self.plug.as_ref().map(drop).ok_or(io::ErrorKind::ConnectionAborted.into())
+        self.kill_switch.take_if(|kill_switch| Pin::new(kill_switch).poll(context).is_ready());
+        self.kill_switch.as_ref().map(drop).ok_or(io::ErrorKind::ConnectionAborted.into())
     }
 }
 

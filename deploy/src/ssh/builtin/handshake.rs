@@ -13,38 +13,37 @@ use russh::{
 };
 use tokio::{sync::oneshot, time::sleep};
 
-use super::dial::{self, Plug};
+use super::dial::{self, KillSwitch};
 use crate::{
     ConnectError,
-    pool::Connection,
-    ssh::{Plan, settings::Proxy},
+    ssh::{JumpHost, Plan, settings::Proxy},
 };
 
 /// With the default keepalive, a half-dead link is noticed after 40 s.
 pub(crate) const KEEPALIVES_MISSED: usize = 3;
 
-pub(super) type Handle = client::Handle<Witness>;
+pub(super) type Handle = client::Handle<HostKeyRelay>;
 type Exchanged = Result<Handshake, ConnectError>;
 
 pub(super) struct Handshake {
     pub handle: Handle,
     pub host_key: PublicKey,
-    pub plug: Plug,
-    pub farewell: Farewell,
+    pub kill_switch: KillSwitch,
+    pub hang_up_message: HangUpMessage,
 }
 
 /// What the host said as it hung up. A connection that is merely lost has none.
-pub(super) type Farewell = Arc<OnceLock<String>>;
+pub(super) type HangUpMessage = Arc<OnceLock<String>>;
 
 /// Passes the host's key on to be judged, which is done before anything is sent to the host.
 /// Judging it here would make a person's answer part of the handshake's time.
-pub(super) struct Witness {
+pub(super) struct HostKeyRelay {
     report: Option<oneshot::Sender<PublicKey>>,
     first: Option<PublicKey>,
-    farewell: Farewell,
+    hang_up_message: HangUpMessage,
 }
 
-impl client::Handler for Witness {
+impl client::Handler for HostKeyRelay {
     type Error = ConnectError;
 
     async fn check_server_key(
@@ -64,7 +63,7 @@ impl client::Handler for Witness {
     ) -> Result<(), ConnectError> {
         match reason {
             DisconnectReason::ReceivedDisconnect(said) => {
-                self.farewell.get_or_init(|| said.message.chars().take(200).collect());
+                self.hang_up_message.get_or_init(|| said.message.chars().take(200).collect());
                 Ok(())
             }
             DisconnectReason::Error(error) => Err(error),
@@ -77,7 +76,7 @@ impl client::Handler for Witness {
 /// `is_reached` is set once the host has taken a connection.
 pub(super) async fn race(
     plan: &Plan,
-    jump: Option<&Arc<Connection>>,
+    jump: Option<&dyn JumpHost>,
     is_reached: &AtomicBool,
 ) -> Exchanged {
     // A ProxyCommand may be slow for good reasons, or be talking to a person.
@@ -99,7 +98,7 @@ fn has_proxy_command(plan: &Plan) -> bool {
 
 async fn exchange_keys(
     plan: &Plan,
-    jump: Option<&Arc<Connection>>,
+    jump: Option<&dyn JumpHost>,
     is_reached: &AtomicBool,
 ) -> Exchanged {
     // The key types on record come first, or a host with several would seem to have changed.
@@ -111,15 +110,19 @@ async fn exchange_keys(
         preferred,
         ..client::Config::default()
     };
-    let (stream, plug, proxy_stderr) = dial::dial(plan, jump).await?;
+    let (stream, kill_switch, proxy_stderr) = dial::dial(plan, jump).await?;
     is_reached.fetch_or(!has_proxy_command(plan), Relaxed);
     let (report, host_key) = oneshot::channel();
-    let farewell = Farewell::default();
-    let witness = Witness { report: Some(report), first: None, farewell: farewell.clone() };
-    match (client::connect_stream(Arc::new(config), stream, witness).await, proxy_stderr) {
+    let hang_up_message = HangUpMessage::default();
+    let relay = HostKeyRelay {
+        report: Some(report),
+        first: None,
+        hang_up_message: hang_up_message.clone(),
+    };
+    match (client::connect_stream(Arc::new(config), stream, relay).await, proxy_stderr) {
         (Ok(handle), _) => {
             let host_key = host_key.await.map_err(|_| russh::Error::UnknownKey)?;
-            Ok(Handshake { handle, host_key, plug, farewell })
+            Ok(Handshake { handle, host_key, kill_switch, hang_up_message })
         }
         (Err(ConnectError::Protocol(error)), Some(mut stderr)) => {
             Err(ConnectError::Proxy(stderr.last_words().await.unwrap_or(error)))

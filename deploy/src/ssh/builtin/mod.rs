@@ -6,37 +6,35 @@ mod handshake;
 mod login;
 mod trust;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-pub(super) use self::handshake::KEEPALIVES_MISSED;
 use self::{
-    dial::Plug,
+    dial::KillSwitch,
     handshake::{Handle, Handshake},
 };
 use super::{Description, Plan, Secrets};
-use crate::{ConnectError, ShellError, pipes::Pipes, pool::Connection};
+use crate::{ConnectError, ShellError, pipes::Pipes, ssh::JumpHost};
+
+pub(super) use self::handshake::KEEPALIVES_MISSED;
 
 pub(crate) struct Session {
     handle: Handle,
-    plug: Mutex<Option<Plug>>,
+    kill_switch: Mutex<Option<KillSwitch>>,
     environment: Vec<(String, String)>,
 }
 
 impl Session {
     pub(super) async fn open(
         plan: &Plan,
-        jump: Option<&Arc<Connection>>,
+        jump: Option<&dyn JumpHost>,
         secrets: &mut Secrets<'_>,
         description: &mut Description,
     ) -> Result<Self, ConnectError> {
         let mut deadline = plan.deadline();
         let is_reached = AtomicBool::new(false);
-        let Handshake { mut handle, host_key, plug, farewell } =
+        let Handshake { mut handle, host_key, kill_switch, hang_up_message } =
             match deadline.bound(handshake::race(plan, jump, &is_reached)).await {
                 Err(ConnectError::TimedOut { address, after, ssh }) if is_reached.load(Relaxed) => {
                     return Err(ConnectError::Hung { address, after, ssh });
@@ -45,9 +43,9 @@ impl Session {
             };
         description.host_key = Some(trust::check(plan, &host_key, secrets, &mut deadline).await?);
         description.method =
-            Some(login::log_in(&mut handle, &farewell, plan, secrets, deadline).await?);
+            Some(login::log_in(&mut handle, &hang_up_message, plan, secrets, deadline).await?);
         let environment = plan.settings.environment.clone();
-        Ok(Self { handle, plug: Mutex::new(Some(plug)), environment })
+        Ok(Self { handle, kill_switch: Mutex::new(Some(kill_switch)), environment })
     }
 
     pub async fn start_sh(&self) -> Result<Pipes, ShellError> {
@@ -86,6 +84,6 @@ impl Session {
     }
 
     pub fn close(&self) {
-        self.plug.lock().take();
+        self.kill_switch.lock().take();
     }
 }

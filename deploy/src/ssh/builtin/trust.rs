@@ -12,7 +12,8 @@ use russh::keys::{HashAlg, PublicKey};
 use crate::{
     ConnectError, quote,
     ssh::{
-        Deadline, Plan, Secrets,
+        Plan, Secrets,
+        deadline::Deadline,
         known_hosts::{Entry, Verdict, hashed_name},
         settings::{NewKeys, Settings},
     },

@@ -20,7 +20,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::ssh::{Secrets, Wanted, secrets::wants_password};
+use crate::ssh::{Secrets, plan::Credential, secrets::wants_password};
 
 const SOCKET_VARIABLE: &str = "GPUWATCH_ASKPASS";
 /// Every answer ends with a newline, so none is this.
@@ -90,7 +90,7 @@ impl Askpass {
         &mut self,
         mut asker: UnixStream,
         secrets: &mut Secrets<'_>,
-    ) -> Result<(), (String, Wanted)> {
+    ) -> Result<(), (String, Credential)> {
         let mut request = String::new();
         let mut bounded = (&mut asker).take(MAX_QUESTION_BYTES);
         let _ = timeout(QUESTION_DEADLINE, bounded.read_to_string(&mut request)).await;
@@ -108,12 +108,12 @@ impl Askpass {
             Some(
                 self.password
                     .clone()
-                    .ok_or_else(|| (secrets.why_no_password(), Wanted::Password))?,
+                    .ok_or_else(|| (secrets.why_no_password(), Credential::Password))?,
             )
         } else {
             self.has_code = true;
             let unanswered = format!("nobody answered {:?}", text.trim());
-            Some(secrets.ask(text, true).await.ok_or((unanswered, Wanted::Person))?)
+            Some(secrets.ask(text, true).await.ok_or((unanswered, Credential::Person))?)
         };
         let reply = answer.map_or(DECLINED.into(), |answer| (answer + "\n").into_bytes());
         // If `ssh` has given up meanwhile, it says why.

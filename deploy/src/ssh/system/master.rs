@@ -1,18 +1,20 @@
 //! The `ssh` process that logs in and holds the connection.
 
-use std::{
-    fs::Permissions, io, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration,
-};
+use std::{fs::Permissions, io, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 
 use tempfile::TempDir;
 use tokio::{process::Command, time::sleep};
 
-use super::{BARE, askpass::Askpass, escaped};
+use super::{
+    askpass::Askpass,
+    control::{BARE, escaped},
+};
 use crate::{
     ConnectError, local,
     pipes::{Pipes, Reader, Stderr, Writer},
-    pool::{Connection, Lease},
-    ssh::{Plan, Secrets, Wanted, builtin::KEEPALIVES_MISSED, settings::NewKeys},
+    ssh::{
+        JumpHost, Plan, Secrets, builtin::KEEPALIVES_MISSED, plan::Credential, settings::NewKeys,
+    },
 };
 
 /// `ssh -N` ignores its stdin. This ends it when that closes, even if we are killed outright.
@@ -26,7 +28,7 @@ const MAX_KEPT_LINES: usize = 32;
 pub(super) struct Master {
     directory: TempDir,
     _pipes: (Writer, Reader),
-    _jump: Option<Lease>,
+    _jump: Option<Box<dyn Send + Sync>>,
 }
 
 enum Event {
@@ -38,7 +40,7 @@ enum Event {
 impl Master {
     pub async fn log_in(
         plan: &Plan,
-        jump: Option<&Arc<Connection>>,
+        jump: Option<&dyn JumpHost>,
         secrets: &mut Secrets<'_>,
     ) -> Result<Self, ConnectError> {
         let (master, mut stderr, mut askpass) = Self::start(plan, jump)
@@ -84,7 +86,7 @@ impl Master {
         self.directory.path().join(SOCKET)
     }
 
-    fn start(plan: &Plan, jump: Option<&Arc<Connection>>) -> io::Result<(Self, Stderr, Askpass)> {
+    fn start(plan: &Plan, jump: Option<&dyn JumpHost>) -> io::Result<(Self, Stderr, Askpass)> {
         let Plan { settings, limits, .. } = plan;
         // The path of a socket must be short, and TMPDIR need not be.
         let mut builder = tempfile::Builder::new();
@@ -114,7 +116,7 @@ impl Master {
         let askpass = Askpass::listen(directory.path(), &mut sh)?;
         let Pipes { stdin, stdout, stderr } = local::spawn(sh.process_group(0))?;
         let master =
-            Self { directory, _pipes: (stdin, stdout), _jump: jump.map(Connection::lease) };
+            Self { directory, _pipes: (stdin, stdout), _jump: jump.map(JumpHost::keep_open) };
         Ok((master, Stderr::drain(stderr), askpass))
     }
 
@@ -139,9 +141,9 @@ fn explain(plan: &Plan, said: &[String], secrets: &Secrets<'_>) -> ConnectError 
         untrusted("it is not in known_hosts")
     } else if let Some(line) = find("Permission denied (").or(find("authentication failures")) {
         match line.contains("password") || line.contains("keyboard-interactive") {
-            true => plan.refusal(secrets.why_no_password(), Wanted::Password),
+            true => plan.refusal(secrets.why_no_password(), Credential::Password),
             false => {
-                plan.refusal(format!("`ssh` says: {}", line.trim_end_matches('.')), Wanted::Key)
+                plan.refusal(format!("`ssh` says: {}", line.trim_end_matches('.')), Credential::Key)
             }
         }
     } else if find("Could not resolve hostname").is_some() {

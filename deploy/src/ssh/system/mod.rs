@@ -1,36 +1,22 @@
 //! The transport that runs `ssh`: one master process logs in, and each shell is a client of it.
 
 mod askpass;
+pub(super) mod control;
 mod master;
 
-use std::{
-    path::{Path, PathBuf},
-    process::Stdio,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{process::Command, time::timeout};
+use tokio::process::Command;
+
+use self::{
+    control::{BARE, escaped},
+    master::Master,
+};
+use super::{Plan, Route, Secrets, settings::Settings};
+use crate::{ConnectError, ShellError, greeting::greet, local, pipes::Pipes, quote, ssh::JumpHost};
 
 pub use self::askpass::serve_as_askpass;
-use self::master::Master;
-use super::{Plan, Route, Secrets, settings::Settings};
-use crate::{
-    ConnectError, ShellError, greeting::greet, local, pipes::Pipes, pool::Connection, quote,
-};
-
-const CHECK_DEADLINE: Duration = Duration::from_secs(5);
-/// What an SSH config may add to a login, and a monitor has no use for.
-const BARE: [&str; 7] = [
-    "-Tax",
-    "-oClearAllForwardings=yes",
-    "-oPermitLocalCommand=no",
-    "-oRemoteCommand=none",
-    "-oRequestTTY=no",
-    "-oLogLevel=INFO",
-    "-oVisualHostKey=no",
-];
 
 pub(crate) struct Session {
     route: Route,
@@ -39,19 +25,10 @@ pub(crate) struct Session {
     master: Mutex<Option<Master>>,
 }
 
-pub(super) async fn has_open_master(settings: &Settings) -> bool {
-    let Some(socket) = settings.control_path.as_ref().filter(|socket| socket.exists()) else {
-        return false;
-    };
-    let mut ssh = settings.route.ssh(&["-S", &escaped(socket), "-O", "check"]);
-    ssh.stdin(Stdio::null()).kill_on_drop(true);
-    matches!(timeout(CHECK_DEADLINE, ssh.output()).await, Ok(Ok(output)) if output.status.success())
-}
-
 impl Session {
     pub(super) async fn open(
         plan: &Plan,
-        jump: Option<&Arc<Connection>>,
+        jump: Option<&dyn JumpHost>,
         secrets: &mut Secrets<'_>,
     ) -> Result<Self, ConnectError> {
         let master = Master::log_in(plan, jump, secrets).await?;
@@ -60,7 +37,7 @@ impl Session {
     }
 
     /// Uses the ControlMaster that the user has open.
-    pub(super) fn ride(settings: &Settings) -> Self {
+    pub(super) fn of_own_master(settings: &Settings) -> Self {
         let socket = settings.control_path.clone().unwrap_or_default();
         Self { route: settings.route.clone(), socket, master: Mutex::new(None) }
     }
@@ -104,9 +81,4 @@ impl Session {
         let client = ["-S", &socket, "-oControlMaster=no", "-oProxyCommand=false"];
         self.route.arguments(&[&BARE[..], &client, options].concat())
     }
-}
-
-/// `ssh` expands `%` in the path of a control socket.
-fn escaped(socket: &Path) -> String {
-    socket.to_string_lossy().replace('%', "%%")
 }

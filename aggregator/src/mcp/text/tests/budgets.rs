@@ -15,8 +15,8 @@ fn hostile() -> impl Strategy<Value = String> {
     prop::collection::vec(piece, 0..6).prop_map(|pieces| format!("{ORDER}{}", pieces.join(ORDER)))
 }
 
-fn hostile_scene(text: &str, (hosts, gpus, down): (usize, u32, usize)) -> Scene {
-    scene((0..hosts).map(|at| {
+fn hostile_snapshot(text: &str, (hosts, gpus, down): (usize, u32, usize)) -> HostSnapshot {
+    snapshot((0..hosts).map(|at| {
         let gpu = |index| {
             let user = format!("{index}{text}");
             let mut gpu = gpu(2 * index, GpuState::Busy, Some((&user, text)));
@@ -88,13 +88,13 @@ proptest! {
         size in (prop_oneof![0..4_usize, Just(200)], 0..9_u32, 0..6_usize),
         budget in budget(),
     ) {
-        let scene = hostile_scene(&text, size);
+        let snapshot = hostile_snapshot(&text, size);
         let summary = Summary {
             models: vec![ModelCount { name: Some(text.clone()), free_gpus: 1, total_gpus: 1 }; 50],
             users: vec![User { name: Some(text.clone()), ..User::default() }; 50],
-            ..summary(&scene.hosts)
+            ..summary(&snapshot.hosts)
         };
-        let answer = gpus(&scene, &summary, budget);
+        let answer = gpus(&snapshot, &summary, budget);
         check(&answer, budget, (size.0 == 200).then_some("Left out: "));
         prop_assert_eq!(answer.contains("OFFLINE"), size.0.min(size.2) > 0, "{}", answer);
     }
@@ -102,7 +102,7 @@ proptest! {
     #[test]
     fn for_a_thousand_runs(text in hostile(), down in 0..6_usize, budget in budget()) {
         let all = vec![hostile_run(&text, &[curve(&text, &[1.0])]); 1000];
-        let answer = runs(&hostile_scene(&text, (200, 0, down)), &all, &Filter::default(), budget);
+        let answer = runs(&hostile_snapshot(&text, (200, 0, down)), &all, &RunFilter::default(), budget);
         check(&answer, budget, Some("Left out: "));
         prop_assert!(answer.starts_with("1000 runs: 1000 failed. Data is 2s old."));
     }
@@ -115,18 +115,18 @@ proptest! {
         budget in budget(),
     ) {
         let all = Vec::from_iter((0..256).map(|at| curve(&format!("{at}{text}"), &values)));
-        let (scene, run) = (hostile_scene(&text, (1, 0, down)), hostile_run(&text, &all));
-        check(&curves(&scene, &run, &all, budget), budget, Some("Left out: "));
-        check(&curves(&scene, &hostile_run(&text, &[]), &[], budget), budget, None);
-        check(&still_waiting(&scene, &run, 45), Budget::DEFAULT, None);
+        let (snapshot, run) = (hostile_snapshot(&text, (1, 0, down)), hostile_run(&text, &all));
+        check(&curves(&snapshot, &run, &all, budget), budget, Some("Left out: "));
+        check(&curves(&snapshot, &hostile_run(&text, &[]), &[], budget), budget, None);
+        check(&still_waiting(&snapshot, &run, 45), Budget::DEFAULT, None);
         check(&failure(&text.repeat(9)), Budget::DEFAULT, None);
 
         let (lines, saved_because) = (usize::MAX, Some(text.clone()));
         let tail = LogTail { text: format!("{text}\n").repeat(300), lines, saved_because, ..LogTail::default() };
-        check(&log(&scene, &run, &tail, budget), budget, Some("End of log: its last "));
+        check(&log(&snapshot, &run, &tail, budget), budget, Some("End of log: its last "));
 
         let findings = vec![Finding { detail: text.clone(), ..Finding::default() }; 64];
         let explanation = ExplainRunResponse { run: Some(run), findings, ..ExplainRunResponse::default() };
-        check(&why(&scene, &explanation, budget), budget, None);
+        check(&why(&snapshot, &explanation, budget), budget, None);
     }
 }

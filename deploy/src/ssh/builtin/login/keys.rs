@@ -10,20 +10,20 @@ use russh::{
     },
 };
 
-use super::{Attempt, Tried, is_accepted};
+use super::{Attempt, AuthOutcome, is_accepted};
 use crate::{
     ConnectError,
-    ssh::identities::{Key, Source},
+    ssh::identities::{Key, KeySource},
 };
 
 impl Attempt<'_, '_> {
-    pub(super) async fn try_next_key(&mut self) -> Tried {
+    pub(super) async fn try_next_key(&mut self) -> AuthOutcome {
         while let Some(key) = self.keys.next() {
             let answer = match (&key.source, &key.public) {
-                (Source::File(private), _) => Some(self.sign_with((**private).clone()).await?),
-                (Source::Locked(text), _) => self.try_locked_key(key, text).await?,
-                (Source::Agent, Some(public)) => self.try_agent_key(key, public).await?,
-                (Source::Agent, None) => None,
+                (KeySource::File(private), _) => Some(self.sign_with((**private).clone()).await?),
+                (KeySource::Locked(text), _) => self.try_locked_key(key, text).await?,
+                (KeySource::Agent, Some(public)) => self.try_agent_key(key, public).await?,
+                (KeySource::Agent, None) => None,
             };
             match &answer {
                 Some(answer) if is_accepted(answer) => self.accepted.push(key.label.clone()),
@@ -35,12 +35,14 @@ impl Attempt<'_, '_> {
         Ok(None)
     }
 
-    async fn try_locked_key(&mut self, key: &Key, text: &str) -> Tried {
+    async fn try_locked_key(&mut self, key: &Key, text: &str) -> AuthOutcome {
         // Nobody should be asked to unlock a key that the host would not take.
         if let Some(public) = &key.public {
             let (hash, user) = (self.hash_for(public).await?, &self.plan.settings.user);
             let offer = async {
-                self.handle.authenticate_publickey_with(user, public.clone(), hash, &mut Shy).await
+                self.handle
+                    .authenticate_publickey_with(user, public.clone(), hash, &mut KeyProbe)
+                    .await
             };
             if let Ok(refusal) = self.deadline.bound(offer).await? {
                 return Ok(Some(refusal));
@@ -65,7 +67,7 @@ impl Attempt<'_, '_> {
         Ok(None)
     }
 
-    async fn try_agent_key(&mut self, key: &Key, public: &PublicKey) -> Tried {
+    async fn try_agent_key(&mut self, key: &Key, public: &PublicKey) -> AuthOutcome {
         let (hash, settings) = (self.hash_for(public).await?, &self.plan.settings);
         let Some(socket) = &settings.agent_socket else { return Ok(None) };
         // An agent may want a touch or a click.
@@ -99,9 +101,9 @@ impl Attempt<'_, '_> {
 }
 
 /// Declines to sign, which it is asked to only if the host would take the key.
-struct Shy;
+struct KeyProbe;
 
-impl russh::Signer for Shy {
+impl russh::Signer for KeyProbe {
     type Error = russh::AgentAuthError;
 
     async fn auth_sign(

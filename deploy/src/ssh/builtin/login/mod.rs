@@ -5,10 +5,10 @@ mod questions;
 
 use russh::{MethodKind, client::AuthResult};
 
-use super::handshake::{Farewell, Handle};
+use super::handshake::{Handle, HangUpMessage};
 use crate::{
     ConnectError,
-    ssh::{Deadline, Plan, Secrets, Wanted, identities::Key},
+    ssh::{Plan, Secrets, deadline::Deadline, identities::Key, plan::Credential},
 };
 
 /// A host usually hangs up long before.
@@ -17,19 +17,19 @@ const MAX_TRIES: usize = 64;
 const TELLING_FAILURES: usize = 3;
 
 /// `None` if there was nothing to try with.
-type Tried = Result<Option<AuthResult>, ConnectError>;
+type AuthOutcome = Result<Option<AuthResult>, ConnectError>;
 
 /// Returns how it logged in.
 pub(super) async fn log_in(
     handle: &mut Handle,
-    farewell: &Farewell,
+    hang_up_message: &HangUpMessage,
     plan: &Plan,
     secrets: &mut Secrets<'_>,
     deadline: Deadline,
 ) -> Result<String, ConnectError> {
     let login = Attempt {
         handle,
-        farewell,
+        hang_up_message,
         plan,
         secrets,
         deadline,
@@ -41,9 +41,9 @@ pub(super) async fn log_in(
         refused_keys: Vec::new(),
         problems: plan.identities.problems.clone(),
     };
-    match (login.run().await, farewell.get()) {
+    match (login.run().await, hang_up_message.get()) {
         (Err(ConnectError::Protocol(_)), Some(said)) => {
-            Err(plan.refusal(format!("the host hung up, saying {said:?}"), Wanted::Key))
+            Err(plan.refusal(format!("the host hung up, saying {said:?}"), Credential::Key))
         }
         (outcome, _) => outcome,
     }
@@ -51,7 +51,7 @@ pub(super) async fn log_in(
 
 struct Attempt<'a, 's> {
     handle: &'a mut Handle,
-    farewell: &'a Farewell,
+    hang_up_message: &'a HangUpMessage,
     plan: &'a Plan,
     secrets: &'a mut Secrets<'s>,
     deadline: Deadline,
@@ -111,7 +111,7 @@ impl Attempt<'_, '_> {
         let is_final = matches!(answer, AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty());
         is_final
             && self.handle.is_closed()
-            && self.farewell.get().is_none()
+            && self.hang_up_message.get().is_none()
             && self.failures < TELLING_FAILURES
     }
 
@@ -122,7 +122,7 @@ impl Attempt<'_, '_> {
             let keys = self.refused_keys.join(", ");
             self.problems.insert(0, format!("the host accepts none of these keys: {keys}"));
         }
-        if let Some(said) = self.farewell.get() {
+        if let Some(said) = self.hang_up_message.get() {
             self.problems.push(format!("the host hung up, saying {said:?}"));
         } else if takes_secrets && self.accepted.is_empty() {
             self.problems.push(self.secrets.why_no_password());
@@ -133,9 +133,9 @@ impl Attempt<'_, '_> {
         }
         self.problems.dedup();
         let wanted = match takes_secrets {
-            true if self.accepted.is_empty() => Wanted::Password,
-            true => Wanted::Person,
-            false => Wanted::Key,
+            true if self.accepted.is_empty() => Credential::Password,
+            true => Credential::Person,
+            false => Credential::Key,
         };
         self.plan.refusal(self.problems.join("; "), wanted)
     }

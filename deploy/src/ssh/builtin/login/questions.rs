@@ -2,9 +2,9 @@
 
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Turn};
 
-use super::{Attempt, Tried, is_accepted};
+use super::{Attempt, AuthOutcome, is_accepted};
 use crate::ssh::{
-    Wanted,
+    plan::Credential,
     secrets::{MAX_ASKED, wants_password},
 };
 
@@ -12,7 +12,7 @@ use crate::ssh::{
 const MAX_ROUNDS: usize = 16;
 
 impl Attempt<'_, '_> {
-    pub(super) async fn try_password(&mut self) -> Tried {
+    pub(super) async fn try_password(&mut self) -> AuthOutcome {
         let settings = &self.plan.settings;
         let prompt =
             format!("Password for {}@{}: ", settings.user, settings.route.destination.host);
@@ -24,7 +24,7 @@ impl Attempt<'_, '_> {
         Ok(Some(answer))
     }
 
-    pub(super) async fn try_dialogue(&mut self) -> Tried {
+    pub(super) async fn try_dialogue(&mut self) -> AuthOutcome {
         // To start one counts as a try. But a second factor may need nothing typed.
         let is_second_factor = !self.accepted.is_empty() && self.dialogues == 0;
         let has_a_chance = self.secrets.may_have_password() || is_second_factor;
@@ -55,16 +55,16 @@ impl Attempt<'_, '_> {
                         let answer = if !prompt.echo && password.is_none() && wants_password(&text)
                         {
                             password = self.secrets.password(&text).await;
-                            password
-                                .clone()
-                                .ok_or_else(|| (self.secrets.why_no_password(), Wanted::Password))
+                            password.clone().ok_or_else(|| {
+                                (self.secrets.why_no_password(), Credential::Password)
+                            })
                         } else {
                             has_code = true;
                             let unanswered = format!("nobody answered {:?}", prompt.prompt.trim());
                             self.secrets
                                 .ask(&text, !prompt.echo)
                                 .await
-                                .ok_or((unanswered, Wanted::Person))
+                                .ok_or((unanswered, Credential::Person))
                         };
                         answers
                             .push(answer.map_err(|(why, wanted)| self.plan.refusal(why, wanted))?);
@@ -80,7 +80,7 @@ impl Attempt<'_, '_> {
             self.settle(&answer, password, "keyboard-interactive");
             return Ok(Some(answer));
         }
-        Err(self.plan.refusal("the host's questions do not end".into(), Wanted::Person))
+        Err(self.plan.refusal("the host's questions do not end".into(), Credential::Person))
     }
 
     fn settle(&mut self, answer: &AuthResult, password: Option<String>, method: &str) {

@@ -1,7 +1,7 @@
-//! Keeps text from hosts and users from acting on a terminal.
+//! Keeps a log's text from acting on a terminal.
 
 use console::strip_ansi_codes;
-pub use gpuwatch_server::words::{harmless_line as line, is_harmful};
+use gpuwatch_server::words::is_harmful;
 
 /// Makes a log's text plain: colours go, and each redraw of a bar becomes a line.
 #[derive(Default)]
@@ -43,7 +43,7 @@ mod tests {
 
         #[test]
         fn nothing_harmful_gets_through(text in "([\x00-\x1f\x7f-\u{9f}\u{202e}]|\x1b\\]0;|\x1b\\[2J|\\PC)*") {
-            prop_assert!(!line(&text).contains(is_harmful));
+            prop_assert!(!gpuwatch_server::words::harmless_line(&text).contains(is_harmful));
             prop_assert!(!LogCleaner::default().clean(&text).replace(['\n', '\t'], "").contains(is_harmful));
         }
     }
