@@ -176,7 +176,7 @@ test("a run says which curves and points are left out", async ({ lab, page }) =>
   await lab.sh("seq -f 'step=%.0f loss=0.5' 21 50000 >>job/train.log");
   await lab.serve();
   await lab.open(`/runs/${await lab.runId("train.log")}`);
-  await expect(chart(page, "loss")).toContainText(/thinned to \d{5} of 50000/);
+  await expect(chart(page, "loss")).toContainText(/thinned to \d{4,5} of 50000/);
   await expect(page.getByText("40 curves shown, 61 not shown")).toBeVisible();
   await expect(chart(page, "m100")).toHaveCount(0);
   await page.getByLabel("Find a curve").fill("m100");

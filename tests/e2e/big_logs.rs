@@ -77,7 +77,7 @@ fn views_and_exports_of_a_long_and_wide_run_say_what_they_leave_out() {
         print " loss=0.5" } }' >a.log"#);
     let _server = lab.watch(&host, Mode::Agent, &["--log", "a.log"]);
     let run = lab.run_when(|run| losses(run) == 50_000);
-    let (id, log) = (text(&run["id"]), host.path("a.log"));
+    let (id, log) = (text(&run["id"]), host.path("/home/tester/a.log"));
 
     for view in [["curves", id], ["parse", log.to_str().unwrap()]] {
         let drawn = lab.run(&view).ok();

@@ -72,7 +72,8 @@ export function StateSelect<State extends number>(props: {
 }
 
 /** The text of a parameter. The key `/` leads to the box of `q`. */
-export function FilterBox({ name = "q", label = t.filter }): VNode {
+export function FilterBox(props: { name?: string; label?: string }): VNode {
+  const { name = "q", label = t.filter } = props;
   const isMain = name === "q";
   return (
     <label class="filter">
