@@ -8,8 +8,8 @@ use gpuwatch_proto::{GetUsageRequest, Grouping};
 use gpuwatch_server::names::Selector;
 
 use super::{
+    common::names,
     moment::{self, Moment},
-    names,
 };
 use crate::{
     client::{Client, Need, Reach},
@@ -73,7 +73,7 @@ impl Usage {
         if self.json {
             render::print_json(&account)?;
         } else if self.csv {
-            render::csv::usage(&account)?;
+            render::csv::Csv::default().usage(&account)?;
         } else {
             render::print(&render::usage::usage(&account))?;
         }

@@ -7,10 +7,9 @@ use std::{
 };
 
 use console::style;
+use gpuwatch_server::words::{harmless_line, is_harmful};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-
-use super::harmless::{is_harmful, line};
 
 /// A file smaller than this is read before a bar could be.
 const LARGE_FILE_BYTES: u64 = 32 << 20;
@@ -25,6 +24,10 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// One line of JSON.
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    print(&(json(value)? + "\n"))
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<String> {
     let mut json = serde_json::to_string(value)?;
     // JSON lets through some characters that a terminal would act on.
     if json.contains(is_harmful) {
@@ -32,18 +35,18 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
             |char| if is_harmful(char) { format!("\\u{:04x}", char as u32) } else { char.into() };
         json = json.chars().map(escape).collect();
     }
-    print(&(json + "\n"))
+    Ok(json)
 }
 
 /// A line on stderr that is not the command's result.
 pub fn note(text: &str) {
     // If stderr is closed too, there is nobody to tell.
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", line(text)));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{}", harmless_line(text)));
 }
 
 pub fn complain(text: &str) {
     let label = style("error:").red().bold().for_stderr();
-    let _ = BARS.suspend(|| writeln!(io::stderr(), "{label} {}", line(text)));
+    let _ = BARS.suspend(|| writeln!(io::stderr(), "{label} {}", harmless_line(text)));
 }
 
 /// It shows only on a terminal, and clears itself when dropped.

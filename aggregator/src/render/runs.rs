@@ -1,20 +1,12 @@
 //! Runs, and the searches for their logs.
 
 use console::{Style, Term, style, truncate_str};
-use gpuwatch_core::compact::is_familiar;
+use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
 use gpuwatch_model::units;
-use gpuwatch_proto::{
-    Evidence, LatestValue, LogSummary, Outcome, Progress, Run, RunState, Search, Word,
-};
+use gpuwatch_server::words::{exit_status, harmless_line, overrun};
 
-use super::{
-    fleet::container,
-    harmless::line,
-    slurm,
-    table::{Cell, Table},
-};
+use super::{fleet::container, slurm, table::{Cell, Table}};
 
-pub use gpuwatch_server::words::{exit_status as status, overrun};
 
 const SHOWN_VALUES: usize = 3;
 const NAME_WIDTH: usize = 40;
@@ -36,7 +28,7 @@ pub fn runs(runs: &[Run]) -> String {
             run.user.as_ref().into(),
             Cell::styled(&state(run), &colour(run.state())),
             run.progress.as_ref().map(progress).into(),
-            latest(&run.latest).into(),
+            latest(run).into(),
             run.log.as_ref().into(),
         ]);
     }
@@ -49,9 +41,13 @@ pub fn runs(runs: &[Run]) -> String {
             .into_iter()
             .chain(overrun)
             .chain(no_curve)
-            .map(move |what| line(&format!("{id} {what}")) + "\n")
+            .map(move |what| harmless_line(&format!("{id} {what}")) + "\n")
     };
-    let reasons: String = live.iter().flat_map(remarks).collect();
+    let note = |run: &&Run| {
+        Some(harmless_line(&format!("{} note: {}", run.id, notes(run, 1).pop()?)) + "\n")
+    };
+    let notes = live.iter().chain(&ended).filter_map(note);
+    let reasons: String = live.iter().flat_map(remarks).chain(notes).collect();
     // In a pipe, a run stays on one line.
     let width = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
     let table = table.render_within(width);
@@ -83,11 +79,11 @@ pub fn run_heading(run: &Run) -> String {
         .chain(overrun)
         .chain(run.logs.iter().chain(&run.notes).cloned())
         .chain(no_curve);
-    let details: String = details.map(|detail| line(&detail) + "\n").collect();
+    let details: String = details.map(|detail| harmless_line(&detail) + "\n").collect();
     format!(
         "{}  {}\n{details}{}",
-        style(line(&run.id)).bold(),
-        line(&parts.join(", ")),
+        style(harmless_line(&run.id)).bold(),
+        harmless_line(&parts.join(", ")),
         quotes(&run.evidence)
     )
 }
@@ -99,7 +95,7 @@ pub fn log_heading(summary: &LogSummary, no_curve_reason: Option<String>) -> Str
         no_curve_reason.map(|why| format!("No curve: {why}")),
         summary.outcome().word().map(|outcome| format!("Outcome: {outcome}")),
     ];
-    lines.into_iter().flatten().map(|text| line(&text) + "\n").collect::<String>()
+    lines.into_iter().flatten().map(|text| harmless_line(&text) + "\n").collect::<String>()
         + &quotes(&summary.evidence)
 }
 
@@ -119,9 +115,11 @@ pub fn searches(searches: &[Search]) -> String {
             Some(why) => format!("skipped   {}: {}, but {why}", it.path, it.reason),
         });
         let no_curve = search.no_curve_reason.iter().map(|why| format!("no curve: {why}"));
-        let details: String =
-            candidates.chain(no_curve).map(|text| format!("  {}\n", line(&text))).collect();
-        format!("{}\n{details}", style(line(&heading)).bold())
+        let details: String = candidates
+            .chain(no_curve)
+            .map(|text| format!("  {}\n", harmless_line(&text)))
+            .collect();
+        format!("{}\n{details}", style(harmless_line(&heading)).bold())
     });
     blocks.collect::<Vec<_>>().join("\n")
 }
@@ -137,10 +135,10 @@ pub fn state(run: &Run) -> String {
     trouble.map_or(state.clone(), |trouble| format!("{state} ({trouble})"))
 }
 
-/// The [`status`], unless the [`state`] says as much.
+/// The [`exit_status`], unless the [`state`] says as much.
 pub fn further_status(run: &Run) -> Option<String> {
     let is_said = run.outcome() > Outcome::Ok && !run.outcome().is_more_than_a_status();
-    status(run).filter(|_| !is_said)
+    exit_status(run).filter(|_| !is_said)
 }
 
 fn colour(state: RunState) -> Style {
@@ -195,14 +193,8 @@ pub fn progress(progress: &Progress) -> String {
     format!("{} {}{total}{left}", progress.unit, progress.current).trim_start().into()
 }
 
-/// Losses first, then the other names that people look for.
-pub fn rank(name: &str) -> impl Ord + use<> {
-    (!is_familiar(name), !name.to_lowercase().ends_with("loss"))
-}
-
-pub fn latest(values: &[LatestValue]) -> Option<String> {
-    let mut values: Vec<&LatestValue> = values.iter().collect();
-    values.sort_by_key(|it| rank(&it.name));
+pub fn latest(run: &Run) -> Option<String> {
+    let values = run.ranked();
     let shown = values
         .iter()
         .take(SHOWN_VALUES)
@@ -211,6 +203,15 @@ pub fn latest(values: &[LatestValue]) -> Option<String> {
     (!values.is_empty()).then(|| shown.chain(more).collect::<Vec<_>>().join(" "))
 }
 
+/// The first `most` of a run's notes, and how many more there are.
+pub fn notes(run: &Run, most: usize) -> Vec<String> {
+    let mut notes = Vec::from_iter(run.notes.iter().take(most).cloned());
+    if let (Some(last), more @ 1..) = (notes.last_mut(), run.notes.len().saturating_sub(most)) {
+        *last += &format!(" (and {more} more: see `aggregator curves {}`)", run.id);
+    }
+    notes
+}
+
 fn quotes(evidence: &[Evidence]) -> String {
-    evidence.iter().map(|evidence| format!("  > {}\n", line(&evidence.text))).collect()
+    evidence.iter().map(|evidence| format!("  > {}\n", harmless_line(&evidence.text))).collect()
 }

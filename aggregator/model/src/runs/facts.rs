@@ -118,7 +118,7 @@ impl RunFacts {
             events: restarts(record),
             ..Run::default()
         };
-        run.headline = charts::headline(&run.latest);
+        charts::rank(&mut run);
         summaries::add_events(&mut run.events, record.segments.iter().map(|it| &it.summary));
         if let Some(Attempt { job, .. }) = head {
             describe_job(&mut run, job);

@@ -4,16 +4,16 @@ use gpuwatch_model::units;
 use gpuwatch_proto::{Gpu, Host};
 
 use super::{
-    Scene,
     gpus::{self, RECENT, dimmed_unless},
     lists,
     page::{Page, opening},
+    scene::Scene,
     surround::listing,
-    table::{Cell, column, table},
+    table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, Span, cut, fit, gap, known, spaced, span, sparkline},
 };
 use crate::{
-    render::{fleet::model, slurm},
+    render::{fleet::model, layout::column, slurm},
     top::state::{Density, Stop, View},
 };
 

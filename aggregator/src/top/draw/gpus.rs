@@ -4,14 +4,17 @@ use gpuwatch_proto::{Figure, Gpu, GpuReading, GpuState, Host, User, Word};
 use ratatui::style::Style;
 
 use super::{
-    Scene,
-    table::{Cell, Column, column, table},
+    scene::Scene,
+    table::{Cell, table},
     text::{
         BAR, DATA, DIM, FAULT, GOOD, Line, PLAIN, Span, WARNING, bar, known, spaced, span,
         sparkline,
     },
 };
-use crate::render::fleet::{memory, model, power, taker};
+use crate::render::{
+    fleet::{memory, model, power, taker},
+    layout::{Column, column},
+};
 
 /// The readings that a sparkline has.
 pub const RECENT: Column = column("RECENT").between(8, 90);

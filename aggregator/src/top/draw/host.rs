@@ -4,18 +4,19 @@ use gpuwatch_model::{history::Unit, units};
 use gpuwatch_proto::{GetHistoryResponse, Gpu, GpuProcess, Host};
 
 use super::{
-    Scene,
     gpus::{self, dimmed_unless},
     lists,
     page::{Page, opening},
+    scene::Scene,
     sharing,
-    table::{Cell, column, table},
+    table::{Cell, table},
     text::{BOLD, DIM, Line, PLAIN, gap, known, spaced, span, wrap},
 };
 use crate::{
     render::{
         fleet::{figures, notes, origin},
         history::{Strip, event_words, show, strip, summaries},
+        layout::column,
     },
     top::state::{Stop, View},
 };

@@ -5,6 +5,7 @@ mod detail;
 mod filter;
 mod fleet;
 mod keys;
+mod view;
 
 use gpuwatch_proto::{
     Curve, FleetEvent, FollowLogResponse, GetHistoryResponse, GetUsageResponse, Grouping,
@@ -16,33 +17,16 @@ pub use self::{
     detail::{CURVE_POINTS, Detail, Log},
     filter::Filter,
     fleet::Fleet,
-    keys::Demand,
+    keys::Action,
+    view::View,
 };
+use crate::render::curves::MAX_DRAWN;
 
 /// The ranges of a host's history, in seconds.
 const RANGES: [u32; 5] = [600, 3600, 6 * 3600, 86_400, 7 * 86_400];
 /// Those of usage, in days.
 const USAGE_DAYS: [u32; 5] = [30, 90, 365, 1, 7];
 const GROUPINGS: [Grouping; 4] = [Grouping::User, Grouping::Host, Grouping::Model, Grouping::Label];
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum View {
-    #[default]
-    Fleet,
-    Runs,
-    Problems,
-    Sharing,
-    Usage,
-    Host(String),
-    Run(String),
-    Log(String),
-}
-
-impl View {
-    /// The views that the others are opened from.
-    pub const TABS: [Self; 5] =
-        [Self::Fleet, Self::Runs, Self::Problems, Self::Sharing, Self::Usage];
-}
 
 /// What a view needs besides the fleet. When this changes, its calls start again.
 #[derive(Clone, Debug, PartialEq)]
@@ -147,6 +131,10 @@ impl State {
             Update::Curve(Ok(curve)) => {
                 detail.curves_error = None;
                 detail.extend(curve);
+                if detail.curves.len() > MAX_DRAWN {
+                    let (names, _) = self.curves_to_draw();
+                    self.detail.curves.retain(|curve| names.contains(&curve.name));
+                }
             }
             Update::Log { piece: Err(why), .. } => detail.log.note = Some(why),
             Update::Log { piece: Ok(piece), is_first } => {
@@ -171,6 +159,15 @@ impl State {
                 Subject::Run { id: id.clone(), is_live }
             }
         }
+    }
+
+    /// The open run's first curves that match the filter, and how many others match it.
+    pub fn curves_to_draw(&self) -> (Vec<String>, usize) {
+        let View::Run(id) = &self.place.view else { return Default::default() };
+        let filter = Filter::new(&self.place.filter);
+        let ranked = self.fleet.runs.get(id).into_iter().flat_map(|run| run.ranked());
+        let mut matching = ranked.map(|curve| &curve.name).filter(|name| filter.shows_text(name));
+        (matching.by_ref().take(MAX_DRAWN).cloned().collect(), matching.count())
     }
 
     /// How many seconds of a host's history are shown.
