@@ -9,17 +9,16 @@
 
 pub mod compact;
 pub mod discover;
-mod encoding;
 pub mod gpu;
 pub mod host;
-pub mod ingest;
 pub mod logs;
 pub mod machine;
 pub mod packing;
 pub mod process;
 pub mod records;
-pub mod redact;
 pub mod slurm;
-mod sort;
 pub mod tail;
 pub mod text;
+
+use gpuwatch_ingest::sort;
+pub use gpuwatch_ingest::{self as ingest, redact};

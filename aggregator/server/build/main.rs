@@ -15,12 +15,14 @@ use std::{
 
 type Agents = Vec<(String, PathBuf)>;
 
-const AGENT_SOURCES: [&str; 7] = [
+const AGENT_SOURCES: [&str; 9] = [
     "agent/Cargo.toml",
     "agent/build",
     "agent/src",
     "agent/core/Cargo.toml",
     "agent/core/src",
+    "agent/ingest/Cargo.toml",
+    "agent/ingest/src",
     "agent/uplink",
     "agent/wrapper",
 ];

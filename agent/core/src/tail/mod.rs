@@ -24,7 +24,7 @@ pub use self::{
     summary::summarize,
 };
 use crate::{
-    encoding::Encoding,
+    ingest::Encoding,
     ingest::{Checkpoint, Clock, Ingest, Rules},
     machine::{Answer, Following, Machine, Read, ReadLimit, Refusal, Stamp},
 };

@@ -4,7 +4,7 @@
 
 use super::Tail;
 use crate::{
-    encoding::Encoding,
+    ingest::Encoding,
     machine::{Answer, Machine, Read, ReadLimit},
 };
 

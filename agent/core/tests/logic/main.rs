@@ -10,7 +10,6 @@ mod groups;
 mod host;
 mod jobs;
 mod records;
-mod redact;
 mod slurm;
 mod tail;
 mod text;

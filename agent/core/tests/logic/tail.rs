@@ -373,3 +373,14 @@ fn the_lines_that_a_job_has_already_written_are_dated_from_its_start_and_later_o
     machine.append(LOG, b"step=4 loss=0\n");
     assert_eq!(read(&mut machine, 100), [Some(1300.0), None]);
 }
+
+#[test]
+fn a_cause_leaves_the_host_with_its_secrets_masked() {
+    let mut world = World::new();
+    world.machine.time = 1_798_200_000_000;
+    world.machine.append(LOG, b"09:00:00 [rank2]: ValueError: bad api_key=abcdef123456\n");
+    world.read(100, None);
+    let cause = world.in_flight.remove(0).summary.unwrap().cause.unwrap();
+    assert_eq!(cause.text, "09:00:00 [rank2]: ValueError: bad api_key=***");
+    assert_eq!((cause.offset, cause.rank, cause.time), (Some(0), Some(2), Some(1_798_189_200.0)));
+}
