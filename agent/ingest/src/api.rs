@@ -24,6 +24,19 @@ pub struct Point<'a> {
     pub offset: u64,
 }
 
+/// A line at which another job may have begun to write the log: the position goes back, or
+/// training follows a failure. A job's own next fold looks the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Break {
+    /// Where the line starts.
+    pub offset: u64,
+    pub goes_back: bool,
+    /// The lines before it show a failure, or complete progress.
+    pub follows_ending: bool,
+    /// The position had gone back before, so this writer is known to do that.
+    pub has_gone_back: bool,
+}
+
 /// All that is needed to go on reading a log without losing or repeating a point.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
@@ -150,7 +163,7 @@ pub struct Summary {
     pub events: Vec<Event>,
     /// Since its last training step, the log has told of an evaluation, a checkpoint or the like.
     pub at_chore: bool,
-    /// Lines that were too long or too deeply nested to read.
+    /// Lines that were too long or too deeply nested to read whole.
     pub skipped_lines: u64,
     /// The bytes are not text.
     pub binary: bool,

@@ -22,7 +22,7 @@ mod text;
 use std::sync::Arc;
 
 pub use api::{
-    Cause, Checkpoint, Clock, Event, EventKind, Evidence, Outcome, Point, Progress, Purpose,
+    Break, Cause, Checkpoint, Clock, Event, EventKind, Evidence, Outcome, Point, Progress, Purpose,
     Source, StateError, Summary,
 };
 pub use encoding::Encoding;
@@ -32,7 +32,7 @@ use reader::{Memory, Reader};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
-const STATE_VERSION: u8 = 7;
+const STATE_VERSION: u8 = 8;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
 /// on where reading was stopped and resumed.
@@ -53,9 +53,6 @@ impl Ingest {
             Some((&STATE_VERSION, state)) => {
                 postcard::from_bytes(state).map_err(|_| StateError::Damaged)?
             }
-            // Version 6 lacks only the last few fields, each of which reads zeros as its default.
-            Some((6, state)) => postcard::from_bytes(&[state, &[0; 16]].concat())
-                .map_err(|_| StateError::Damaged)?,
             Some(_) => return Err(StateError::OtherVersion),
             None => return Err(StateError::Damaged),
         };
@@ -73,19 +70,37 @@ impl Ingest {
 
     /// Reads the next bytes of the file, and gives `sink` the points of the lines they complete.
     pub fn feed(&mut self, bytes: &[u8], clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
+        self.reader.clear_breaks();
         self.lines.feed(bytes, &mut |line, offset| self.reader.read(line, offset, clock, sink));
     }
 
     /// The writer is gone: reads the unfinished line and releases what was held back.
-    /// Feeding may go on afterwards, as when a restarted job appends to the file.
+    /// Feeding may go on afterwards, as when its shell adds a last word.
     pub fn finish(&mut self, clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
         self.lines.finish(&mut |line, offset| self.reader.read(line, offset, clock, sink));
         self.reader.finish(clock, sink);
     }
 
-    /// A restarted job appends to the file, so the earlier job's failure no longer counts.
-    pub fn next_writer(&mut self) {
-        self.reader.next_writer();
+    /// Those among the lines that the last [`feed`](Self::feed) completed.
+    pub fn breaks(&self) -> &[Break] {
+        self.reader.breaks()
+    }
+
+    /// Whether the whole lines so far end in a failure, or in complete progress.
+    pub fn has_ended(&self) -> bool {
+        self.reader.has_ended()
+    }
+
+    /// Whether the unfinished line would be a break, as the first frame of a new job's bar is.
+    pub fn is_at_break(&self) -> bool {
+        !self.reader.after(&self.lines.unfinished()).breaks().is_empty()
+    }
+
+    /// Another job writes from here on; call [`finish`](Self::finish) first. Only the encoding and
+    /// the tables' headers carry over.
+    pub fn next_segment(&mut self) {
+        self.lines.next_segment();
+        self.reader.next_segment();
     }
 
     /// The log was rotated; call [`finish`](Self::finish) first. Offsets start again at 0, while

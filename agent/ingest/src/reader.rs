@@ -10,7 +10,7 @@ use super::run::{Run, Scratch};
 use super::shapes::{
     Block, Line, Patterns, Record, Spread, Tables, TooDeep, find_bar, read_message, read_prefix,
 };
-use super::{Clock, Point, Purpose, Rules, Summary};
+use super::{Break, Clock, Point, Purpose, Rules, Summary};
 use crate::redact::is_secret_number;
 
 /// Writers that share a file can put several records on one line.
@@ -20,7 +20,7 @@ const MAX_RECORDS_PER_LINE: u64 = 64;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Memory {
     gauge: BinaryGauge,
-    too_deep_lines: u64,
+    skipped_lines: u64,
     tables: Tables,
     block: Block,
     spread: Spread,
@@ -57,7 +57,7 @@ impl Reader {
         let is_first = self.memory.gauge.is_empty();
         let cleaned = clean(raw, &mut buffer);
         if self.memory.gauge.admit(&cleaned) {
-            let mut text = cleaned.text;
+            let (mut text, earlier_breaks) = (cleaned.text, self.scratch.breaks.len());
             // Each record gets an offset of its own, so that offset and name identify a point.
             for index in 0..MAX_RECORDS_PER_LINE {
                 if text.trim_ascii().is_empty() {
@@ -65,6 +65,9 @@ impl Reader {
                 }
                 let line = Line { whole: text, message: text, is_first, clock };
                 text = self.read_record(line, offset.saturating_add(index), index == 0, sink);
+            }
+            for found in &mut self.scratch.breaks[earlier_breaks..] {
+                found.offset = found.offset.min(offset);
             }
         }
         buffer.clear();
@@ -100,8 +103,29 @@ impl Reader {
         self.memory.run.next_file();
     }
 
-    pub fn next_writer(&mut self) {
-        self.memory.run.next_writer();
+    /// Forgets all but the headers: a job that resumes a table does not print its header again.
+    pub fn next_segment(&mut self) {
+        let tables = std::mem::take(&mut self.memory.tables);
+        self.memory = Memory { tables, ..Memory::default() };
+    }
+
+    pub fn breaks(&self) -> &[Break] {
+        &self.scratch.breaks
+    }
+
+    pub fn clear_breaks(&mut self) {
+        self.scratch.breaks.clear();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.memory.run.has_ended()
+    }
+
+    /// A copy of the reader that has read the unfinished line too.
+    pub fn after(&self, unfinished: &[u8]) -> Reader {
+        let mut copy = Reader::new(Arc::default(), self.memory.clone());
+        copy.read(unfinished, 0, Clock { now: 0.0, utc_offset: 0 }, &mut |_| {});
+        copy
     }
 
     /// A bar's latest state has no line end yet, so a copy of the reader looks at it.
@@ -110,10 +134,8 @@ impl Reader {
         let (mut gauge, mut buffer) = (self.memory.gauge, String::new());
         let cleaned = clean(unfinished, &mut buffer);
         if gauge.admit(&cleaned) && find_bar(cleaned.text).is_some_and(|line| line.is_complete()) {
-            let mut copy = Reader::new(Arc::default(), self.memory.clone());
-            copy.read(unfinished, 0, Clock { now: 0.0, utc_offset: 0 }, &mut |_| {});
             Summary { progress: summary.progress, at_chore: summary.at_chore, .. } =
-                copy.memory.run.summary();
+                self.after(unfinished).memory.run.summary();
         } else {
             // `Saving… ` often waits on its line for the `done`.
             summary.at_chore |= Health::tells_of_chore(cleaned.text);
@@ -121,7 +143,7 @@ impl Reader {
         if is_prompt(cleaned.text) {
             summary.purpose = Some(Purpose::Interactive);
         }
-        summary.skipped_lines = self.memory.too_deep_lines;
+        summary.skipped_lines = self.memory.skipped_lines;
         summary.binary = gauge.is_binary() && !self.memory.run.has_curves();
         summary
     }
@@ -168,7 +190,7 @@ impl Reader {
         let rest = match read_message(line, tables, &mut self.record, &mut self.scratch.text) {
             Ok(rest) => rest,
             Err(TooDeep) => {
-                self.memory.too_deep_lines = self.memory.too_deep_lines.saturating_add(1);
+                self.memory.skipped_lines = self.memory.skipped_lines.saturating_add(1);
                 return "";
             }
         };
@@ -183,6 +205,8 @@ impl Reader {
     }
 
     fn interpret(&mut self, witness: Witness, sink: &mut dyn FnMut(Point<'_>)) {
+        self.memory.skipped_lines =
+            self.memory.skipped_lines.saturating_add(self.record.is_cut.into());
         self.memory.run.read(&mut self.record, &witness, &mut self.scratch, &mut |point| {
             if self.rules.allows(point.name) && !is_secret_number(point.name, point.value) {
                 sink(point);

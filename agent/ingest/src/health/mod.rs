@@ -99,13 +99,6 @@ impl Health {
         self.failure.take().map(Failure::into_cause)
     }
 
-    /// Another job writes the log from here on, and has no part in how the last one ended.
-    pub fn restart(&mut self) {
-        let mut events = std::mem::take(&mut self.events);
-        events.note_finite_loss();
-        *self = Health { events, ..Health::default() };
-    }
-
     /// Takes the line if it is a traceback's frame, whose code may mention any metric or failure.
     pub fn read_frame(&mut self, witness: &Witness) -> bool {
         if !witness.is_indented() {

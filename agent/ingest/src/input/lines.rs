@@ -61,6 +61,10 @@ impl Lines {
         *self = Lines::resume(Framing { encoding, discarding: true, ..self.framing }, offset);
     }
 
+    pub fn next_segment(&mut self) {
+        self.framing.oversized_lines = 0;
+    }
+
     pub fn next_file(&mut self) {
         *self = Lines::resume(Framing { encoding: None, discarding: false, ..self.framing }, 0);
     }

@@ -1,5 +1,6 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
+use super::probation::MAX_HELD;
 use crate::shapes::{Field, Hints, Link, Record};
 use crate::text::{Form, Role, Unit};
 
@@ -42,7 +43,7 @@ impl Kind {
             |field: &Field| field.meaning.role.is_familiar() && !field.meaning.is_memory;
         if is_settings_dump(record, is_counted, results) {
             Kind::Settings
-        } else if is_counted || results > 0 {
+        } else if is_counted || results > 0 || record.fields.len() > MAX_HELD && !is_sentence {
             Kind::Metrics
         } else if record.fields.is_empty()
             || (is_sentence || record.hints.mentions_memory)

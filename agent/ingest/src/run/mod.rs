@@ -1,5 +1,6 @@
 //! What records mean for the run: which fields are points, and where the run is.
 
+mod breaks;
 mod counters;
 mod curves;
 mod kind;
@@ -17,10 +18,11 @@ use serde::{Deserialize, Serialize};
 
 use super::health::{Ending, Finding, Health, Remark, Step, Symptom, Witness};
 use super::shapes::{Field, Record};
-use super::text::{Fingerprint, Role};
-use super::{Point, Progress, Summary};
+use super::text::Role;
+use super::{Break, Point, Progress, Summary};
+use breaks::BreakDetector;
 use kind::{Kind, Trust};
-use points::{Context, Points};
+use points::{Context, Points, SeenNames};
 use position::{Place, Position};
 use probation::Occasion;
 use progress::progress_of;
@@ -30,11 +32,13 @@ use units::Units;
 /// With this many more values than stray words, a line is a report even if it is indented.
 const DENSE_FIELDS: usize = 3;
 
-/// Memory that is reused from line to line, and holds nothing between them.
+/// Memory that is reused from line to line, and is in no checkpoint.
 #[derive(Default)]
 pub(super) struct Scratch {
     pub text: String,
-    seen: Vec<Fingerprint>,
+    seen: SeenNames,
+    /// Those found in the bytes that are being fed.
+    pub breaks: Vec<Break>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,6 +58,7 @@ pub(super) struct Run {
     ending: Ending,
     /// How many steps lay between the last two reports of training.
     stride: u64,
+    breaks: BreakDetector,
 }
 
 impl Run {
@@ -78,14 +83,13 @@ impl Run {
         self.ending.is_done() || self.progress().is_some_and(|progress| progress.complete)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.health.has_failure() || self.is_complete()
+    }
+
     pub fn end_writer(&mut self) {
         self.points.curves.forget_lines();
         self.points.curves.forget_moments();
-    }
-
-    pub fn next_writer(&mut self) {
-        self.health.restart();
-        (self.at_chore, self.ending) = (false, Ending::default());
     }
 
     /// Held values belong to offsets in the old file.
@@ -134,6 +138,14 @@ impl Run {
         let fields = record.fields.iter_mut().filter(|field| field.scale.is_some());
         fields.filter(|it| kind.trust(it) != Trust::None).for_each(|it| self.units.convert(it));
         self.position.resolve(record);
+        if kind == Kind::Metrics {
+            let mut breaks = self.breaks;
+            let has_failed = self.health.has_failure();
+            scratch
+                .breaks
+                .extend(breaks.check(record, &self.position, has_failed, || self.is_complete()));
+            self.breaks = breaks;
+        }
         if has_fields && self.points.repeats_line(record, self.position.epoch()) {
             return;
         }
@@ -146,7 +158,7 @@ impl Run {
             self.position.loops.note_result();
         }
         let context = Context { kind, place, occasion: self.occasion_of(record), lags };
-        if self.points.emit(record, context, scratch, sink) {
+        if self.points.emit(record, context, (&mut scratch.text, &mut scratch.seen), sink) {
             self.note_training(record, context, witness);
             self.at_chore &= is_chore || place.step.is_some() || !record.has_result();
         }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Scratch;
 use super::curves::{Curves, Latest};
 use super::kind::{Kind, Trust};
 use super::position::Place;
@@ -19,6 +18,26 @@ pub struct Context {
     pub occasion: Occasion,
     /// The record is from a rank that is behind another.
     pub lags: bool,
+}
+
+/// The names on one line, as a hash table, since a line may have thousands.
+#[derive(Default)]
+pub struct SeenNames(Vec<Option<Fingerprint>>);
+
+impl SeenNames {
+    fn reset(&mut self, names: usize) {
+        self.0.clear();
+        self.0.resize((2 * names).next_power_of_two(), None);
+    }
+
+    /// Says whether the name is new.
+    fn insert(&mut self, id: Fingerprint) -> bool {
+        let mut at = id.slot(self.0.len());
+        while self.0[at].is_some_and(|other| other != id) {
+            at = (at + 1) % self.0.len();
+        }
+        self.0[at].replace(id).is_none()
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -47,20 +66,19 @@ impl Points {
         &mut self,
         record: &Record,
         context: Context,
-        scratch: &mut Scratch,
+        (buffer, seen): (&mut String, &mut SeenNames),
         sink: &mut dyn FnMut(Point<'_>),
     ) -> bool {
         let Context { kind, place, occasion, lags } = context;
         let (moment, layout, time) = (moment_of(record, place), occasion.layout, record.time);
         let mut has_training_metric = false;
-        scratch.seen.clear();
+        seen.reset(record.fields.len());
         for field in &record.fields {
             let trust = kind.trust(field);
-            let (name, id) = curve_name(field, record, &mut scratch.text);
-            if trust == Trust::None || scratch.seen.contains(&id) {
+            let (name, id) = curve_name(field, record, buffer);
+            if trust == Trust::None || !seen.insert(id) {
                 continue;
             }
-            scratch.seen.push(id);
             let new = Latest { id, value: field.number.value, moment, layout, rank: record.rank };
             let latest = self.curves.find(id);
             if latest.as_deref().is_some_and(|latest| is_repeat(&new, latest, field, record, lags))

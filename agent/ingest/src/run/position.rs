@@ -13,6 +13,15 @@ pub struct Place {
     pub epoch: Option<f64>,
 }
 
+/// Where a line's counters lie from the present position.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Move {
+    On,
+    /// As a lagging rank, a redraw or another loop would also have them.
+    MaybeBack,
+    Back,
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Position {
     pub loops: Loops,
@@ -67,6 +76,42 @@ impl Position {
             Some((step, known)) => (epoch, step) < (known.epoch, known.current),
             None => epoch < self.epoch,
         }
+    }
+
+    /// Compares the counts as they are printed, before passes are added up.
+    pub fn move_to(&self, record: &Record) -> Move {
+        if self.lags(record) && !self.is_finished() {
+            return Move::On;
+        }
+        let bar = record.bar.map(|bar| count_of(bar, record));
+        let (epoch_bar, bar) =
+            if bar.is_some_and(|bar| bar.unit == Unit::Epoch) { (bar, None) } else { (None, bar) };
+        let epoch = record.epoch.or(epoch_bar).filter(|&epoch| !self.is_foreign(epoch, record));
+        let epoch = epoch.map(|epoch| epoch.value).or(self.epoch);
+        if epoch < self.epoch {
+            return Move::Back;
+        }
+        let source = self.source.and_then(|id| self.loops.get(id));
+        let Some((count, known)) = record.step.or(bar).zip(source) else { return Move::On };
+        let value = count.value as u64;
+        match () {
+            _ if epoch > known.epoch || self.starts_evaluation(count) => Move::On,
+            _ if LoopId::of(count) != known.id && count.unit == known.id.unit() => Move::MaybeBack,
+            _ if LoopId::of(count) != known.id => Move::On,
+            _ if value >= known.current && count.total.is_some() && count.total != known.total => {
+                Move::MaybeBack
+            }
+            _ if value >= known.current => Move::On,
+            // The next epoch's first frame may still show the name of the last.
+            _ if epoch.is_some() && known.is_finished() => Move::MaybeBack,
+            // Ranks that print no rank make the count fall back a little.
+            _ if value > known.current / 2 || known.current <= 2 => Move::MaybeBack,
+            _ => Move::Back,
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.loops.outermost(|_| true).is_some_and(Loop::is_finished)
     }
 
     /// Moves to where `record` is, and gives its place.
@@ -145,9 +190,7 @@ impl Position {
     }
 
     fn follow_bar(&mut self, bar: Bar, record: &mut Record) {
-        let unit =
-            if bar.counts_epochs && record.epoch.is_none() { Unit::Epoch } else { Unit::Batch };
-        let count = Count { unit, value: bar.current as f64, total: bar.total, is_firm: true };
+        let count @ Count { unit, .. } = count_of(bar, record);
         if unit == Unit::Epoch {
             self.epoch = Some(count.value);
         }
@@ -188,4 +231,9 @@ impl Position {
             }
         }
     }
+}
+
+fn count_of(bar: Bar, record: &Record) -> Count {
+    let unit = if bar.counts_epochs && record.epoch.is_none() { Unit::Epoch } else { Unit::Batch };
+    Count { unit, value: bar.current as f64, total: bar.total, is_firm: true }
 }

@@ -6,7 +6,8 @@ use super::position::Place;
 use crate::shapes::{Field, Link};
 use crate::text::{Fingerprint, Form, Role};
 
-const MAX_HELD: usize = 96;
+/// A line with more names than this is taken for metrics at once.
+pub const MAX_HELD: usize = 96;
 /// After this many lines of metrics, what was printed before training is not coming back.
 const START_UP_EXPIRY: u64 = 200;
 

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{BOX_WALLS, Delimiter};
 
-use super::{Link, Record};
+use super::record::{Link, MAX_FIELDS, Record};
 use crate::text::{Number, Quantity, starts_word};
 
-const MAX_ROWS: usize = 256;
 const MAX_CELL_BYTES: usize = 64;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -19,6 +18,7 @@ pub struct Block {
     /// The latest row without a value, such as `rollout/`, which the indented rows belong to.
     group: String,
     time: Option<f64>,
+    is_cut: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,7 +48,8 @@ impl Block {
             return true;
         }
         let Some(quantity) = Quantity::parse(value) else { return !self.rows.is_empty() };
-        if self.rows.len() < MAX_ROWS {
+        self.is_cut = self.rows.len() >= MAX_FIELDS;
+        if !self.is_cut {
             let is_indented = line[..place.start].ends_with("  ");
             self.names.extend([if is_indented { &self.group } else { "" }, name, "\n"]);
             self.rows.push(Row { number: quantity.number, offset: record.offset });
@@ -73,6 +74,7 @@ impl Block {
             record.add_nested(name, key, Quantity { number: row.number, unit: "" }, Link::Joined);
         }
         record.close_given("");
+        record.is_cut = self.is_cut;
         self.names.clear();
         true
     }

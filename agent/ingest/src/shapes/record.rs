@@ -10,7 +10,9 @@ use crate::text::{
     unix_time,
 };
 
-const MAX_FIELDS: usize = 512;
+pub const MAX_FIELDS: usize = 4096;
+/// How far back on its line a field looks for a split, so that a wide line is read in linear time.
+const NEIGHBOURS: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
 /// A longer list is data rather than, say, one learning rate for each parameter group.
 pub const MAX_LIST_ITEMS: usize = 16;
@@ -83,6 +85,8 @@ pub struct Hints {
 pub struct Record {
     pub lexicon: Lexicon,
     pub fields: Vec<Field>,
+    /// It had more than [`MAX_FIELDS`].
+    pub is_cut: bool,
     names: String,
     pub offset: u64,
     pub time: Option<f64>,
@@ -108,7 +112,7 @@ impl Record {
     pub fn reset(&mut self, offset: u64) {
         self.fields.clear();
         self.names.clear();
-        self.offset = offset;
+        (self.offset, self.is_cut) = (offset, false);
         (self.time, self.rank, self.index, self.marker) = (None, None, None, None);
         (self.epoch, self.step, self.other_count, self.bar) = (None, None, None, None);
         (self.claimed_total, self.hints) = (None, Hints::default());
@@ -262,7 +266,8 @@ impl Record {
 
     #[inline]
     fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
-        if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.fields.len() >= MAX_FIELDS {
+        self.is_cut |= self.fields.len() >= MAX_FIELDS;
+        if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.is_cut {
             return;
         }
         let start = self.names.len();
@@ -377,12 +382,14 @@ impl Record {
         if meaning.split.is_some() || meaning.role == Role::LearningRate {
             return None;
         }
-        let at = self.fields.iter().rposition(|field| field.meaning.split.is_some())?;
+        let first = self.fields.len().saturating_sub(NEIGHBOURS);
+        let at =
+            first + self.fields[first..].iter().rposition(|field| field.meaning.split.is_some())?;
         let neighbour = &self.fields[at];
         let first_word = self.names[neighbour.name.clone()].split_once(' ').map(|(word, _)| word);
         let is_phrase =
             first_word.is_some_and(|word| self.lexicon.meaning(word).grammar == Grammar::Split);
-        let is_repeat = self.fields.iter().any(|field| field.meaning.id == meaning.id);
+        let is_repeat = self.fields[first..].iter().any(|field| field.meaning.id == meaning.id);
         let applies = is_repeat || is_phrase && (at == 0 || meaning.role.is_result());
         neighbour.meaning.split.filter(|_| applies)
     }

@@ -13,7 +13,9 @@ use crate::text::{Form, Grammar, Meaning, Quantity, Role, Split, starts_with_dig
 
 /// Training and validation often take turns, each under its own header.
 const MAX_HEADERS: usize = 3;
-const MAX_HEADER_BYTES: usize = 8192;
+const MAX_HEADER_BYTES: usize = 256 << 10;
+/// Nobody aligns thousands of columns, and a long line of mere words is no header.
+const MAX_ALIGNED_HEADER_BYTES: usize = 8192;
 const MAX_COLUMN_WORDS: usize = 4;
 const TOTAL_LABELS: [&str; 6] = ["all", "total", "overall", "mean", "average", "avg"];
 
@@ -55,6 +57,9 @@ impl Tables {
         });
         let line = uncommented.unwrap_or(line);
         let delimiter = Delimiter::of_header(line);
+        if delimiter == Delimiter::Space && line.len() > MAX_ALIGNED_HEADER_BYTES {
+            return false;
+        }
         let (mut columns, mut splits, mut has_counter, mut has_result) = (0, 0, false, false);
         for (cell, _) in delimiter.cells(line) {
             let meaning = column_meaning(cell, record);
@@ -102,11 +107,7 @@ impl Tables {
 
     /// Reads `line` into `record` if it is a row under one of the headers.
     pub fn read_row(&mut self, line: &str, clock: Clock, record: &mut Record) -> bool {
-        if self.headers.is_empty()
-            || line.len() > 4 * MAX_HEADER_BYTES
-            || line.contains('=')
-            || line.contains(": ")
-        {
+        if self.headers.is_empty() || line.contains('=') || line.contains(": ") {
             return false;
         }
         for header in self.headers.iter_mut().rev() {

@@ -75,12 +75,12 @@ fn a_restarted_job_appends_and_is_well_again() {
 }
 
 #[test]
-fn a_new_writer_has_no_part_in_the_old_failure() {
-    let mut reading = Reading::of("step=1 loss=nan\nMemoryError: no room for the batch");
-    reading.ingest.next_writer();
-    let summary = reading.summary();
-    assert_eq!((summary.outcome, summary.cause, summary.events.len()), (Outcome::Ok, None, 1));
-    assert_eq!(reading.feed("KeyError: 'x'\n").summary().cause.unwrap().text, "KeyError: 'x'");
+fn a_new_segment_keeps_the_header_and_nothing_else() {
+    let mut reading = Reading::of("step,loss\n7,nan\nMemoryError: no room for the batch");
+    reading.take();
+    reading.ingest.next_segment();
+    assert_eq!(reading.summary(), Reading::new().summary());
+    assert_eq!(reading.feed("8,0.5\n").take(), ["loss=0.5@8"]);
 }
 
 #[test]
@@ -141,13 +141,4 @@ fn a_curve_stays_in_its_first_unit_also_across_a_checkpoint() {
         reading.feed("step=2 step_time=1.1s mem: 1.5 GiB, iter time: 450 ms\n").take(),
         ["step_time=1100@2", "mem=1536@2", "iter time=0.45@2"]
     );
-}
-
-/// The state was stored by a build with that version, after `step,loss,acc` and two rows.
-#[test]
-fn a_checkpoint_of_version_6_still_knows_its_tables_header() {
-    let checkpoint = Checkpoint { offset: 35, state: include_bytes!("state-6.bin").into() };
-    let mut reading = Reading::new();
-    reading.ingest = Ingest::resume(Arc::default(), &checkpoint).unwrap();
-    assert_eq!(reading.feed("3,2.0,0.3\n").take(), ["loss=2@3", "acc=0.3@3"]);
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test, to panic is to report")]
 
 mod bad_input;
+mod breaks;
 mod cases;
 mod chores;
 mod endings;
@@ -13,6 +14,7 @@ mod properties;
 mod redact;
 mod rules;
 mod support;
+mod wide;
 
 use proptest::test_runner::{Config, RngSeed};
 
