@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use gpuwatch_proto::{Candidate, Cursor, Exit, Job, Jobs, LogBatch, ProcessId, Search, Start};
 
 use crate::{
-    discover::{Claims, Discovery, Found, LogPattern, no_curve_reason},
+    discover::{Discovery, LastRead, LogOwners, LogPattern, Strength, no_curve_reason},
     ingest::{Clock, Rules},
     machine::{Answer, Forecast, Listing, Login, Machine, Now, Read},
     process::JobTree,
     records::Records,
     slurm::SlurmWatch,
     sort,
-    tail::{PANE_PREFIX, Pane, Tail},
+    tail::{PANE_PREFIX, Pane, Tail, Writer},
 };
 
 /// How many cursors of logs that are no longer followed are kept, on either side.
@@ -28,9 +28,8 @@ pub struct Request {
 
 /// Why a log is to be followed.
 #[derive(Default)]
-struct Wanted<'a> {
-    /// The job that writes it, and the name that the job knows it by.
-    job: Option<(&'a JobTree, &'a str)>,
+struct Wanted {
+    writers: Vec<Writer>,
     /// The account that must own it.
     owner: Option<u32>,
 }
@@ -46,7 +45,7 @@ pub struct Logs {
     /// Those that have yet to be reported.
     exits: Vec<Exit>,
     discovery: Discovery,
-    claims: Claims,
+    owners: LogOwners,
     tails: BTreeMap<String, Tail>,
     /// Logs that are not followed now, which a restarted job may append to. Oldest first.
     resting: Vec<Cursor>,
@@ -72,7 +71,7 @@ impl Logs {
             records,
             exits: Vec::new(),
             discovery: Discovery::new(start.tmux),
-            claims: Claims::default(),
+            owners: LogOwners::default(),
             tails: tails.collect(),
             resting,
             reported: None,
@@ -84,7 +83,7 @@ impl Logs {
     /// What an update at this time, and the reading that goes with it, will ask besides
     /// the [`Self::requests`], if nothing has changed.
     pub fn forecast(&self, now: Duration) -> Forecast {
-        let has_curves = |job| has_curves(&self.claims, &self.tails, job);
+        let has_curves = |job| has_curves(&self.owners, &self.tails, job);
         let mut forecast = self.discovery.forecast(&self.jobs, has_curves, now);
         let named = self.patterns.iter().filter_map(|pattern| pattern.listings(now)).flatten();
         let moved = self.tails.values().filter(|tail| tail.place().rotated_path.is_some());
@@ -113,22 +112,27 @@ impl Logs {
         let exits = self.records.update(machine, &mut self.jobs, now).await?;
         self.exits.extend(exits);
         self.jobs.extend(elsewhere.into_iter().flatten());
-        let has_curves = |job| has_curves(&self.claims, &self.tails, job);
+        self.owners.mark_orphans(&mut self.jobs);
+        let has_curves = |job| has_curves(&self.owners, &self.tails, job);
         self.discovery.update(machine, &self.jobs, has_curves, now).await?;
         for pattern in &mut self.patterns {
             if let Some(listings) = pattern.listings(now.steady) {
                 pattern.add(machine.list(&listings).await?.concat(), now.steady);
             }
         }
-        let is_leftover = |found: &Found, job| self.is_leftover(found, job);
-        self.claims = self.claims.settle(&self.jobs, &self.discovery, is_leftover);
+        self.owners = self.owners.settle(&self.jobs, &self.discovery, self);
+        for (path, tail) in &mut self.tails {
+            if let Some(job) = self.owners.owner(path).filter(|_| tail.has_paused(now.steady)) {
+                self.discovery.note_pause(job, now.steady);
+            }
+        }
         self.notice_renames(machine).await?;
         self.assign(machine).await
     }
 
     /// The jobs, if they differ from the last that were returned or one has exited. Send them before any batch.
     pub fn changed_jobs(&mut self) -> Option<Jobs> {
-        let whole_jobs = self.jobs.iter().filter(|job| !self.claims.is_merged(job.id));
+        let whole_jobs = self.jobs.iter().filter(|job| !self.owners.is_merged(job.id));
         let jobs = Jobs {
             boot_id: self.login.boot_id.clone(),
             jobs: whole_jobs.map(|job| self.describe_job(job)).collect(),
@@ -165,7 +169,7 @@ impl Logs {
         if !tail.is_behind()
             && let Some(ended) = self.records.end_replay(&request.log)
         {
-            tail.set_job(None);
+            tail.set_writers(Vec::new(), false);
             self.jobs.retain(|job| job.id != ended);
         }
         Ok(batches)
@@ -179,7 +183,7 @@ impl Logs {
         let mut batches = Vec::new();
         for (path, tail) in &mut self.tails {
             let Some(pane) = Pane::of_log(path) else { continue };
-            let job = self.jobs.iter().find(|job| Some(job.id) == self.claims.owner(path));
+            let job = self.jobs.iter().find(|job| Some(job.id) == self.owners.owner(path));
             batches
                 .extend(tail.read_pane(machine, &pane, job.map(|job| &*job.command), clock).await?);
         }
@@ -204,7 +208,7 @@ impl Logs {
     /// A name that is new to us may be a followed log's new name, and not another log.
     async fn notice_renames<M: Machine>(&mut self, machine: &mut M) -> Result<(), M::Error> {
         let named = self.patterns.iter().flat_map(|pattern| &pattern.matches).map(String::as_str);
-        let paths = self.claims.all().map(|(path, _)| path).chain(named);
+        let paths = self.owners.paths().chain(named);
         let new: Vec<Listing> =
             paths.filter(|path| self.tail(path).is_none()).map(Listing::file).collect();
         if new.is_empty() || !(1..MAX_TAILS).contains(&self.tails.len()) {
@@ -221,22 +225,29 @@ impl Logs {
     }
 
     async fn assign<M: Machine>(&mut self, machine: &mut M) -> Result<(), M::Error> {
-        let mut wanted: BTreeMap<String, Wanted<'_>> = BTreeMap::new();
-        for (path, id) in self.claims.all() {
-            let job = self.jobs.iter().find(|job| job.id == id);
-            let owner = job.map(|job| job.uid);
-            wanted.insert(self.log_of(path).into(), Wanted { job: job.zip(Some(path)), owner });
+        let mut wanted: BTreeMap<String, Wanted> = BTreeMap::new();
+        for path in self.owners.paths() {
+            let ids = self.owners.writers(path);
+            let jobs = || self.jobs.iter().filter(|job| ids.contains(&job.id));
+            let writers = jobs().map(|job| self.writer(job, path)).collect();
+            let owner = jobs().next().map(|job| job.uid);
+            wanted.insert(self.log_of(path).into(), Wanted { writers, owner });
         }
         // The user vouches for a log that they named, whoever owns it.
         for path in self.patterns.iter().flat_map(|pattern| &pattern.matches) {
             wanted.entry(self.log_of(path).into()).or_default().owner = None;
         }
 
+        let last_writer_lives =
+            |tail: &Tail| self.jobs.iter().any(|job| Some(job.id) == tail.place().writer);
         for (path, tail) in &mut self.tails {
             if !wanted.contains_key(path) {
-                let Cursor { writer, open, .. } = *tail.place();
-                let may_live = writer.filter(|job| job.from_slurm && open && self.awaits_slurm);
-                tail.set_job(may_live.map(|job| (job, path.as_str())));
+                let Cursor { writer, other_writers, open, .. } = tail.place();
+                let may_live = writer.iter().chain(other_writers);
+                let may_live = may_live.filter(|job| job.from_slurm && *open && self.awaits_slurm);
+                let writers =
+                    may_live.map(|&id| Writer { id, path: path.clone(), ..Writer::default() });
+                tail.set_writers(writers.collect(), last_writer_lives(tail));
             }
         }
         let done =
@@ -245,7 +256,7 @@ impl Logs {
         self.resting.drain(..self.resting.len().saturating_sub(MAX_RESTING_CURSORS));
 
         let (mut newcomers, mut listings) = (Vec::new(), Vec::new());
-        for (path, Wanted { job, owner }) in wanted {
+        for (path, Wanted { writers, owner }) in wanted {
             if self.tails.len() >= MAX_TAILS && !self.tails.contains_key(&path) {
                 continue;
             }
@@ -258,19 +269,23 @@ impl Logs {
                     None => Tail::new(path, self.rules.clone()),
                 }
             });
-            tail.set_job(job.map(|(job, path)| (job.id, path)));
+            let job_start = writers.first().and_then(|writer| writer.start_time);
+            tail.set_writers(writers, last_writer_lives(tail));
             tail.set_owner(owner);
-            let job_start = job.and_then(|(job, _)| job.start_time);
-            tail.set_job_start(job_start);
-            if let Some(job_start) = job_start.filter(|_| is_new) {
+            if is_new {
                 newcomers.push((tail.file().to_owned(), job_start));
-                listings.push(tail.parts());
+                listings.push(Listing::file(tail.file()));
+                listings.extend(job_start.map(|_| tail.parts()));
             }
         }
-        for ((path, job_start), parts) in newcomers.into_iter().zip(machine.list(&listings).await?)
-        {
-            if let Some(tail) = self.tails.get_mut(&path) {
-                tail.go_back_to(job_start, parts);
+        let mut listed = machine.list(&listings).await?.into_iter();
+        for (path, job_start) in newcomers {
+            let Some(tail) = self.tails.get_mut(&path) else { continue };
+            if let Some(file) = listed.next().unwrap_or_default().pop() {
+                tail.set_created(file.created);
+            }
+            if let Some(job_start) = job_start {
+                tail.go_back_to(job_start, listed.next().unwrap_or_default());
             }
         }
         Ok(())
@@ -282,16 +297,26 @@ impl Logs {
         moved_there.map_or(path, |(log, _)| log)
     }
 
-    /// Whether a file is still another job's log. A restart shows itself by adding to the log
-    /// once that job's own lines have been read; a process that is merely near it never does.
-    fn is_leftover(&self, found: &Found, job: ProcessId) -> bool {
-        let resting = || self.resting.iter().find(|cursor| cursor.path == found.path);
-        let cursor = self.tail(&found.path).map(Tail::place).or_else(resting);
-        let another_jobs =
-            cursor.filter(|cursor| cursor.writer.is_some_and(|writer| writer != job));
-        another_jobs.is_some_and(|cursor| {
-            cursor.open || found.size.is_none_or(|size| size == cursor.writer_end)
-        })
+    fn writer(&self, job: &JobTree, path: &str) -> Writer {
+        let mut candidates =
+            self.discovery.findings(job.id).into_iter().flat_map(|it| &it.candidates);
+        let found = candidates.find(|found| found.path == path);
+        let is_known = self.parts(job).all(JobTree::has_all_members);
+        let pids = self.parts(job).flat_map(|part| &part.members).filter(|_| is_known);
+        Writer {
+            id: job.id,
+            path: path.into(),
+            start_time: job.start_time,
+            is_stream: found.is_some_and(|found| found.strength == Strength::Stream),
+            owns_file: job.own_log.as_deref() == Some(path),
+            holder: found.and_then(|found| found.holder),
+            pids: pids.copied().collect(),
+        }
+    }
+
+    /// The job, and those that are merged into it.
+    fn parts(&self, job: &JobTree) -> impl Iterator<Item = &JobTree> {
+        self.jobs.iter().filter(|part| self.owners.whole(part.id) == job.id)
     }
 
     fn tail(&self, path: &str) -> Option<&Tail> {
@@ -299,7 +324,9 @@ impl Logs {
     }
 
     fn describe_job(&self, job: &JobTree) -> Job {
-        let parts = || self.jobs.iter().filter(|part| self.claims.whole(part.id) == job.id);
+        let parts = || self.parts(job);
+        // Ranks that go on training are a job again.
+        let left_by = job.left_by.filter(|_| !self.has_curves(job.id));
         let mut gpus: Vec<u32> = parts().flat_map(|part| part.gpus.iter().copied()).collect();
         sort::by(&mut gpus, Ord::cmp);
         gpus.dedup();
@@ -317,39 +344,40 @@ impl Logs {
                 path: found.path.clone(),
                 reason: found.reason.clone(),
                 rejection: self
-                    .claims
+                    .owners
                     .rejection(found, job.id)
+                    .or_else(|| self.owners.sharing(&found.path, job.id))
                     .or_else(|| self.refusal(&found.path)),
             });
         let logs: Vec<&Tail> =
-            self.claims.logs_of(job.id).filter_map(|path| self.tail(path)).collect();
+            self.owners.logs_of(job.id).filter_map(|path| self.tail(path)).collect();
+        let sharing =
+            || self.owners.logs_of(job.id).find_map(|path| self.owners.sharing(path, job.id));
+        let reason = no_curve_reason(findings.map(|it| (job, it)), &logs, self.login.uid);
         let search = Search {
             pid: (!job.id.from_slurm).then_some(job.id.pid),
             slurm_job_id: job.id.from_slurm.then_some(job.id.pid),
             user: Some(job.user.clone()),
             subject: job.command.masked().into(),
             candidates: candidates.collect(),
-            no_curve_reason: no_curve_reason(findings.map(|it| (job, it)), &logs, self.login.uid),
+            no_curve_reason: reason.map(|reason| sharing().unwrap_or(reason)),
         };
         Job {
             id: Some(job.id),
             start_time: job.start_time,
             own: job.uid == self.login.uid,
-            training: job.id.from_slurm
-                || job.own_log.is_some()
-                || !gpus.is_empty()
-                || parts().any(|part| part.command.looks_like_training()),
+            training: left_by.is_none() && parts().any(JobTree::is_training),
             gpus,
             search: Some(search),
-            group: parts().find_map(|part| part.group.clone()),
+            group: parts().find_map(|part| part.group.clone()).filter(|_| left_by.is_none()),
             slurm: job.slurm.clone(),
             container: job.container.clone(),
             purpose: parts().flat_map(purposes).max().unwrap_or_default().into(),
             name: job.name.clone(),
             claimed_gpus: job.claimed_gpus.clone(),
             notes: None,
-            left_by: None,
-            requeues: 0,
+            left_by,
+            requeues: job.requeues,
             is_past: job.own_log.is_some() && job.members.is_empty(),
         }
     }
@@ -379,6 +407,17 @@ impl Logs {
     }
 }
 
-fn has_curves(claims: &Claims, tails: &BTreeMap<String, Tail>, job: ProcessId) -> bool {
-    claims.logs_of(claims.whole(job)).any(|path| tails.get(path).is_some_and(Tail::has_points))
+impl LastRead for Logs {
+    fn cursor(&self, path: &str) -> Option<&Cursor> {
+        let resting = || self.resting.iter().find(|cursor| cursor.path == path);
+        self.tail(path).map(Tail::place).or_else(resting)
+    }
+
+    fn has_curves(&self, job: ProcessId) -> bool {
+        has_curves(&self.owners, &self.tails, job)
+    }
+}
+
+fn has_curves(owners: &LogOwners, tails: &BTreeMap<String, Tail>, job: ProcessId) -> bool {
+    owners.logs_of(owners.whole(job)).any(|path| tails.get(path).is_some_and(Tail::has_points))
 }

@@ -171,6 +171,8 @@ pub struct FileInfo {
     pub stamp: Stamp,
     /// The fraction of the stamp's second, or 0 where the host does not tell.
     pub modified_nanoseconds: u32,
+    /// In whole seconds, if the filesystem says. It may be left out for files below the root.
+    pub created: Option<i64>,
     pub uid: u32,
 }
 

@@ -10,6 +10,7 @@ use std::{
 
 use glob::Pattern;
 use gpuwatch_core::machine::{FileInfo, Listing, split_root};
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::{files::stamp, mounts};
 
@@ -31,11 +32,13 @@ pub(super) fn list(listing: &Listing) -> Vec<FileInfo> {
         path,
         stamp: stamp(&metadata),
         modified_nanoseconds: metadata.mtime_nsec().try_into().unwrap_or(0),
+        created: None,
         uid: metadata.uid(),
     };
     let metadata = mounts::call(&root, |root| fs::metadata(root).ok());
     if let Some(metadata) = metadata.ok().flatten().filter(Metadata::is_file) {
-        return vec![describe(root.clone(), metadata)];
+        let created = mounts::call(&root, created).ok().flatten();
+        return vec![FileInfo { created, ..describe(root.clone(), metadata) }];
     }
 
     let any = ["*".into()];
@@ -62,6 +65,13 @@ pub(super) fn list(listing: &Listing) -> Vec<FileInfo> {
     }
     files.truncate(Listing::MAX_FILES);
     files
+}
+
+/// The standard library does not ask for it on musl.
+fn created(path: &str) -> Option<i64> {
+    let about = statx(CWD, path, AtFlags::empty(), StatxFlags::BTIME).ok()?;
+    let is_known = about.stx_mask & StatxFlags::BTIME.bits() != 0;
+    Some(about.stx_btime.tv_sec).filter(|time| is_known && *time > 0)
 }
 
 /// Follows links a name at a time, since any of them may lead into a mount that hangs.

@@ -6,6 +6,7 @@ use super::{Findings, Found, Output, Strength, paths};
 use crate::{
     machine::{Machine, OpenFiles},
     process::JobTree,
+    tail::Holder,
 };
 
 /// As in `python train.py | grep -v Warning | ts | tee train.log`.
@@ -46,24 +47,32 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     findings.reads_terminal =
         leader.link(0).is_some_and(|it| it.starts_with("/dev/pts/") || it.starts_with("/dev/tty"));
     let members: Vec<&OpenFiles> = job.members.iter().filter_map(|pid| open.get(pid)).collect();
-    let mut add = |path: &str, strength, reason| {
-        findings.add(Found { path: path.into(), reason, strength, size: None });
+    let mut held = Vec::new();
+    let mut add = |(pid, descriptor), path: &str, strength, reason| {
+        let holder = Some(Holder { pid, descriptor });
+        held.push(Found { holder, ..Found::new(path.into(), reason, strength) });
     };
 
     for files in &members {
         for (fd, stream) in [(1, "stdout"), (2, "stderr")] {
             if let Some(path) = files.link(fd).filter(|link| OpenFiles::is_file(link)) {
-                add(path, Strength::Stream, format!("{stream} of pid {}", files.pid));
+                add(
+                    (files.pid, fd),
+                    path,
+                    Strength::Stream,
+                    format!("{stream} of pid {}", files.pid),
+                );
             }
         }
     }
 
     let mut piped_to_file = false;
     for reader in pipe_readers(job, &members, open) {
-        for (_, path) in
+        for (fd, path) in
             reader.links.iter().filter(|(fd, link)| *fd > 0 && OpenFiles::is_file(link))
         {
             add(
+                (reader.pid, *fd),
                 path,
                 Strength::Stream,
                 format!("written by pid {}, at the far end of its pipe", reader.pid),
@@ -77,6 +86,7 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
         && let Some(path) = wrapper.link(1).filter(|link| OpenFiles::is_file(link))
     {
         add(
+            (wrapper.pid, 1),
             path,
             Strength::Stream,
             format!("stdout of pid {}, which started it and takes its output", wrapper.pid),
@@ -85,13 +95,25 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     }
 
     for files in &members {
-        for (_, path) in files.links.iter().filter(|(fd, link)| *fd > 2 && OpenFiles::is_file(link))
+        for (fd, path) in
+            files.links.iter().filter(|(fd, link)| *fd > 2 && OpenFiles::is_file(link))
         {
             if paths::is_log_like(path) {
-                add(path, Strength::Open, format!("open for writing in pid {}", files.pid));
+                add(
+                    (files.pid, *fd),
+                    path,
+                    Strength::Open,
+                    format!("open for writing in pid {}", files.pid),
+                );
             }
         }
     }
+
+    // Those that are still held must be known as such before any log gives way to a new one.
+    for known in &mut findings.candidates {
+        known.holder = held.iter().find(|found| found.path == known.path).and_then(|it| it.holder);
+    }
+    held.into_iter().for_each(|found| findings.add(found));
 
     findings.output = match leader.link(1).unwrap_or("/dev/null") {
         link if OpenFiles::is_file(link) || piped_to_file || job.own_log.is_some() => Output::File,

@@ -12,7 +12,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use gpuwatch_proto::{ProcessId, Purpose};
 
-pub(crate) use self::{advice::no_curve_reason, claims::Claims, pattern::LogPattern};
+pub(crate) use self::{
+    advice::no_curve_reason,
+    claims::{LastRead, LogOwners},
+    pattern::LogPattern,
+};
 pub use self::{
     advice::{log_notes, no_curve_in_log},
     pattern::check_pattern,
@@ -22,10 +26,15 @@ use self::{view::Views, waiting::Waiting};
 use crate::{
     machine::{Forecast, Listing, Machine, Now, OpenFiles},
     process::JobTree,
-    tail::{Pane, is_rotation},
+    tail::{Holder, Pane, is_rotation},
 };
 
+pub(super) const MAX_LOGS_PER_JOB: usize = 16;
 const MAX_CANDIDATES: usize = 32;
+/// Logs that are written in turn, as ranks' are, must not keep taking each other's places.
+const STALE_SECONDS: i64 = 60;
+/// A job whose pauses lead to no new log is looked at eagerly no more often than this, in the end.
+const MAX_RESPITE: Duration = Duration::from_secs(600);
 /// Just under two ticks of one second, so that a look is not put off to the third.
 const EAGER: Duration = Duration::from_millis(1900);
 const STEADY: Duration = Duration::from_secs(10);
@@ -57,6 +66,36 @@ pub(crate) struct Found {
     pub strength: Strength,
     /// Its size, if it has been listed in this very update.
     pub size: Option<u64>,
+    /// Its size when it was first listed.
+    pub first_size: Option<u64>,
+    /// When it was last written, if it has been listed.
+    pub modified: Option<i64>,
+    /// Who had it open for the job at the last look.
+    pub holder: Option<Holder>,
+    /// The job has too many logs, and this one is among its older.
+    pub is_surplus: bool,
+}
+
+impl Found {
+    pub fn new(path: String, reason: String, strength: Strength) -> Self {
+        let (size, first_size, modified, holder) = (None, None, None, None);
+        Self { path, reason, strength, size, first_size, modified, holder, is_surplus: false }
+    }
+
+    /// Whether the job's lines go to it as they are written.
+    pub fn is_held(&self) -> bool {
+        self.strength == Strength::Stream || self.holder.is_some()
+    }
+
+    /// Whether the job has left this log for a newer one.
+    fn gives_way_to(&self, newer: &Self) -> bool {
+        let was_closed = self.strength == Strength::Open && self.modified <= newer.modified;
+        let is_stale = self
+            .modified
+            .zip(newer.modified)
+            .is_some_and(|(ours, theirs)| ours + STALE_SECONDS < theirs);
+        !self.is_held() && (newer.is_held() || was_closed || is_stale)
+    }
 }
 
 /// Where a job's stdout goes.
@@ -88,6 +127,9 @@ pub(crate) struct Findings {
     first_look: Duration,
     /// We were watching when it started, and so saw whichever job came just before it.
     seen_from_birth: bool,
+    /// When it last seemed to be done with a log, and how long after that a pause counts again.
+    last_pause: Option<Duration>,
+    respite: Duration,
     last_look: Option<Duration>,
     last_walk: Option<Duration>,
     /// Its processor time at the last update, and whether that had grown.
@@ -109,20 +151,53 @@ impl Findings {
     fn add_own_log(&mut self, job: &JobTree) {
         let Some(path) = job.own_log.clone() else { return };
         let reason = "`aggregator run` keeps its output there".into();
-        self.add(Found { path, reason, strength: Strength::Stream, size: None });
+        self.add(Found::new(path, reason, Strength::Stream));
     }
 
     fn add(&mut self, found: Found) {
         if self.candidates.iter().any(|known| is_rotation(&known.path, &found.path)) {
             return;
         }
-        let full = self.candidates.len() >= MAX_CANDIDATES;
-        match self.candidates.iter_mut().find(|known| known.path == found.path) {
-            Some(known) if found.strength < known.strength => *known = found,
-            Some(known) => known.size = found.size.or(known.size),
-            None if full => {}
-            None => self.candidates.push(found),
+        let at = match self.candidates.iter().position(|known| known.path == found.path) {
+            Some(at) => {
+                let known = &mut self.candidates[at];
+                if found.strength < known.strength {
+                    (known.strength, known.reason) = (found.strength, found.reason);
+                }
+                known.size = found.size.or(known.size);
+                known.first_size = known.first_size.or(found.size);
+                known.modified = found.modified.or(known.modified);
+                known.holder = known.holder.or(found.holder);
+                at
+            }
+            None => {
+                self.candidates.push(Found { first_size: found.size, is_surplus: true, ..found });
+                self.candidates.len() - 1
+            }
+        };
+        if self.candidates[at].is_surplus {
+            self.admit(at);
         }
+        if self.candidates.len() > MAX_CANDIDATES {
+            let spare = |it: &Found| it.is_surplus || it.strength > Strength::Named;
+            self.candidates.remove(self.candidates.iter().rposition(spare).unwrap_or(at));
+        }
+    }
+
+    /// Counts a candidate among the job's logs, if there is room or an old one gives way.
+    fn admit(&mut self, at: usize) {
+        let is_log = |it: &&Found| !it.is_surplus && it.strength <= Strength::Named;
+        let new = self.candidates[at].clone();
+        if new.strength <= Strength::Named {
+            if self.candidates.iter().filter(is_log).count() >= MAX_LOGS_PER_JOB {
+                let old =
+                    self.candidates.iter_mut().filter(|it| is_log(&&**it) && it.gives_way_to(&new));
+                let Some(oldest) = old.min_by_key(|it| it.modified) else { return };
+                oldest.is_surplus = true;
+            }
+            self.respite = Duration::ZERO;
+        }
+        self.candidates[at].is_surplus = false;
     }
 
     fn add_outputs(&mut self, job: &JobTree) {
@@ -132,7 +207,7 @@ impl Findings {
             |path: &&String| job.outputs.iter().any(|names| names[..] == [(*path).clone()]);
         for path in files().filter(is_sure).cloned() {
             let reason = paths::SLURM_OUTPUT.into();
-            self.add(Found { path, reason, strength: Strength::Stream, size: None });
+            self.add(Found::new(path, reason, Strength::Stream));
         }
         self.output = match files().next() {
             _ if job.outputs.is_empty() => Output::Interactive,
@@ -145,7 +220,8 @@ impl Findings {
     fn is_due(&self, has_curves: bool, now: Duration) -> bool {
         let age = now.saturating_sub(self.first_look);
         let is_awake = age < YOUNG || self.is_busy;
-        let eager = age < STARTING || (!has_curves && is_awake);
+        let has_paused = self.last_pause.is_some_and(|pause| now < pause + STARTING);
+        let eager = age < STARTING || has_paused || (!has_curves && is_awake);
         // What it opens later is read from the top, so with curves there is no hurry.
         let calm = if has_curves { (age * 2 / 3).clamp(STEADY, LAZY) } else { STEADY };
         self.last_look.is_none_or(|last| now >= last + if eager { EAGER } else { calm })
@@ -164,7 +240,7 @@ impl Findings {
     /// Where a look at this time lists files.
     fn places(&self, job: &JobTree, has_curves: bool, now: Duration) -> Vec<paths::Place> {
         let mut places: Vec<paths::Place> =
-            paths::open_files(self).chain(paths::slurm_outputs(job)).collect();
+            paths::open_files(self, job, has_curves).chain(paths::slurm_outputs(job)).collect();
         if self.is_due_a_walk(now) {
             places.extend(paths::places(job, self, !has_curves));
         }
@@ -196,6 +272,16 @@ impl Discovery {
 
     pub fn findings(&self, job: ProcessId) -> Option<&Findings> {
         self.findings.get(&job)
+    }
+
+    /// The job may be done with a log. If it opens logs itself, its next is looked for eagerly.
+    pub fn note_pause(&mut self, job: ProcessId, now: Duration) {
+        let Some(findings) = self.findings.get_mut(&job) else { return };
+        let opens_logs = findings.candidates.iter().any(|it| it.strength == Strength::Open);
+        if opens_logs && findings.last_pause.is_none_or(|last| now >= last + findings.respite) {
+            findings.last_pause = Some(now);
+            findings.respite = (findings.respite * 2).clamp(STARTING, MAX_RESPITE);
+        }
     }
 
     /// What an update at this time will ask, if the jobs stay as they are.
@@ -276,7 +362,7 @@ impl Discovery {
             {
                 let reason = "its tmux pane, read as best effort".into();
                 let path = pane.log_path(job.id.pid);
-                findings.add(Found { path, reason, strength: Strength::Named, size: None });
+                findings.add(Found::new(path, reason, Strength::Named));
             }
         }
         if searches.is_empty() {

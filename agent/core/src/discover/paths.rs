@@ -74,9 +74,18 @@ pub(super) fn places(job: &JobTree, findings: &Findings, guess: bool) -> Vec<Pla
     places
 }
 
-/// The files that the job has open. Their sizes show whether it is writing them.
-pub(super) fn open_files(findings: &Findings) -> impl Iterator<Item = Place> {
-    let open = findings.candidates.iter().filter(|found| found.strength == Strength::Open);
+/// The files that the job has open. Their sizes show whether it is writing them, which is in
+/// doubt even of its stdout if it is a worker that was left behind, or a script that starts others.
+pub(super) fn open_files(
+    findings: &Findings,
+    job: &JobTree,
+    has_curves: bool,
+) -> impl Iterator<Item = Place> {
+    let doubts_streams = !has_curves && (job.left_by.is_some() || !job.is_training());
+    let open = findings.candidates.iter().filter(move |found| match found.strength {
+        Strength::Stream => doubts_streams,
+        strength => strength == Strength::Open && !found.is_surplus,
+    });
     open.map(|found| Place {
         listing: Listing::file(&found.path),
         reason: found.reason.clone(),
@@ -117,8 +126,12 @@ impl Place {
                 (true, false) => Strength::Guessed,
                 (true, true) => Strength::Nearby,
             };
-            let (reason, size) = (self.reason.clone(), Some(file.stamp.size));
-            findings.add(Found { path: file.path, reason, strength, size });
+            let (size, modified) = (Some(file.stamp.size), Some(file.stamp.modified));
+            findings.add(Found {
+                size,
+                modified,
+                ..Found::new(file.path, self.reason.clone(), strength)
+            });
         }
     }
 }

@@ -18,6 +18,10 @@ const DESKTOP_PROGRAMS: &str = "X Xorg Xorg.bin Xvnc Xwayland Hyprland alacritty
     xdg-desktop-portal-gnome xfwm4";
 const TRAINING_WORDS: [&str; 6] = ["train", "finetun", "fine_tun", "fine-tun", "distill", "sft"];
 const TRAINING_FLAGS: [&str; 5] = ["--lr", "--learning", "--epochs", "--max_steps", "--max-steps"];
+/// Options that tell the ranks of one job apart. LoRA's `--lora_rank` is not one.
+const RANK_OPTIONS: &str = "cuda device device_id devices global_rank gpu gpu_id gpu_ids gpuid gpus \
+    local_rank machine_rank node node_id node_rank nr proc_id process_id process_index rank \
+    task_index worker_id";
 
 /// Words in the name of a program, script or module that waits for requests, or for a person.
 const SERVER_WORDS: &str = "api app celery comfyui demo gradio gunicorn hypercorn lmdeploy ollama serve server \
@@ -173,15 +177,37 @@ impl Command {
         if !parent.is_interpreter() {
             return false;
         }
-        let is_helper = |argument: &String| {
-            ["from multiprocessing", "joblib.externals.loky", "compile_worker"]
-                .iter()
-                .any(|sign| argument.contains(sign))
-        };
         self.argv == parent.argv
-            || self.arguments().iter().any(is_helper)
+            || self.is_pool_worker()
             || (self.entry().ends_with(".py")
                 && file_name(self.entry()) == file_name(parent.entry()))
+    }
+
+    /// Whether `multiprocessing` or the like has started it for another script.
+    pub(super) fn is_pool_worker(&self) -> bool {
+        let signs = ["from multiprocessing", "joblib.externals.loky", "compile_worker"];
+        self.arguments().iter().any(|argument| signs.iter().any(|sign| argument.contains(sign)))
+    }
+
+    /// Whether the two differ only in options such as `--rank 1` or `--device=cuda:0`.
+    pub(crate) fn is_same_but_for_rank(&self, other: &Self) -> bool {
+        self.without_rank().eq(other.without_rank())
+    }
+
+    fn without_rank(&self) -> impl Iterator<Item = &String> {
+        let names_rank = |option: &str| {
+            let name = option.split('=').next().unwrap_or(option);
+            RANK_OPTIONS
+                .split(' ')
+                .any(|known| known == name.trim_start_matches('-').replace('-', "_"))
+        };
+        let mut is_value = false;
+        self.argv.iter().filter(move |argument| {
+            let is_option = argument.starts_with('-') || argument.contains('=');
+            let is_rank = if is_option { names_rank(argument) } else { is_value };
+            is_value = is_rank && is_option && !argument.contains('=');
+            !is_rank
+        })
     }
 
     /// Python holds back stdout that is not a terminal, unless it is told not to.
@@ -190,7 +216,7 @@ impl Command {
         self.program().starts_with("python") && !options.any(|option| option == "-u")
     }
 
-    fn is_interpreter(&self) -> bool {
+    pub(super) fn is_interpreter(&self) -> bool {
         INTERPRETERS.iter().any(|name| self.program().starts_with(name))
     }
 }

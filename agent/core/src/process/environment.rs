@@ -4,10 +4,11 @@
 pub struct Environment(Vec<(&'static str, String)>);
 
 impl Environment {
-    pub const NAMES: [&str; 15] = [
+    pub const NAMES: [&str; 16] = [
         crate::records::VARIABLE,
         "SLURM_JOB_ID",
         "SLURM_JOB_NAME",
+        "SLURM_RESTART_COUNT",
         "SLURM_STEP_ID",
         "SLURM_STEP_NUM_NODES",
         "SLURM_JOB_NUM_NODES",

@@ -13,6 +13,8 @@ pub(super) const MAX_ANCESTORS: usize = 5;
 const MAX_JOBS: usize = 257;
 const MAX_MEMBERS: usize = 24;
 const MAX_NEIGHBOURS: usize = 16;
+/// Ranks that a script starts one by one begin within ten seconds.
+const RANK_START_TICKS: u64 = 1000;
 
 /// One job's processes.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,12 @@ pub struct JobTree {
     pub neighbours: Vec<u32>,
     /// The job that started this one, if it started no other.
     pub wrapper: Option<u32>,
+    /// The launcher's parent first.
+    pub ancestors: Vec<u32>,
+    /// Set if it is a worker that has outlived its trainer: that job, or no process if it was never seen.
+    pub left_by: Option<ProcessId>,
+    /// How many times Slurm has requeued it.
+    pub requeues: u32,
     /// Processor time that its members have used.
     pub cpu_ticks: u64,
     pub group: Option<JobGroup>,
@@ -56,6 +64,31 @@ pub struct JobTree {
 impl JobTree {
     pub fn work(&self) -> JobWork {
         JobWork { pid: self.id.pid, cpu_ticks: self.cpu_ticks }
+    }
+
+    pub(crate) fn is_training(&self) -> bool {
+        self.id.from_slurm
+            || self.own_log.is_some()
+            || !self.gpus.is_empty()
+            || self.command.looks_like_training()
+    }
+
+    pub(crate) fn descends_from(&self, elder: &Self) -> bool {
+        self.ancestors.iter().any(|pid| elder.members.contains(pid))
+    }
+
+    /// Whether the two are ranks of one training that no launcher joins.
+    pub(crate) fn is_rank_beside(&self, other: &Self) -> bool {
+        let meet = self.group.as_ref().zip(other.group.as_ref()).is_some_and(|(ours, theirs)| {
+            let is_rendezvous = !ours.key.starts_with("slurm") || ours.step.is_some();
+            is_rendezvous && (&ours.key, ours.step) == (&theirs.key, theirs.step)
+        });
+        meet || self.id.start_ticks.abs_diff(other.id.start_ticks) <= RANK_START_TICKS
+            && self.command.is_same_but_for_rank(&other.command)
+    }
+
+    pub(crate) fn has_all_members(&self) -> bool {
+        self.members.len() < MAX_MEMBERS
     }
 }
 
@@ -154,6 +187,8 @@ impl Table {
             job.purpose = purposes.max().unwrap_or_default();
             job.program = members().find(|it| !it.stat.is_plumbing()).map(|it| it.stat.id.pid);
             job.slurm = members().find_map(Process::slurm_job);
+            job.requeues =
+                members().find_map(|it| it.environment.number("SLURM_RESTART_COUNT")).unwrap_or(0);
             job.container = members().find_map(|process| process.cgroup.container.clone());
         }
         sort::by_key(&mut jobs, |job| (job.id.start_ticks, job.id.pid));
@@ -224,6 +259,10 @@ impl Table {
         let Some(leader) = self.0.get(&job.id.pid).map(|process| &process.stat) else { return };
         let stats = || self.0.values().map(|process| &process.stat);
         let jobless = || stats().filter(|stat| !leaders.contains_key(&stat.id.pid));
+
+        let parent_of = |pid: &u32| self.0.get(pid).map(|process| process.stat.parent);
+        let ancestors = std::iter::successors(Some(leader.parent), parent_of);
+        job.ancestors = ancestors.take(MAX_ANCESTORS).collect();
 
         let children = jobless().filter(|stat| leaders.get(&stat.parent) == Some(&job.id.pid));
         job.members.extend(children.map(|stat| stat.id.pid));

@@ -8,6 +8,7 @@ mod environment;
 mod group;
 mod jobs;
 mod masters;
+mod orphans;
 mod sight;
 mod stat;
 mod tracker;

@@ -13,6 +13,7 @@ use super::{
     containers::Containers,
     jobs::{MAX_ANCESTORS, Process, Table},
     masters::Masters,
+    orphans::Orphans,
     users::Users,
 };
 use crate::{host::Boot, machine::Machine};
@@ -33,6 +34,7 @@ pub struct Tracker {
     users: Users,
     containers: Containers,
     masters: Masters,
+    orphans: Orphans,
 }
 
 impl Tracker {
@@ -47,6 +49,7 @@ impl Tracker {
             users: Users::default(),
             containers: Containers::default(),
             masters: Masters::default(),
+            orphans: Orphans::default(),
         }
     }
 
@@ -85,6 +88,7 @@ impl Tracker {
             Vec::from_iter(services.filter_map(|(pid, _)| self.table.0.get(&pid)?.uid()));
 
         let mut jobs = self.table.jobs(self.own_uid, &holders, &self.gpu_jobs, boot);
+        self.orphans.mark(&mut jobs, &self.table, &holders);
         let gpu_jobs = jobs.iter().filter(|job| !job.gpus.is_empty());
         self.gpu_jobs = gpu_jobs.map(|job| (job.id, job.gpus.clone())).collect();
 

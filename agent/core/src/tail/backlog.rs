@@ -3,7 +3,7 @@
 
 use gpuwatch_proto::{Backlog, LogBatch};
 
-use super::Tail;
+use super::state::Tail;
 use crate::{
     ingest::Clock,
     machine::{Machine, Stamp},
@@ -22,7 +22,9 @@ impl Tail {
     ) -> Result<(), M::Error> {
         let end_time = (stamp.modified as f64).min(clock.now);
         let last_seen = (self.cursor.modified > 0).then_some(self.cursor.modified as f64);
-        let earlier = [last_seen, self.job_start, self.caught_up].into_iter().flatten();
+        let is_handed_over = self.cursor.open && self.has_new_writer();
+        let job_start = self.job_start().filter(|_| !is_handed_over);
+        let earlier = [last_seen, job_start, self.caught_up].into_iter().flatten();
         let start_time = earlier.reduce(f64::max).map_or(end_time, |time| time.min(end_time));
         let is_old = stamp.size > self.position && start_time < clock.now - LEAST_SECONDS;
         // The size of a padded file says nothing of its text.
@@ -33,6 +35,19 @@ impl Tail {
             end_time: Some(end_time),
         });
         Ok(())
+    }
+
+    /// A segment begins at the position, and its writer can have written nothing before it started.
+    pub(super) fn move_backlog(&mut self) {
+        let job_start = self.job_start();
+        let Some(backlog) = &mut self.backlog else { return };
+        let start_time = job_start.unwrap_or(time_at(backlog, self.position));
+        backlog.start_time = Some(start_time.max(backlog.start_time()).min(backlog.end_time()));
+        backlog.start = self.position;
+    }
+
+    fn job_start(&self) -> Option<f64> {
+        self.writers.first()?.start_time
     }
 }
 
@@ -47,10 +62,13 @@ pub fn estimated_times(batch: &LogBatch) -> Vec<Option<f64>> {
         if sample.offset < line_start {
             (line_start, line_end) = (sample.offset, line_start);
         }
-        let written = line_end.clamp(backlog.start, backlog.end) - backlog.start;
-        let share = written as f64 / (backlog.end - backlog.start) as f64;
-        let estimate = backlog.start_time() + share * (backlog.end_time() - backlog.start_time());
-        *time = (sample.offset < backlog.end).then_some(estimate);
+        *time = (sample.offset < backlog.end).then_some(time_at(&backlog, line_end));
     }
     times
+}
+
+fn time_at(backlog: &Backlog, offset: u64) -> f64 {
+    let written = offset.min(backlog.end).saturating_sub(backlog.start);
+    let share = written as f64 / backlog.end.saturating_sub(backlog.start).max(1) as f64;
+    backlog.start_time() + share * (backlog.end_time() - backlog.start_time())
 }

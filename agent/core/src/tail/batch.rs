@@ -1,83 +1,55 @@
 //! Packs a tail's points into batches, each with the cursor that follows them.
 
-use std::collections::HashMap;
+use gpuwatch_proto::{Backlog, LogBatch, LogSummary};
 
-use gpuwatch_proto::{Backlog, LogBatch, LogSummary, Sample};
-
-use super::{Tail, summarize};
-use crate::{
-    ingest::{Clock, Point},
-    sort,
-};
-
-/// Half the 64 KB that a batch may take, which leaves room for one more slice and the cursor.
-const FULL_BYTES: usize = 32 << 10;
-const MAX_SAMPLE_BYTES: usize = 48;
-
-#[derive(Default)]
-pub(super) struct Pending {
-    /// There is something to report, though perhaps no point.
-    pub changed: bool,
-    names: HashMap<String, u32>,
-    samples: Vec<Sample>,
-    bytes: usize,
-    ready: Vec<LogBatch>,
-}
-
-impl Pending {
-    pub fn is_full(&self) -> bool {
-        self.bytes >= FULL_BYTES
-    }
-
-    fn push(&mut self, Point { name, value, step, epoch, time, offset }: Point<'_>) {
-        let next = self.names.len() as u32;
-        let index = self.names.get(name).copied().unwrap_or_else(|| {
-            self.bytes += name.len();
-            self.names.insert(name.into(), next);
-            next
-        });
-        self.bytes += MAX_SAMPLE_BYTES;
-        self.samples.push(Sample { name: index, value, step, epoch, time, offset });
-    }
-}
+use super::{state::Tail, summary::summarize};
+use crate::ingest::{Clock, Ingest, Point};
 
 impl Tail {
     pub(super) fn parse(&mut self, bytes: &[u8], clock: Clock) {
-        self.ingest.feed(bytes, clock, &mut |point| self.pending.push(point));
+        self.collect(|ingest, mut sink| ingest.feed(bytes, clock, &mut sink));
         self.position += bytes.len() as u64;
-        self.pending.changed = true;
     }
 
     pub(super) fn finish(&mut self, clock: Clock) {
-        self.ingest.finish(clock, &mut |point| self.pending.push(point));
+        self.collect(|ingest, mut sink| ingest.finish(clock, &mut sink));
+    }
+
+    /// A mixture of several jobs' lines is no curve, and what is replayed has been sent.
+    fn collect(&mut self, read: impl FnOnce(&mut Ingest, &mut dyn FnMut(Point<'_>))) {
+        match self.cursor.other_writers.is_empty() && self.replay.is_none() {
+            true => read(&mut self.ingest, &mut |point| self.pending.push(point)),
+            false => read(&mut self.ingest, &mut |_| {}),
+        }
         self.pending.changed = true;
     }
 
     pub(super) fn end_batch(&mut self, clock: Clock) {
-        let Pending { changed, names, samples, mut ready, .. } = std::mem::take(&mut self.pending);
-        if changed {
-            let mut names: Vec<(String, u32)> = names.into_iter().collect();
-            sort::by_key(&mut names, |(_, index)| *index);
-            self.cursor.has_points |= !samples.is_empty();
-            let summary = LogSummary {
-                skipped_bytes: self.cursor.skipped_bytes,
-                unread_bytes: self.unread_bytes(),
-                error: self.refusal.as_ref().map(ToString::to_string),
-                ..summarize(self.ingest.summary())
-            };
-            let is_in_it =
-                |it: &Backlog| samples.first().is_some_and(|first| first.offset < it.end);
-            ready.push(LogBatch {
-                backlog: self.backlog.filter(is_in_it),
-                cursor: Some(self.cursor()),
-                names: names.into_iter().map(|(name, _)| name).collect(),
-                samples,
-                summary: Some(summary),
-                job: self.job.filter(|_| !self.has_new_writer()),
-                idle_seconds: (clock.now - self.cursor.modified as f64).max(0.0),
-            });
+        // Until a replay is over, the summary would be that of only part of the segment.
+        let is_known = self.replay.is_none() || self.refusal.is_some();
+        if !is_known || !std::mem::take(&mut self.pending.changed) {
+            return;
         }
-        self.pending.ready = ready;
+        let (samples, names) = self.pending.take();
+        self.cursor.has_points |= !samples.is_empty();
+        let summary = LogSummary {
+            skipped_bytes: self.cursor.skipped_bytes,
+            unread_bytes: self.unread_bytes(),
+            error: self.refusal.as_ref().map(ToString::to_string),
+            ..summarize(self.ingest.summary())
+        };
+        self.pauses.note_progress(summary.progress.as_ref().is_some_and(|it| it.complete));
+        let is_in_it = |it: &Backlog| samples.first().is_some_and(|first| first.offset < it.end);
+        let batch = LogBatch {
+            backlog: self.backlog.filter(is_in_it),
+            cursor: Some(self.cursor()),
+            names,
+            samples,
+            summary: Some(summary),
+            job: self.cursor.writer.filter(|job| self.writer_ids().any(|live| live == *job)),
+            idle_seconds: (clock.now - self.cursor.modified as f64).max(0.0),
+        };
+        self.pending.ready.push(batch);
     }
 
     pub(super) fn take_batches(&mut self, clock: Clock) -> Vec<LogBatch> {

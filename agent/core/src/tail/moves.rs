@@ -1,6 +1,9 @@
 //! Takes a tail from one file to the next.
 
-use super::{SLICE_BYTES, Tail, rotation};
+use super::{
+    rotation,
+    state::{SLICE_BYTES, Tail},
+};
 use crate::{
     ingest::{Clock, Ingest},
     machine::{Answer, FileInfo, Listing, Machine},
@@ -33,7 +36,8 @@ impl Tail {
     /// Starts a new tail on the oldest of its `parts` that its job has already rotated away.
     pub(crate) fn go_back_to(&mut self, job_start: f64, parts: Vec<FileInfo>) {
         if let Some(oldest) = rotation::oldest_since(&self.cursor, parts, job_start) {
-            self.claim_for_job();
+            self.adopt();
+            self.is_dated = false;
             self.read_from(Some(oldest));
         }
     }
@@ -57,24 +61,28 @@ impl Tail {
         next: Option<FileInfo>,
         clock: Clock,
     ) -> Result<(), M::Error> {
-        self.finish(clock);
-        self.end_batch(clock);
         // The new file may be the work of a job that has replaced ours since the jobs were listed.
-        if let Some(job) = self.job.filter(|_| !self.has_new_writer())
-            && !machine.stats(&[job.pid]).await?.iter().any(|stat| stat.id == job)
-        {
-            self.dead_job = self.job.take();
-        }
+        self.notice_death(machine).await?;
         let rotated = self.cursor.rotated_path.is_some();
         let at_path = next.as_ref().is_none_or(|next| next.path == self.cursor.path);
-        if !(self.has_new_writer() && at_path) && (rotated || self.job.is_some()) {
-            self.ingest.next_file();
+        let goes_on = !(self.has_new_writer() && at_path) && (rotated || !self.writers.is_empty());
+        if goes_on || !self.cursor.open {
+            self.finish(clock)
         } else {
-            self.ingest = Ingest::new(self.rules.clone());
-            (self.cursor.has_points, self.cursor.skipped_bytes) = (false, 0);
-            // The last writer has no part in this file, so its end must not cut a line here short.
-            (self.cursor.writer, self.cursor.open) = (None, false);
+            self.close(clock)
         }
+        self.end_batch(clock);
+        if self.replay.take().is_some() || !goes_on {
+            self.ingest = Ingest::new(self.rules.clone());
+        } else {
+            self.ingest.next_file();
+        }
+        if !goes_on {
+            self.clear_segment();
+            (self.cursor.is_earlier, self.cursor.created, self.is_dated) = (false, None, false);
+        }
+        (self.handover, self.cut_at, self.cursor.segment_start) = (None, None, 0);
+        self.pending.points = self.pending.points.map(|_| (0, 0));
         (self.position, self.sizes, self.text_end, self.cursor.padded_size) = (0, None, 0, None);
         self.cursor.generation = self.cursor.generation.wrapping_add(1);
         self.cursor.follows_rotation = rotated;
@@ -97,6 +105,7 @@ impl Tail {
         self.cursor.inode = file.as_ref().map(|file| file.stamp.inode);
         self.cursor.rotated_path =
             file.map(|file| file.path).filter(|path| *path != self.cursor.path);
+        self.restart_replay();
         self.seen = None;
         self.behind = true;
     }

@@ -2,7 +2,7 @@
 //! file's end are padding, and reading waits there. NULs with text after them are a hole, such as
 //! rotation by copying leaves, and reading goes through them.
 
-use super::Tail;
+use super::state::Tail;
 use crate::{
     ingest::Encoding,
     machine::{Answer, Machine, Read, ReadLimit},

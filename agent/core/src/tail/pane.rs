@@ -3,7 +3,7 @@
 
 use gpuwatch_proto::LogBatch;
 
-use super::{Tail, hash};
+use super::{anchor::hash, state::Tail};
 use crate::{ingest::Clock, machine::Machine, process::Command};
 
 /// How the path of a pane's log starts.
@@ -61,7 +61,8 @@ impl Tail {
         let mut lines: Vec<&str> = screen.trim_end().lines().map(str::trim_end).collect();
         let unfinished = if column == "0" { None } else { lines.pop() };
 
-        self.claim_for_job();
+        self.skip_replay(clock);
+        self.adopt();
         let anchor =
             |end: usize| hash(lines[end.saturating_sub(ANCHOR_LINES)..end].concat().as_bytes());
         let start = match self.cursor.anchor_end {
@@ -80,7 +81,7 @@ impl Tail {
             self.parse(format!("\r{bar}\r").as_bytes(), clock);
         }
         self.behind = false;
-        self.close_if_orphaned(clock);
+        self.close_if_abandoned(clock);
         Ok(self.take_batches(clock))
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use glob::Pattern;
 use gpuwatch_proto::Cursor;
 
-use super::{ANCHOR_BYTES, has_anchor};
+use super::anchor::{ANCHOR_BYTES, has_anchor};
 use crate::{
     machine::{Answer, FileInfo, Listing, Machine, Read, ReadLimit, file_name, parent},
     sort,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{encoding::Encoding, redact::Masker};
+use crate::{ingest::Encoding, redact::Masker};
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 

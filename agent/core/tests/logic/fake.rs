@@ -21,6 +21,14 @@ pub struct Fake {
     pub processes: Vec<(ProcStat, Identity)>,
     /// The processes that have a GPU's device open.
     pub gpu_users: Vec<u32>,
+    /// The files that each process has open, and whether it appends to them.
+    pub held: BTreeMap<u32, Vec<(u32, String, bool)>>,
+    /// How many bytes each process has written.
+    pub written: BTreeMap<u32, usize>,
+    /// As on NFS.
+    pub hides_creation: bool,
+    /// How often a process's descriptors have been read.
+    pub looks: usize,
     /// What each command prints.
     pub outputs: BTreeMap<String, String>,
     /// In milliseconds. Every write moves it on.
@@ -32,6 +40,7 @@ pub struct Fake {
 #[derive(Clone)]
 pub struct File {
     inode: u64,
+    created: u64,
     modified: u64,
     pub bytes: Vec<u8>,
 }
@@ -49,8 +58,12 @@ impl Fake {
     pub fn append(&mut self, path: &str, bytes: &[u8]) {
         let inode =
             (1..).find(|inode| self.files.values().all(|file| file.inode != *inode)).unwrap();
-        let file =
-            self.files.entry(path.into()).or_insert(File { inode, modified: 0, bytes: Vec::new() });
+        let file = self.files.entry(path.into()).or_insert(File {
+            inode,
+            created: self.time,
+            modified: 0,
+            bytes: Vec::new(),
+        });
         self.time += 1;
         file.modified = self.time;
         file.bytes.extend(bytes);
@@ -68,6 +81,17 @@ impl Fake {
         let id = ProcessId { pid, start_ticks: pid.into(), from_slurm: false };
         let stat = ProcStat { id, parent, comm: argv[0].clone(), ..ProcStat::default() };
         self.processes.push((stat, Identity { pid, uid, argv, ..Identity::default() }));
+    }
+
+    fn proc_file(&self, path: &str) -> Option<String> {
+        let (pid, name) = path.strip_prefix("/proc/")?.split_once('/')?;
+        let pid = pid.parse().ok()?;
+        if name == "io" {
+            return Some(format!("rchar: 9\nwchar: {}\n", self.written.get(&pid).unwrap_or(&0)));
+        }
+        let (.., appends) =
+            self.held.get(&pid)?.iter().find(|it| name == format!("fdinfo/{}", it.0))?;
+        Some(format!("pos:\t0\nflags:\t{}\n", if *appends { "0102001" } else { "0100001" }))
     }
 
     fn processes(&mut self, pids: &[u32]) -> impl Iterator<Item = (ProcStat, Identity)> {
@@ -97,8 +121,13 @@ impl Machine for Fake {
         Ok(self.processes(pids).map(|(_, identity)| identity).collect())
     }
 
-    async fn open_files(&mut self, _: &[u32]) -> Result<Vec<OpenFiles>, Infallible> {
-        Ok(Vec::new())
+    async fn open_files(&mut self, pids: &[u32]) -> Result<Vec<OpenFiles>, Infallible> {
+        self.looks += pids.len();
+        let open = pids.iter().filter_map(|&pid| {
+            let links = self.held.get(&pid)?.iter().map(|(fd, path, _)| (*fd, path.clone()));
+            Some(OpenFiles { pid, cwd: "/".into(), links: links.collect(), namespace: None })
+        });
+        Ok(open.collect())
     }
 
     async fn gpu_users(&mut self, _: GpuUse, pids: &[u32]) -> Result<Vec<u32>, Infallible> {
@@ -107,15 +136,19 @@ impl Machine for Fake {
     }
 
     async fn list(&mut self, listings: &[Listing]) -> Result<Vec<Vec<FileInfo>>, Infallible> {
-        let list = |Listing { root, names, .. }: &Listing| {
+        let list = |Listing { root, names, depth }: &Listing| {
             let found = self.files.iter().filter_map(|(path, file)| {
                 let relative = path.strip_prefix(root)?.trim_start_matches('/');
+                if !relative.is_empty() && *depth == 0 {
+                    return None;
+                }
                 let matches = |name: &String| Pattern::new(name).unwrap().matches(relative);
                 (names.is_empty() || names.iter().any(matches)).then(|| FileInfo {
                     path: path.clone(),
                     relative: relative.into(),
                     stamp: file.stamp(),
                     modified_nanoseconds: (file.modified % 1000 * 1_000_000) as u32,
+                    created: (!self.hides_creation).then_some((file.created / 1000) as i64),
                     uid: UID,
                 })
             });
@@ -140,6 +173,7 @@ impl Machine for Fake {
     }
 
     async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, Infallible> {
-        Ok(self.outputs.get(&argv.join(" ")).cloned())
+        let of_proc = String::from_iter(argv.iter().filter_map(|path| self.proc_file(path)));
+        Ok(self.outputs.get(&argv.join(" ")).cloned().or(Some(of_proc).filter(|it| !it.is_empty())))
     }
 }

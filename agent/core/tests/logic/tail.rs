@@ -7,7 +7,7 @@ use gpuwatch_core::{
     discover::log_notes,
     logs::Logs,
     machine::{Answer, Login, Machine, Now, ReadLimit, Refusal},
-    tail::{Tail, estimated_times},
+    tail::{Tail, Writer, estimated_times},
 };
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
 use proptest::prelude::*;
@@ -17,6 +17,10 @@ use crate::fake::{Fake, UID, run};
 
 const LOG: &str = "/logs/train.log";
 const JOB: ProcessId = ProcessId { pid: 7, start_ticks: 7, from_slurm: false };
+
+fn writer() -> Writer {
+    Writer { id: JOB, path: LOG.into(), ..Writer::default() }
+}
 
 #[derive(Clone, Debug)]
 enum Action {
@@ -29,6 +33,8 @@ enum Action {
     Commit(usize),
     /// The rest are lost, and reading resumes from the stored cursor.
     Crash,
+    /// The same, with a parser of another version.
+    Upgrade,
     /// The writer goes on in the renamed file for this many bytes before it reopens the log.
     Rename(usize),
     /// With a hole, as a writer without O_APPEND leaves one.
@@ -47,6 +53,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => Just(Action::FailedRead),
         3 => (1..4_usize).prop_map(Action::Commit),
         2 => Just(Action::Crash),
+        1 => Just(Action::Upgrade),
         1 => (0..100_usize).prop_map(Action::Rename),
         1 => any::<bool>().prop_map(|hole| Action::CopyTruncate { hole }),
         1 => Just(Action::DeleteAndRemake),
@@ -89,6 +96,10 @@ impl World {
             Action::Crash => {
                 self.in_flight.clear();
                 self.tail = Tail::resume(self.cursor.clone(), Arc::default());
+            }
+            Action::Upgrade => {
+                self.cursor.parser = vec![1];
+                self.act(Action::Crash);
             }
             Action::Rename(late) => {
                 let old = self.make_room();
@@ -221,34 +232,19 @@ proptest! {
 fn a_last_line_with_no_newline_is_read_once_its_job_is_gone() {
     let mut world = World::new();
     world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2.5");
-    world.tail.set_job(Some((JOB, LOG)));
+    world.tail.set_writers(vec![writer()], true);
     world.settle();
     assert_eq!(world.stored, [1]);
-    world.tail.set_job(None);
+    world.tail.set_writers(Vec::new(), false);
     world.settle();
     assert_eq!(world.stored, [1, 2]);
     assert!(world.tail.is_done() && !world.cursor.open);
 }
 
 #[test]
-fn a_failure_stays_with_a_fellow_writer_but_not_with_a_restart() {
-    let mut world = World::new();
-    world.machine.append(LOG, b"step=1 loss=1.5\nKeyError: 'x'\n");
-    let mut has_cause_with = |pid: Option<u32>| {
-        world.tail.set_job(pid.map(|pid| (ProcessId { pid, ..JOB }, LOG)));
-        world.read(4096, None);
-        world.in_flight.pop().unwrap().summary.unwrap().cause.is_some()
-    };
-    assert_eq!(
-        [Some(7), Some(8), None, Some(9)].map(&mut has_cause_with),
-        [true, true, true, false]
-    );
-}
-
-#[test]
 fn a_new_file_is_not_credited_to_a_job_that_has_just_died() {
     let mut world = World::new();
-    world.tail.set_job(Some((JOB, LOG)));
+    world.tail.set_writers(vec![writer()], true);
     world.write(LOG, 100);
     world.settle();
 
@@ -256,7 +252,7 @@ fn a_new_file_is_not_credited_to_a_job_that_has_just_died() {
     world.machine.append(LOG, b"step=1 loss=1.5\nstep=2 loss=2");
     for _ in 0..2 {
         // The list of jobs is a moment old, and still has it.
-        world.tail.set_job(Some((JOB, LOG)));
+        world.tail.set_writers(vec![writer()], true);
         world.read(100, None);
     }
     let last = world.in_flight.pop().unwrap();
@@ -362,7 +358,7 @@ fn the_lines_that_a_job_has_already_written_are_dated_from_its_start_and_later_o
         (Fake { time: 1_300_000, ..Fake::default() }, Tail::new(LOG, Arc::default()));
     machine.append(LOG, b"step=1 loss=3\nstep=2 loss=2\nstep=3 loss=1\n");
     machine.time += 60_000;
-    tail.set_job_start(Some(1000.0));
+    tail.set_writers(vec![Writer { start_time: Some(1000.0), ..writer() }], true);
     let mut read = |machine: &mut Fake, limit| {
         let (request, clock) = (tail.request(limit), machine.clock());
         let answer = run(machine.read(std::slice::from_ref(&request))).remove(0);
@@ -383,4 +379,44 @@ fn a_cause_leaves_the_host_with_its_secrets_masked() {
     let cause = world.in_flight.remove(0).summary.unwrap().cause.unwrap();
     assert_eq!(cause.text, "09:00:00 [rank2]: ValueError: bad api_key=***");
     assert_eq!((cause.offset, cause.rank, cause.time), (Some(0), Some(2), Some(1_798_189_200.0)));
+}
+
+#[test]
+fn a_lost_state_is_rebuilt_in_silence_and_keeps_the_header_of_any_size_of_file() {
+    for filler in [0, 65 << 20] {
+        let mut world = World::new();
+        world.machine.append(LOG, b"step,loss\n1,1.5\n");
+        world.settle();
+        world.machine.append(LOG, &vec![0; filler]);
+        world.machine.append(LOG, b"\n2,2.5\n3,");
+        let read_all = |world: &mut World| {
+            (0..).find(|_| {
+                world.read(1 << 19, None);
+                !world.tail.is_behind()
+            })
+        };
+        read_all(&mut world);
+        world.commit(usize::MAX);
+        world.act(Action::Upgrade);
+        world.machine.append(LOG, b"3.5\n");
+        read_all(&mut world);
+        let progress = |batch: &LogBatch| batch.summary.clone()?.progress.map(|it| it.current);
+        assert!(world.in_flight.iter().all(|batch| progress(batch) >= Some(2)));
+        world.commit(usize::MAX);
+        assert_eq!(world.stored, [1, 2, 3]);
+    }
+}
+
+#[test]
+fn the_header_of_thousands_of_columns_is_in_no_cursor_and_yet_survives_a_crash() {
+    let mut world = World::new();
+    let row = |step: u32| format!("{step}{}\n", format!(",{step}.5").repeat(3000));
+    let names = String::from_iter((0..3000).map(|at| format!(",layer{at}/norm")));
+    world.machine.append(LOG, format!("step{names}\n{}", row(1)).as_bytes());
+    world.settle();
+    assert!(world.cursor.encoded_len() < 1000);
+    world.act(Action::Crash);
+    world.machine.append(LOG, row(2).as_bytes());
+    world.settle();
+    assert_eq!(world.stored, [[1; 3000], [2; 3000]].concat());
 }

@@ -8,6 +8,7 @@ use gpuwatch_core::{
     },
     process::ProcStat,
 };
+use gpuwatch_proto::ProcessId;
 
 use crate::model::Job;
 
@@ -15,6 +16,7 @@ use crate::model::Job;
 pub const UID: u32 = 1000;
 /// A log is deleted this many seconds after its job has ended.
 const KEPT_FOR: f64 = 6.0 * 3600.0;
+const TICKS_A_SECOND: f64 = 100.0;
 
 #[derive(Default)]
 pub struct Files {
@@ -104,8 +106,9 @@ impl Machine for Files {
         Ok(vec![Vec::new(); listings.len()])
     }
 
-    async fn stats(&mut self, _: &[u32]) -> Result<Vec<ProcStat>, Infallible> {
-        Ok(Vec::new())
+    async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, Infallible> {
+        let live = self.live.iter().filter(|job| pids.contains(&job.pid));
+        Ok(live.map(|job| ProcStat { id: process_id(job), ..ProcStat::default() }).collect())
     }
 
     async fn identities(&mut self, _: &[u32]) -> Result<Vec<Identity>, Infallible> {
@@ -119,6 +122,10 @@ impl Machine for Files {
     async fn output(&mut self, _: &[&str]) -> Result<Option<String>, Infallible> {
         Ok(None)
     }
+}
+
+pub fn process_id(job: &Job) -> ProcessId {
+    ProcessId { pid: job.pid, start_ticks: (job.start * TICKS_A_SECOND) as u64, from_slurm: false }
 }
 
 #[cfg(test)]

@@ -9,13 +9,12 @@ use gpuwatch_core::{
     process::{Command, JobTree},
     text::TextRequests,
 };
-use gpuwatch_proto::{ProcessId, ReadText, Start, report::Kind};
+use gpuwatch_proto::{ReadText, Start, report::Kind};
 
-use super::files::{Files, UID};
+use super::files::{Files, UID, process_id};
 use crate::model::{Host, Job};
 
 const TURN_BYTES: usize = 64 << 10;
-const TICKS_A_SECOND: f64 = 100.0;
 
 pub struct Follower<'a> {
     host: &'a Host,
@@ -70,11 +69,7 @@ impl<'a> Follower<'a> {
 
 fn tree(job: &Job) -> JobTree {
     JobTree {
-        id: ProcessId {
-            pid: job.pid,
-            start_ticks: (job.start * TICKS_A_SECOND) as u64,
-            from_slurm: false,
-        },
+        id: process_id(job),
         uid: UID,
         user: job.user().into(),
         command: Command::new(job.command().split(' ').map(Into::into).collect()).into(),

@@ -142,8 +142,9 @@ gw_list() {
     shift 3
     gw_say root
     printf %s "$real"
+    # Some versions of stat know no %W, and the "=" keeps its place.
     format="
-$M file %i %s %Y %u %y
+$M file %i %s %Y %u =%W %y
 %n"
     if [ -f "$real" ]; then
         stat -c "$format" "$real"

@@ -189,12 +189,14 @@ pub fn replies<'a>(mut output: &'a [u8], marker: &str) -> (Vec<&'a [u8]>, &'a [u
 
 fn file_info(section: &Section<'_>, root: &str) -> Option<FileInfo> {
     let path = str::from_utf8(section.body).ok()?.strip_suffix('\n')?;
-    let fraction = section.words.get(5).and_then(|time| time.split_once('.'));
+    let fraction = section.words.get(6).and_then(|time| time.split_once('.'));
+    let created = section.words.get(4).and_then(|time| time.strip_prefix('=')?.parse().ok());
     Some(FileInfo {
         path: path.into(),
         relative: path.strip_prefix(root)?.trim_start_matches('/').into(),
         stamp: section.stamp(0)?,
         modified_nanoseconds: fraction.and_then(|(_, digits)| digits.parse().ok()).unwrap_or(0),
+        created: created.filter(|time| *time > 0),
         uid: section.number(3)?,
     })
 }
