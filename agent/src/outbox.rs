@@ -2,13 +2,14 @@
 //! sshd and the network costs more than the bytes do.
 
 use std::{
+    convert::Infallible,
     future::poll_fn,
     task::{Context, Poll},
     time::Duration,
 };
 
 use futures_util::stream::{self, BoxStream};
-use gpuwatch_core::packing::Packing;
+use gpuwatch_core::{packing::Packing, tick::ReportSink};
 use gpuwatch_proto::{Packed, report::Kind};
 use tokio::{sync::mpsc, time::timeout};
 
@@ -27,6 +28,20 @@ pub struct Outbox {
 
 /// Nobody wants the thread's reports any more.
 pub struct Closed;
+
+impl From<Infallible> for Closed {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
+}
+
+impl ReportSink for Outbox {
+    type Error = Closed;
+
+    async fn send(&mut self, reports: Vec<Kind>) -> Result<(), Closed> {
+        reports.into_iter().try_for_each(|report| self.add(report))
+    }
+}
 
 impl Outbox {
     /// Also returns what to send: each of the `urgent` reports ahead of any in the outbox.

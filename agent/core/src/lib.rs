@@ -5,7 +5,7 @@
 //! GPUs' processes and groups them into jobs, [`slurm`] adds those on other nodes, and
 //! [`records`] those that `aggregator run` has started. [`logs`] has [`discover`] find each
 //! job's files and [`tail`] feed them to [`ingest`]. [`packing`] makes the reports small,
-//! and wherever the points end up, [`compact`] bounds them.
+//! and wherever the points end up, [`compact`] bounds them. [`tick`] puts that work in order.
 
 pub mod compact;
 pub mod discover;
@@ -19,6 +19,7 @@ pub mod records;
 pub mod slurm;
 pub mod tail;
 pub mod text;
+pub mod tick;
 
 use gpuwatch_ingest::sort;
 pub use gpuwatch_ingest::{self as ingest, redact};

@@ -96,7 +96,7 @@ impl Logs {
     }
 
     /// Takes the exits that the kernel has told of. Call it before the update that lacks their jobs.
-    pub fn add_exits(&mut self, exits: Vec<Exit>) {
+    pub(crate) fn add_exits(&mut self, exits: Vec<Exit>) {
         self.exits.extend(exits);
     }
 
@@ -175,7 +175,7 @@ impl Logs {
         Ok(batches)
     }
 
-    pub async fn read_panes<M: Machine>(
+    pub(crate) async fn read_panes<M: Machine>(
         &mut self,
         machine: &mut M,
         clock: Clock,

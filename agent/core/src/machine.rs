@@ -13,6 +13,8 @@ use crate::{
 pub trait Machine {
     /// Contact with the host is lost.
     type Error;
+    /// How many logs to read in one call. Their bytes are all in memory at once.
+    const READS_AT_ONCE: usize = 1;
 
     async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, Self::Error>;
 

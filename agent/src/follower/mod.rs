@@ -19,9 +19,15 @@ use std::{
 };
 
 use gpuwatch_core::{
-    host::Allowance, logs::Logs, machine::Login, process::JobTree, tail::Tail, text::TextRequests,
+    host::Allowance,
+    logs::Logs,
+    machine::Login,
+    process::JobTree,
+    tail::Tail,
+    text::TextRequests,
+    tick::{LogReporter, Reads, Tick},
 };
-use gpuwatch_proto::{CaughtUp, LogBatch, ReadText, Start, report::Kind};
+use gpuwatch_proto::{ReadText, Start, report::Kind};
 
 use self::{slurm::Slurm, waiter::Waiter};
 use crate::{
@@ -61,9 +67,9 @@ impl Follower {
         let (text_requests, asked) = mpsc::sync_channel(QUEUED_TEXT_REQUESTS);
         let follower = Self { news: Arc::default(), text_requests, bell };
         let news = follower.news.clone();
-        let reader = Reader {
+        let follower_thread = FollowerThread {
             slurm: Slurm::new(start.slurm, login.uid),
-            logs: Logs::new(start, login),
+            reporter: LogReporter::new(Logs::new(start, login)),
             texts: TextRequests::default(),
             local: Local::default(),
             clock: HostClock::default(),
@@ -75,7 +81,9 @@ impl Follower {
             allowance: Allowance::new(processor_time()),
             exit_count: 0,
         };
-        thread::Builder::new().name("follower".into()).spawn(move || reader.run(&news, &asked))?;
+        thread::Builder::new()
+            .name("follower".into())
+            .spawn(move || follower_thread.run(&news, &asked))?;
         Ok(follower)
     }
 
@@ -97,15 +105,15 @@ impl Follower {
     }
 }
 
-/// So that a reader whose connection has gone wakes, and ends.
+/// So that a thread whose connection has gone wakes, and ends.
 impl Drop for Follower {
     fn drop(&mut self) {
         self.bell.ring();
     }
 }
 
-struct Reader {
-    logs: Logs,
+struct FollowerThread {
+    reporter: LogReporter,
     slurm: Slurm,
     texts: TextRequests,
     local: Local,
@@ -123,9 +131,8 @@ struct Reader {
     exit_count: u64,
 }
 
-impl Reader {
+impl FollowerThread {
     fn run(mut self, news: &Mutex<News>, asked: &Receiver<ReadText>) -> Result<(), Closed> {
-        let (mut started, mut caught_up) = (false, false);
         let mut written = BTreeSet::new();
         loop {
             asked.try_iter().for_each(|request| self.texts.push(request, steady()));
@@ -137,25 +144,29 @@ impl Reader {
             self.quiet.retain(|file| !written.contains(file));
             if let Some(jobs) = jobs {
                 self.tick(jobs, if rest.is_zero() { TURN_BYTES } else { LEAN_TURN_BYTES })?;
-                started = true;
             }
             // Watch before reading, or a write in between would be missed.
             self.watch_files(rest.is_zero());
-            if started && rest.is_zero() {
-                self.read(TURN_BYTES, |tail| tail.is_behind() || written.contains(tail.file()))?;
+            if rest.is_zero() {
+                let is_due = |tail: &Tail| tail.is_behind() || written.contains(tail.file());
+                let requests = self.reporter.logs.requests(TURN_BYTES, is_due);
+                let clock = self.clock.now().clock;
+                local::complete(self.reporter.read(
+                    &mut self.local,
+                    &mut self.outbox,
+                    &requests,
+                    clock,
+                ))?;
             }
-            let is_complete =
-                started && !self.logs.is_backfilling() && !self.slurm.watch.is_starting();
-            if is_complete && !std::mem::replace(&mut caught_up, true) {
-                self.report_jobs()?;
-                self.outbox.add(Kind::CaughtUp(CaughtUp {}))?;
-            }
+            local::complete(
+                self.reporter.report_if_caught_up(&mut self.outbox, &self.slurm.watch),
+            )?;
             for text in local::run(self.texts.answer(&mut self.local, steady())) {
                 self.outbox.add(Kind::Text(text))?;
             }
             if is_tick { self.outbox.end_tick() } else { self.outbox.flush() }?;
 
-            let is_behind = started && self.logs.is_behind();
+            let is_behind = self.reporter.is_behind();
             let until_due = self.texts.next_deadline().map(|it| it.saturating_sub(steady()));
             written =
                 self.waiter.wait(is_behind.then_some(rest).into_iter().chain(until_due).min());
@@ -166,48 +177,32 @@ impl Reader {
     }
 
     fn watch_files(&mut self, has_allowance: bool) {
-        let followed = self.logs.files().filter(|(log, _)| self.followed.contains(log));
+        let followed = self.reporter.logs.files().filter(|(log, _)| self.followed.contains(log));
         let files = self.quiet.iter().map(String::as_str).chain(self.texts.paths());
         self.waiter.watch(files.chain(followed.map(|(_, it)| it.file())).filter(|_| has_allowance));
     }
 
     fn tick(&mut self, jobs: Vec<JobTree>, turn_bytes: usize) -> Result<(), Closed> {
         let now = self.clock.now();
-        if let Some(report) = self.slurm.poll(now) {
-            self.outbox.add(Kind::Slurm(report))?;
-        }
-        self.logs.add_exits(exits::since(&mut self.exit_count));
-        local::run(self.logs.update(&mut self.local, (jobs, &self.slurm.watch), now));
-        self.report_jobs()?;
-        self.read(turn_bytes, |_| true)?;
-        let from_panes = local::run(self.logs.read_panes(&mut self.local, now.clock));
-        self.report_batches(from_panes)?;
+        let (slurm_report, exits) = (self.slurm.poll(now), exits::since(&mut self.exit_count));
+        let tick = Tick {
+            now,
+            jobs,
+            exits,
+            slurm: &self.slurm.watch,
+            slurm_report,
+            reads: Reads::Each(turn_bytes),
+        };
+        local::complete(self.reporter.tick(&mut self.local, &mut self.outbox, tick))?;
 
-        let sizes = self.logs.files().map(|(_, tail)| (tail.file().to_owned(), tail.bytes_read()));
+        let sizes =
+            self.reporter.logs.files().map(|(_, tail)| (tail.file().to_owned(), tail.bytes_read()));
         let before = std::mem::replace(&mut self.sizes, sizes.collect());
         let unchanged =
             self.sizes.iter().filter(|(file, size)| before.get(*file).is_none_or(|it| it == *size));
         self.quiet = unchanged.map(|(file, _)| file.clone()).collect();
         self.local.files.retain(|file| self.sizes.contains_key(file));
         Ok(())
-    }
-
-    fn read(&mut self, turn_bytes: usize, wanted: impl Fn(&Tail) -> bool) -> Result<(), Closed> {
-        let clock = self.clock.now().clock;
-        for request in self.logs.requests(turn_bytes, wanted) {
-            let answer = self.local.files.read(&request.read);
-            let batches = local::run(self.logs.absorb(&mut self.local, (&request, answer), clock));
-            self.report_batches(batches)?;
-        }
-        Ok(())
-    }
-
-    fn report_jobs(&mut self) -> Result<(), Closed> {
-        self.logs.changed_jobs().map_or(Ok(()), |jobs| self.outbox.add(Kind::Jobs(jobs)))
-    }
-
-    fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), Closed> {
-        batches.into_iter().try_for_each(|batch| self.outbox.add(Kind::Batch(batch)))
     }
 }
 

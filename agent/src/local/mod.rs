@@ -53,8 +53,13 @@ impl Machine for Local {
 
 /// Runs shared logic against [`Local`], whose calls block rather than wait, and never fail.
 pub fn run<T>(logic: impl Future<Output = Result<T, Infallible>>) -> T {
-    let Ok(value) = logic.now_or_never().expect("a call to Local is always ready");
+    let Ok(value) = complete(logic);
     value
+}
+
+/// The same for logic that also sends reports, which can fail.
+pub fn complete<T>(logic: impl Future<Output = T>) -> T {
+    logic.now_or_never().expect("a call to Local is always ready")
 }
 
 pub fn login() -> Login {

@@ -13,6 +13,7 @@ use std::{
 use gpuwatch_core::{
     host::{CostMeter, LoadMeter, OWN_CGROUPS, PRIMING},
     process::{JobTree, Tracker},
+    tick::find_jobs,
 };
 use gpuwatch_proto::{GpuReading, HostLoad, Reading};
 
@@ -137,33 +138,28 @@ impl Sampler {
     }
 
     fn read(&mut self) -> (Reading, Vec<JobTree>) {
-        let mut gpus = self.gpus.sample(self.interval);
+        let gpus = self.gpus.sample(self.interval);
         let load = self.read_load();
         let stats = self.processes.stats(self.tracker.watched(), &self.members);
         let own = std::process::id();
         let children = stats.iter().filter(|it| it.parent == own).map(|it| it.id.pid);
         let cost = self.cost.read(&proc::text, children.chain([own]), steady());
-        let agent_version = cost.map(|_| env!("CARGO_PKG_VERSION").into());
-        let time = (self.load.boot(), steady());
-        let held = if gpus.gpus.is_empty() { &mut self.lent } else { &mut gpus.gpus };
-        let jobs = local::run(self.tracker.update(&mut Local::default(), stats, held, time));
+        let mut reading = Reading {
+            gpus: Some(gpus),
+            load: Some(load),
+            disks: mounts::disks(),
+            answers: self.answers,
+            time: Some(wall()),
+            cost,
+            agent_version: cost.map(|_| env!("CARGO_PKG_VERSION").into()),
+            has_slurm: self.has_slurm,
+            ..Reading::default()
+        };
+        let (gpus, time) = ((&mut reading, &mut self.lent[..]), (self.load.boot(), steady()));
+        let jobs =
+            local::run(find_jobs(&mut Local::default(), &mut self.tracker, gpus, stats, time));
         exits::watch(&jobs);
         self.members = jobs.iter().flat_map(|job| job.members.iter().copied()).collect();
-        let (disks, answers, time) = (mounts::disks(), self.answers, Some(wall()));
-        (
-            Reading {
-                gpus: Some(gpus),
-                load: Some(load),
-                disks,
-                answers,
-                time,
-                cost,
-                agent_version,
-                number: 0,
-                has_slurm: self.has_slurm,
-                jobs: jobs.iter().map(JobTree::work).collect(),
-            },
-            jobs,
-        )
+        (reading, jobs)
     }
 }

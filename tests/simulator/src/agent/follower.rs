@@ -7,7 +7,10 @@ use gpuwatch_core::{
     logs::Logs,
     machine::{Login, Now},
     process::{Command, JobTree},
+    slurm::SlurmWatch,
+    tail::Tail,
     text::TextRequests,
+    tick::{LogReporter, Reads, Tick},
 };
 use gpuwatch_proto::{ReadText, Start, report::Kind};
 
@@ -19,7 +22,7 @@ const TURN_BYTES: usize = 64 << 10;
 pub struct Follower<'a> {
     host: &'a Host,
     files: &'a mut Files,
-    logs: Logs,
+    reporter: LogReporter,
     texts: TextRequests,
 }
 
@@ -27,28 +30,34 @@ impl<'a> Follower<'a> {
     pub fn new(host: &'a Host, files: &'a mut Files, start: Start) -> Self {
         let login =
             Login { uid: UID, home: "/home".into(), boot_id: host.boot_id(), ..Login::default() };
-        Self { host, files, logs: Logs::new(start, login), texts: TextRequests::default() }
+        Self {
+            host,
+            files,
+            reporter: LogReporter::new(Logs::new(start, login)),
+            texts: TextRequests::default(),
+        }
     }
 
     /// The jobs if they have changed, and all that is new in their logs.
     pub async fn look(&mut self, time: f64) -> Vec<Kind> {
         let live = self.host.live_jobs(time);
-        let trees = (live.iter().map(tree).collect(), &Default::default());
+        let (jobs, clock) = (live.iter().map(tree).collect(), Clock { now: time, utc_offset: 0 });
         self.files.advance(live, time);
-        let clock = Clock { now: time, utc_offset: 0 };
-        let Ok(()) = self.logs.update(self.files, trees, Now { steady: steady(time), clock }).await;
-
-        let mut batches = Vec::new();
-        let mut requests = self.logs.requests(TURN_BYTES, |_| true);
-        while !requests.is_empty() {
-            for request in &requests {
-                let answer = self.files.answer(&request.read);
-                let Ok(read) = self.logs.absorb(self.files, (request, answer), clock).await;
-                batches.extend(read.into_iter().map(Kind::Batch));
-            }
-            requests = self.logs.requests(TURN_BYTES, |tail| tail.is_behind());
+        let tick = Tick {
+            now: Now { steady: steady(time), clock },
+            jobs,
+            exits: Vec::new(),
+            slurm: &SlurmWatch::default(),
+            slurm_report: None,
+            reads: Reads::Each(TURN_BYTES),
+        };
+        let mut reports = Vec::new();
+        let Ok(()) = self.reporter.tick(self.files, &mut reports, tick).await;
+        while self.reporter.is_behind() {
+            let requests = self.reporter.logs.requests(TURN_BYTES, Tail::is_behind);
+            let Ok(()) = self.reporter.read(self.files, &mut reports, &requests, clock).await;
         }
-        self.logs.changed_jobs().map(Kind::Jobs).into_iter().chain(batches).collect()
+        reports
     }
 
     pub fn ask(&mut self, request: ReadText, time: f64) {

@@ -10,6 +10,7 @@ use super::{remote::Remote, script::Question, sections::Sections};
 
 impl Machine for Remote {
     type Error = ShellError;
+    const READS_AT_ONCE: usize = usize::MAX;
 
     async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, ShellError> {
         self.ask_each(pids, Question::Stat, |_, reply| ProcStat::parse(&reply.text("stat"))).await

@@ -44,7 +44,7 @@ pub async fn run(
     let end = duration.map(|duration| steady() + duration);
     let (mut texts, mut deferred) = (TextRequests::default(), Vec::new());
     let mut next_poll = steady() + PRIMING;
-    let (mut has_polled, mut caught_up) = (false, false);
+    let mut has_polled = false;
     loop {
         if steady() >= next_poll {
             if has_polled && end.is_some_and(|end| steady() >= end) {
@@ -58,12 +58,8 @@ pub async fn run(
         } else if has_polled {
             poller.read_backlog().await?;
         }
-        let is_behind = has_polled && poller.is_behind();
-        if has_polled && !caught_up && !poller.is_backfilling() && !poller.slurm.watch.is_starting()
-        {
-            poller.report_caught_up().await?;
-            caught_up = true;
-        }
+        let is_behind = poller.is_behind();
+        poller.report_if_caught_up().await?;
         for text in texts.answer(&mut poller.remote, steady()).await? {
             inbox.answer(text);
         }

@@ -6,14 +6,13 @@ use gpuwatch_core::{
     host::{LoadMeter, parse_utc_offset},
     ingest::Clock,
     logs::{Logs, Request},
-    machine::{Machine, Now, Read},
+    machine::{Now, Read},
     process::{ProcStat, Tracker},
     tail::Tail,
+    tick::{LogReporter, Reads, ReportSink, Tick, find_jobs},
 };
 use gpuwatch_deploy::Shell;
-use gpuwatch_proto::{
-    CaughtUp, Cost, GpuReading, HostLoad, LogBatch, Reading, Start, report::Kind,
-};
+use gpuwatch_proto::{Cost, GpuReading, HostLoad, Reading, Start, report::Kind};
 
 use super::{
     ration::Ration,
@@ -42,7 +41,7 @@ pub struct Poller<'a> {
     utc_offset: i32,
     load: LoadMeter,
     tracker: Tracker,
-    logs: Logs,
+    reporter: LogReporter,
     ration: Ration,
 }
 
@@ -68,7 +67,7 @@ impl<'a> Poller<'a> {
             utc_offset: 0,
             load: LoadMeter::new(&sections.text("cgroups")),
             tracker: Tracker::new(login.uid, sections.sight()),
-            logs: Logs::new(start, login),
+            reporter: LogReporter::new(Logs::new(start, login)),
             ration: Ration::default(),
         };
         poller.take_surroundings(&sections);
@@ -84,7 +83,8 @@ impl<'a> Poller<'a> {
     /// `text_reads` are those that clients are waiting for.
     pub async fn poll(&mut self, text_reads: Vec<Read>) -> Result<(), SessionError> {
         let (began, requests) = (steady(), self.requests(|_| true));
-        let expected = Question::all(reads(&requests).chain(text_reads), self.logs.forecast(began));
+        let expected =
+            Question::all(reads(&requests).chain(text_reads), self.reporter.logs.forecast(began));
         let mut steps = self.remote.ask_gpus() + &self.slurm.ask(&mut self.remote.background);
         if self.remote.disks.watch.wants_table(began) {
             steps += &script::surroundings();
@@ -103,45 +103,38 @@ impl<'a> Poller<'a> {
         self.take_surroundings(&sections);
 
         let load = self.read_load(&sections);
-        let mut gpus = self.remote.gpus(self.interval).await?;
+        let gpus = self.remote.gpus(self.interval).await?;
         let stats = without_descendants(sections.stats(), self.shell_pid);
-        let held = if gpus.gpus.is_empty() { &mut self.lent } else { &mut gpus.gpus };
-        let time = (self.load.boot(), steady());
-        let jobs = self.tracker.update(&mut self.remote, stats, held, time).await?;
         self.remote.disks.collect(&mut self.remote.background);
-        let reading = Reading {
+        let mut reading = Reading {
             gpus: Some(gpus),
             load: Some(load),
             disks: self.remote.disks.watch.changes(steady()),
             answers: self.answers,
             time: Some(self.now().clock.now),
             cost: Some(cost),
-            jobs: jobs.iter().map(|job| job.work()).collect(),
             has_slurm: self.slurm.is_installed,
             ..Reading::default()
         };
+        let (gpus, time) = ((&mut reading, &mut self.lent[..]), (self.load.boot(), steady()));
+        let jobs = find_jobs(&mut self.remote, &mut self.tracker, gpus, stats, time).await?;
         self.sink.report(Kind::Reading(reading)).await?;
 
         let now = self.now();
-        if let Some(report) = self.slurm.poll(&mut self.remote.background, now) {
-            self.sink.report(Kind::Slurm(report)).await?;
-        }
-
-        // The forecast holds for the time that it was made for.
-        let now = Now { steady: began, ..now };
-        self.logs.update(&mut self.remote, (jobs, &self.slurm.watch), now).await?;
-        self.report_jobs().await?;
-        self.read(&requests).await?;
-        let from_panes = self.logs.read_panes(&mut self.remote, now.clock).await?;
-        self.report_batches(from_panes).await
+        let tick = Tick {
+            slurm_report: self.slurm.poll(&mut self.remote.background, now),
+            slurm: &self.slurm.watch,
+            // The forecast holds for the time that it was made for.
+            now: Now { steady: began, ..now },
+            jobs,
+            exits: Vec::new(),
+            reads: Reads::Sent(requests),
+        };
+        self.reporter.tick(&mut self.remote, self.sink, tick).await
     }
 
     pub fn is_behind(&self) -> bool {
-        self.logs.is_behind()
-    }
-
-    pub fn is_backfilling(&self) -> bool {
-        self.logs.is_backfilling()
+        self.reporter.is_behind()
     }
 
     pub async fn read_backlog(&mut self) -> Result<(), SessionError> {
@@ -149,38 +142,17 @@ impl<'a> Poller<'a> {
         let bytes =
             self.remote.ask_ahead(&Vec::from_iter(reads(&requests).map(Question::Read))).await?;
         self.ration.learn(steady() - began, bytes);
-        self.read(&requests).await
+        let clock = self.now().clock;
+        self.reporter.read(&mut self.remote, self.sink, &requests, clock).await
     }
 
-    pub async fn report_caught_up(&mut self) -> Result<(), SessionError> {
-        self.report_jobs().await?;
-        self.sink.report(Kind::CaughtUp(CaughtUp {})).await
+    pub async fn report_if_caught_up(&mut self) -> Result<(), SessionError> {
+        self.reporter.report_if_caught_up(self.sink, &self.slurm.watch).await
     }
 
     fn requests(&self, wanted: fn(&Tail) -> bool) -> Vec<Request> {
-        let count = self.logs.files().filter(|(_, tail)| wanted(tail)).count();
-        self.logs.requests(self.ration.each(count), wanted)
-    }
-
-    async fn read(&mut self, requests: &[Request]) -> Result<(), SessionError> {
-        let answers = self.remote.read(&Vec::from_iter(reads(requests))).await?;
-        let clock = self.now().clock;
-        for answered in requests.iter().zip(answers) {
-            let batches = self.logs.absorb(&mut self.remote, answered, clock).await?;
-            self.report_batches(batches).await?;
-        }
-        Ok(())
-    }
-
-    async fn report_jobs(&mut self) -> Result<(), SessionError> {
-        if let Some(jobs) = self.logs.changed_jobs() {
-            self.sink.report(Kind::Jobs(jobs)).await?;
-        }
-        Ok(())
-    }
-
-    async fn report_batches(&mut self, batches: Vec<LogBatch>) -> Result<(), SessionError> {
-        self.sink.report_all(batches.into_iter().map(Kind::Batch).collect()).await
+        let count = self.reporter.logs.files().filter(|(_, tail)| wanted(tail)).count();
+        self.reporter.logs.requests(self.ration.each(count), wanted)
     }
 
     fn read_load(&mut self, sections: &Sections<'_>) -> HostLoad {
@@ -207,6 +179,14 @@ impl<'a> Poller<'a> {
             steady: steady(),
             clock: Clock { now: wall() + self.clock_offset, utc_offset: self.utc_offset },
         }
+    }
+}
+
+impl ReportSink for Sink {
+    type Error = SessionError;
+
+    async fn send(&mut self, reports: Vec<Kind>) -> Result<(), SessionError> {
+        self.report_all(reports).await
     }
 }
 
