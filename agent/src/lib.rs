@@ -8,7 +8,6 @@
 #[cfg(target_env = "musl")]
 mod allocator;
 pub mod attached;
-mod bell;
 mod clock;
 mod exits;
 mod follower;
@@ -20,6 +19,8 @@ pub mod push;
 mod refusal;
 mod run;
 mod sampler;
+mod stdout;
+mod waker;
 mod watch;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;

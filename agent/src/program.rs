@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::{Outcome, exits, gpu};
+use crate::{Outcome, exits, gpu, stdout::say};
 
 /// The jobs come first.
 const NICENESS: i32 = 10;
@@ -44,11 +44,6 @@ pub fn run(
     };
     let _ = writeln!(io::stderr(), "{complaint}");
     ExitCode::from(code)
-}
-
-/// If nobody is reading, there is nobody to tell.
-pub fn say(line: &str) {
-    let _ = writeln!(io::stdout(), "{line}");
 }
 
 /// Runs the connection of an agent that is here to watch. There is nothing to say afterwards.

@@ -15,7 +15,7 @@ use gpuwatch_core::gpu::{
 use gpuwatch_proto::{AskSlurm, GpuReading, GpuState, Miss, Obstacle, Start, Word};
 use gpuwatch_wrapper::{Found, LocalClaims, Offer, Options};
 
-use crate::{clock::steady, follower::slurm, gpu::Gpus, program::say};
+use crate::{clock::steady, follower::slurm, gpu::Gpus, stdout::say};
 
 const HELP: &str = "\
 Runs a job here, and keeps its output and its exit status, as `aggregator run` does.

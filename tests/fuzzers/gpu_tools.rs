@@ -25,10 +25,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let mut outputs = text.split('\0').map(output).cycle();
     for now in [1, 2, 40].map(Duration::from_secs) {
-        let (mut errands, mut done) = (watch.begin(now), 0);
-        while let Some(errand) = errands.pop() {
-            let answers = outputs.by_ref().take(errand.calls.len()).collect();
-            errands.extend(watch.finish(errand.lane, answers, now));
+        let (mut queries, mut done) = (watch.begin(now), 0);
+        while let Some(query) = queries.pop() {
+            let answers = outputs.by_ref().take(query.calls.len()).collect();
+            queries.extend(watch.finish(query.poller, answers, now));
             done += 1;
             assert!(done < 100, "a reading never ends");
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use gpuwatch_core::{
     host::{DiskWatch, LoadMeter, parse_df, parse_utc_offset},
     ingest::Clock,
-    machine::{Answer, Now, Read, ReadLimit},
+    machine::{Now, Read, ReadLimit, ReadResult},
     slurm::SlurmWatch,
 };
 use gpuwatch_proto::AskSlurm;
@@ -20,9 +20,9 @@ use self::sections::Sections;
 libfuzzer_sys::fuzz_target!(|output: &[u8]| {
     let (replies, rest) = sections::replies(output, "M");
     for reply in replies.iter().chain([&rest]).map(|bytes| Sections::split(bytes, "M")) {
-        let _ = (reply.login(), reply.sight(), reply.stats(), reply.listing(), reply.cut_at());
+        let _ = (reply.login(), reply.visibility(), reply.stats(), reply.listing(), reply.cut_at());
         let _ = (reply.identity(1), reply.open_files(1));
-        if let Answer::Bytes { bytes, .. } =
+        if let ReadResult::Bytes { bytes, .. } =
             reply.answer(&Read { limit: ReadLimit::new(9), ..Read::default() })
         {
             assert!(bytes.len() <= 9);

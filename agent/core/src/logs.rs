@@ -7,7 +7,7 @@ use gpuwatch_proto::{Candidate, Cursor, Exit, Job, Jobs, LogBatch, ProcessId, Se
 use crate::{
     discover::{Discovery, LastRead, LogOwners, LogPattern, Strength, no_curve_reason},
     ingest::{Clock, Rules},
-    machine::{Answer, Forecast, Listing, Login, Machine, Now, Read},
+    machine::{Forecast, Listing, Login, Machine, Now, Read, ReadResult},
     process::JobTree,
     records::Records,
     slurm::SlurmWatch,
@@ -157,7 +157,7 @@ impl Logs {
     pub async fn absorb<M: Machine>(
         &mut self,
         machine: &mut M,
-        (request, answer): (&Request, Answer),
+        (request, answer): (&Request, ReadResult),
         clock: Clock,
     ) -> Result<Vec<LogBatch>, M::Error> {
         // An update since the request may have changed what is needed.
@@ -325,8 +325,6 @@ impl Logs {
 
     fn describe_job(&self, job: &JobTree) -> Job {
         let parts = || self.parts(job);
-        // Ranks that go on training are a job again.
-        let left_by = job.left_by.filter(|_| !self.has_curves(job.id));
         let mut gpus: Vec<u32> = parts().flat_map(|part| part.gpus.iter().copied()).collect();
         sort::by(&mut gpus, Ord::cmp);
         gpus.dedup();
@@ -366,17 +364,17 @@ impl Logs {
             id: Some(job.id),
             start_time: job.start_time,
             own: job.uid == self.login.uid,
-            training: left_by.is_none() && parts().any(JobTree::is_training),
+            training: job.left_by.is_none() && parts().any(JobTree::is_training),
             gpus,
             search: Some(search),
-            group: parts().find_map(|part| part.group.clone()).filter(|_| left_by.is_none()),
+            group: parts().find_map(|part| part.group.clone()).filter(|_| job.left_by.is_none()),
             slurm: job.slurm.clone(),
             container: job.container.clone(),
             purpose: parts().flat_map(purposes).max().unwrap_or_default().into(),
             name: job.name.clone(),
             claimed_gpus: job.claimed_gpus.clone(),
             notes: None,
-            left_by,
+            left_by: job.left_by,
             requeues: job.requeues,
             is_past: job.own_log.is_some() && job.members.is_empty(),
         }

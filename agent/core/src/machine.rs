@@ -29,7 +29,7 @@ pub trait Machine {
     async fn list(&mut self, listings: &[Listing]) -> Result<Vec<Vec<FileInfo>>, Self::Error>;
 
     /// One answer for each read, in order.
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Self::Error>;
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Self::Error>;
 
     /// A command's stdout, whatever its status; `None` if it takes more than a few seconds.
     async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, Self::Error>;
@@ -234,7 +234,7 @@ pub struct Following {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum ReadResult {
     Unchanged,
     Bytes { stamp: Stamp, bytes: Vec<u8> },
     Refused(Refusal),

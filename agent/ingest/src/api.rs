@@ -99,7 +99,7 @@ pub struct Cause {
     pub text: String,
     pub offset: u64,
     pub rank: Option<u32>,
-    pub source: Option<Source>,
+    pub source: Option<CodeLocation>,
     pub time: Option<f64>,
     /// Its own kind. The log's outcome may be that of an error that followed from it.
     pub outcome: Outcome,
@@ -113,7 +113,7 @@ impl Cause {
 
 /// A place in a program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
+pub struct CodeLocation {
     pub file: String,
     pub line: u32,
 }

@@ -11,7 +11,7 @@ mod api;
 mod encoding;
 mod health;
 mod input;
-mod reader;
+mod parser;
 pub mod redact;
 mod rules;
 mod run;
@@ -22,13 +22,13 @@ mod text;
 use std::sync::Arc;
 
 pub use api::{
-    Break, Cause, Checkpoint, Clock, Event, EventKind, Evidence, Outcome, Point, Progress, Purpose,
-    Source, StateError, Summary,
+    Break, Cause, Checkpoint, Clock, CodeLocation, Event, EventKind, Evidence, Outcome, Point,
+    Progress, Purpose, StateError, Summary,
 };
 pub use encoding::Encoding;
 pub use health::Echo;
 use input::{Framing, Lines};
-use reader::{Memory, Reader};
+use parser::{LineParser, Memory};
 pub use rules::{Rules, RulesError};
 
 /// Raise this with any change to what [`Framing`] or [`Memory`] hold.
@@ -38,13 +38,13 @@ const STATE_VERSION: u8 = 8;
 /// on where reading was stopped and resumed.
 pub struct Ingest {
     lines: Lines,
-    reader: Reader,
+    parser: LineParser,
 }
 
 impl Ingest {
     /// Starts at the beginning of a file.
     pub fn new(rules: Arc<Rules>) -> Self {
-        Ingest { lines: Lines::default(), reader: Reader::new(rules, Memory::default()) }
+        Ingest { lines: Lines::default(), parser: LineParser::new(rules, Memory::default()) }
     }
 
     /// Goes on from a checkpoint: the next byte fed is the one at `from.offset`.
@@ -58,7 +58,7 @@ impl Ingest {
         };
         Ok(Ingest {
             lines: Lines::resume(framing, from.offset),
-            reader: Reader::new(rules, memory),
+            parser: LineParser::new(rules, memory),
         })
     }
 
@@ -70,44 +70,44 @@ impl Ingest {
 
     /// Reads the next bytes of the file, and gives `sink` the points of the lines they complete.
     pub fn feed(&mut self, bytes: &[u8], clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
-        self.reader.clear_breaks();
-        self.lines.feed(bytes, &mut |line, offset| self.reader.read(line, offset, clock, sink));
+        self.parser.clear_breaks();
+        self.lines.feed(bytes, &mut |line, offset| self.parser.read(line, offset, clock, sink));
     }
 
     /// The writer is gone: reads the unfinished line and releases what was held back.
     /// Feeding may go on afterwards, as when its shell adds a last word.
     pub fn finish(&mut self, clock: Clock, sink: &mut impl FnMut(Point<'_>)) {
-        self.lines.finish(&mut |line, offset| self.reader.read(line, offset, clock, sink));
-        self.reader.finish(clock, sink);
+        self.lines.finish(&mut |line, offset| self.parser.read(line, offset, clock, sink));
+        self.parser.finish(clock, sink);
     }
 
     /// Those among the lines that the last [`feed`](Self::feed) completed.
     pub fn breaks(&self) -> &[Break] {
-        self.reader.breaks()
+        self.parser.breaks()
     }
 
     /// Whether the whole lines so far end in a failure, or in complete progress.
     pub fn has_ended(&self) -> bool {
-        self.reader.has_ended()
+        self.parser.has_ended()
     }
 
     /// Whether the unfinished line would be a break, as the first frame of a new job's bar is.
     pub fn is_at_break(&self) -> bool {
-        !self.reader.after(&self.lines.unfinished()).breaks().is_empty()
+        !self.parser.after(&self.lines.unfinished()).breaks().is_empty()
     }
 
     /// Another job writes from here on; call [`finish`](Self::finish) first. Only the encoding and
     /// the tables' headers carry over.
     pub fn next_segment(&mut self) {
         self.lines.next_segment();
-        self.reader.next_segment();
+        self.parser.next_segment();
     }
 
     /// The log was rotated; call [`finish`](Self::finish) first. Offsets start again at 0, while
     /// the table header, step and epoch carry over.
     pub fn next_file(&mut self) {
         self.lines.next_file();
-        self.reader.next_file();
+        self.parser.next_file();
     }
 
     /// The width of a code unit in the file, by what has been fed so far.
@@ -116,7 +116,7 @@ impl Ingest {
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let saved = (self.lines.framing(), self.reader.memory());
+        let saved = (self.lines.framing(), self.parser.memory());
         // Writing plain data to a `Vec` cannot fail.
         let state = postcard::to_extend(&saved, vec![STATE_VERSION]).unwrap_or_default();
         Checkpoint { offset: self.lines.line_start(), state }
@@ -124,7 +124,7 @@ impl Ingest {
 
     /// Takes the unfinished line into account, since a bar's latest state has no line end.
     pub fn summary(&self) -> Summary {
-        let mut summary = self.reader.summary(&self.lines.unfinished());
+        let mut summary = self.parser.summary(&self.lines.unfinished());
         summary.skipped_lines =
             summary.skipped_lines.saturating_add(self.lines.framing().oversized_lines);
         summary

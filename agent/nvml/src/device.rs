@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use gpuwatch_proto::{Figure, GpuProcess, GpuReading, ProcessKind};
 use nvml_wrapper::{Device, Nvml, enum_wrappers::device::Clock, error::NvmlError};
 
-use crate::{mig, processes, states::States, versions};
+use crate::{figures::Figures, mig, processes, states::States, versions};
 
 /// How often what seldom changes is read. The driver is spared most of the calls for it.
 const SLOW_PERIOD: Duration = Duration::from_secs(3);
@@ -101,26 +101,4 @@ fn read_figures(device: &Device<'_>, gpu: &mut GpuReading) {
     gpu.fan_percent = fan;
     (gpu.sm_clock_mhz, gpu.memory_clock_mhz) = (sm_clock, memory_clock);
     gpu.set_throttle_mask(throttle.unwrap_or(0));
-}
-
-/// Records why figures are missing, in `nvidia-smi`'s words so that both sources agree.
-pub struct Figures<'a>(pub &'a mut GpuReading);
-
-impl Figures<'_> {
-    pub fn of<T>(&mut self, figure: Figure, result: Result<T, NvmlError>) -> Option<T> {
-        result.inspect_err(|error| self.missing(figure, error)).ok()
-    }
-
-    pub fn missing(&mut self, figure: Figure, error: &NvmlError) {
-        let reason = match error {
-            NvmlError::NotSupported => return self.0.lacks(figure),
-            NvmlError::GpuLost => self.0.fault.insert(GpuReading::LOST.into()).clone(),
-            NvmlError::ResetRequired => self.0.fault.insert(GpuReading::NEEDS_RESET.into()).clone(),
-            NvmlError::NoPermission => "Insufficient Permissions".into(),
-            NvmlError::Unknown => "Unknown Error".into(),
-            error if versions::is_too_new(error) => "the driver is too old".into(),
-            error => error.to_string(),
-        };
-        self.0.failed(figure, reason);
-    }
 }

@@ -11,7 +11,7 @@ use nvml_wrapper::{
     Device, EventSet, Nvml, bitmasks::event::EventTypes, enums::event::XidError, error::NvmlError,
 };
 
-use crate::device::Figures;
+use crate::figures::Figures;
 
 /// A failing job can raise thousands. Past this, they wait in the driver for the next sample.
 const QUEUED_EVENTS: usize = 1024;

@@ -7,6 +7,7 @@
 
 mod device;
 mod events;
+mod figures;
 mod library;
 mod mig;
 mod processes;

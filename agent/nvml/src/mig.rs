@@ -3,7 +3,7 @@
 use gpuwatch_proto::{Figure, GpuProcess, GpuReading, MigInstance, ProcessKind};
 use nvml_wrapper::{Device, error::NvmlError};
 
-use crate::{device::Figures, processes, versions};
+use crate::{figures::Figures, processes, versions};
 
 pub fn read(device: &Device<'_>, gpu: &mut GpuReading) {
     gpu.mig_enabled = device.mig_mode().is_ok_and(|mode| mode.current == 1);

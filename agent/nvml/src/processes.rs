@@ -19,7 +19,7 @@ const MISFIT_DRIVERS: Range<(u32, u32)> = (535, 43)..(535, 98);
 const USUAL_PROCESSES: u32 = 64;
 const MAX_PROCESSES: u32 = 65_536;
 
-type Call<T> = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut T) -> nvmlReturn_t;
+type ListFunction<T> = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut T) -> nvmlReturn_t;
 
 /// `gpu` says which driver it is.
 pub fn list(
@@ -50,7 +50,7 @@ pub fn list(
         let memory_bytes = (bytes != u64::MAX).then_some(bytes);
         GpuProcess { pid, memory_bytes, kind: kind.into(), ..GpuProcess::default() }
     };
-    let newer = |call: &Result<Call<nvmlProcessInfo_v2_t>, _>| {
+    let newer = |call: &Result<ListFunction<nvmlProcessInfo_v2_t>, _>| {
         let blank = nvmlProcessInfo_v2_t {
             pid: 0,
             usedGpuMemory: 0,
@@ -80,7 +80,11 @@ pub fn others(device: &Device<'_>, gpu: &GpuReading) -> Result<Vec<GpuProcess>, 
     Ok([optional(ProcessKind::MpsClient)?, optional(ProcessKind::Graphics)?].concat())
 }
 
-fn records<T: Copy>(device: &Device<'_>, call: Call<T>, blank: T) -> Result<Vec<T>, NvmlError> {
+fn records<T: Copy>(
+    device: &Device<'_>,
+    call: ListFunction<T>,
+    blank: T,
+) -> Result<Vec<T>, NvmlError> {
     let mut room = USUAL_PROCESSES;
     loop {
         let (mut records, mut count) = (vec![blank; room as usize], room);

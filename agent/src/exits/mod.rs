@@ -18,12 +18,12 @@ use gpuwatch_proto::{Exit, ProcessId};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::process::Process;
-use crate::{bell::Bell, clock::steady, local::proc};
+use crate::{clock::steady, local::proc, waker::Waker};
 
 const MAX_KEPT_EXITS: usize = 1024;
 const OOM_PERIOD: Duration = Duration::from_secs(2);
 
-static BELL: OnceLock<Bell> = OnceLock::new();
+static BELL: OnceLock<Waker> = OnceLock::new();
 static STATE: Mutex<State> = Mutex::new(State {
     jobs: BTreeMap::new(),
     exits: Vec::new(),
@@ -55,9 +55,9 @@ struct Kept {
 
 /// The thread has its caller's priority. A low one would lose the race more often.
 pub fn start() -> io::Result<()> {
-    let bell = Bell::new()?;
-    let bell = BELL.get_or_init(|| bell);
-    thread::Builder::new().name("exits".into()).spawn(|| await_exits(bell)).map(drop)
+    let waker = Waker::new()?;
+    let waker = BELL.get_or_init(|| waker);
+    thread::Builder::new().name("exits".into()).spawn(|| await_exits(waker)).map(drop)
 }
 
 /// Watches just these jobs. The status of one that is no longer among them is then known, if it ever will be.
@@ -83,7 +83,7 @@ pub fn watch(jobs: &[JobTree]) {
             state.jobs.insert(*id, Watched { process, has_woken: false, since: now });
         }
     }
-    BELL.get().filter(|_| has_changed).into_iter().for_each(Bell::ring);
+    BELL.get().filter(|_| has_changed).into_iter().for_each(Waker::ring);
 }
 
 /// The exits that have come since `count`, which is brought up to date. It starts at 0.
@@ -107,7 +107,7 @@ impl State {
     }
 }
 
-fn await_exits(bell: &Bell) {
+fn await_exits(waker: &Waker) {
     loop {
         let waiting = Vec::from_iter(state().jobs.iter().filter_map(|(id, watched)| {
             let process = watched.process.clone().filter(|it| it.pidfd.is_some());
@@ -115,12 +115,12 @@ fn await_exits(bell: &Bell) {
         }));
         let pidfds = waiting.iter().flat_map(|(_, process)| &process.pidfd);
         let mut sources = Vec::from_iter(pidfds.map(|it| PollFd::new(it, PollFlags::IN)));
-        sources.push(PollFd::new(bell, PollFlags::IN));
+        sources.push(PollFd::new(waker, PollFlags::IN));
         // An early return only costs one more turn of the loop.
         let _ = poll(&mut sources, None);
         let woken = waiting.iter().zip(&sources).filter(|(_, it)| !it.revents().is_empty());
         let exits = Vec::from_iter(woken.map(|((id, process), _)| (id, process.exit())));
-        bell.silence();
+        waker.silence();
         let mut state = state();
         for (id, exit) in exits {
             let Some(watched) = state.jobs.get_mut(id) else { continue };

@@ -31,11 +31,11 @@ use gpuwatch_proto::{ReadText, Start, report::Kind};
 
 use self::{slurm::Slurm, waiter::Waiter};
 use crate::{
-    bell::Bell,
     clock::{HostClock, processor_time, steady},
     exits,
     local::{self, Local},
     outbox::{Closed, Outbox},
+    waker::Waker,
 };
 
 /// What one log may read before the others get a turn.
@@ -51,7 +51,7 @@ const SETTLE: Duration = Duration::from_millis(10);
 pub struct Follower {
     news: Arc<Mutex<News>>,
     text_requests: SyncSender<ReadText>,
-    bell: Bell,
+    waker: Waker,
 }
 
 /// Only the newest of each matters.
@@ -63,9 +63,9 @@ struct News {
 
 impl Follower {
     pub fn spawn(start: Start, login: Login, outbox: Outbox) -> io::Result<Self> {
-        let (waiter, bell) = Waiter::new()?;
+        let (waiter, waker) = Waiter::new()?;
         let (text_requests, asked) = mpsc::sync_channel(QUEUED_TEXT_REQUESTS);
-        let follower = Self { news: Arc::default(), text_requests, bell };
+        let follower = Self { news: Arc::default(), text_requests, waker };
         let news = follower.news.clone();
         let follower_thread = FollowerThread {
             slurm: Slurm::new(start.slurm, login.uid),
@@ -90,25 +90,25 @@ impl Follower {
     /// Also marks a tick.
     pub fn set_jobs(&self, jobs: Vec<JobTree>) {
         lock(&self.news).jobs = Some(jobs);
-        self.bell.ring();
+        self.waker.ring();
     }
 
     pub fn set_followed(&self, logs: Vec<String>) {
         lock(&self.news).followed = Some(logs);
-        self.bell.ring();
+        self.waker.ring();
     }
 
     /// If too many are queued this one is dropped, and the aggregator times it out.
     pub fn read_text(&self, request: ReadText) {
         let _ = self.text_requests.try_send(request);
-        self.bell.ring();
+        self.waker.ring();
     }
 }
 
 /// So that a thread whose connection has gone wakes, and ends.
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.bell.ring();
+        self.waker.ring();
     }
 }
 

@@ -17,20 +17,20 @@ use rustix::{
     fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
 };
 
-use crate::{bell::Bell, local::mounts};
+use crate::{local::mounts, waker::Waker};
 
 pub(super) struct Waiter {
-    bell: Bell,
+    waker: Waker,
     inotify: Option<Arc<OwnedFd>>,
     watches: BTreeMap<String, i32>,
 }
 
 impl Waiter {
-    pub fn new() -> io::Result<(Self, Bell)> {
-        let bell = Bell::new()?;
+    pub fn new() -> io::Result<(Self, Waker)> {
+        let waker = Waker::new()?;
         let inotify =
             inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new);
-        Ok((Self { bell: bell.clone(), inotify, watches: BTreeMap::new() }, bell))
+        Ok((Self { waker: waker.clone(), inotify, watches: BTreeMap::new() }, waker))
     }
 
     /// Watches just these files. A watch fires once and is then set again by
@@ -57,12 +57,12 @@ impl Waiter {
 
     /// Returns the files that were written.
     pub fn wait(&mut self, timeout: Option<Duration>) -> BTreeSet<String> {
-        let sources = self.inotify.iter().map(AsFd::as_fd).chain([self.bell.as_fd()]);
+        let sources = self.inotify.iter().map(AsFd::as_fd).chain([self.waker.as_fd()]);
         let mut sources: Vec<PollFd<'_>> =
             sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        // An early return, or a bell that did not ring, only costs one more turn of the loop.
+        // An early return, or a wake-up that was missed, only costs one more turn of the loop.
         let _ = poll(&mut sources, timeout.and_then(|it| it.try_into().ok()).as_ref());
-        self.bell.silence();
+        self.waker.silence();
 
         let mut written = BTreeSet::new();
         let Some(inotify) = &self.inotify else { return written };

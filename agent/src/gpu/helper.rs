@@ -10,7 +10,7 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use gpuwatch_core::gpu::{Call, Output};
+use gpuwatch_core::gpu::{DriverCall, Output};
 use gpuwatch_proto::GpuSample;
 use miniz_oxide::inflate::decompress_to_vec;
 use prost::Message;
@@ -80,7 +80,7 @@ fn request(helper: &mut Child) -> io::Result<GpuSample> {
         return Err(io::ErrorKind::BrokenPipe.into());
     };
     stdin.write_all(b"?")?;
-    command::await_input(stdout, Instant::now() + Call::DEADLINE)?;
+    command::await_input(stdout, Instant::now() + DriverCall::DEADLINE)?;
     let mut length = [0; 4];
     stdout.read_exact(&mut length)?;
     let length = u32::from_le_bytes(length) as usize;
@@ -93,7 +93,7 @@ fn request(helper: &mut Child) -> io::Result<GpuSample> {
 }
 
 fn stopped() -> String {
-    format!("NVML was stopped after {} s", Call::DEADLINE.as_secs())
+    format!("NVML was stopped after {} s", DriverCall::DEADLINE.as_secs())
 }
 
 /// With no request the helper touches nothing, so all that it can print is the loader's complaint.

@@ -12,33 +12,33 @@ use std::{
     time::Duration,
 };
 
-use gpuwatch_core::gpu::{Call, Errand, GpuWatch, Output};
+use gpuwatch_core::gpu::{DriverCall, GpuQuery, GpuWatch, Output};
 use gpuwatch_proto::{GpuSample, Start};
 
 use self::helper::Helper;
 pub use self::tool::end_calls;
 use crate::clock::steady;
 
-/// A lane, and the outputs of its errand.
-type Answer = (usize, Vec<Output>);
+/// A poller, and the outputs of its query.
+type QueryOutputs = (usize, Vec<Output>);
 
 pub struct Gpus {
     watch: GpuWatch,
-    lanes: Vec<SyncSender<Errand>>,
-    answers: Receiver<Answer>,
+    pollers: Vec<SyncSender<GpuQuery>>,
+    answers: Receiver<QueryOutputs>,
 }
 
 impl Gpus {
     pub fn spawn(start: &Start) -> io::Result<Self> {
         let watch = GpuWatch::new(start, true);
         let (answer, answers) = mpsc::sync_channel(watch.marks().count());
-        let mut lanes = Vec::new();
+        let mut pollers = Vec::new();
         for mark in watch.marks() {
-            let ((lane, errands), answer) = (mpsc::sync_channel(1), answer.clone());
-            thread::Builder::new().name(mark.into()).spawn(move || serve(&errands, &answer))?;
-            lanes.push(lane);
+            let ((poller, queries), answer) = (mpsc::sync_channel(1), answer.clone());
+            thread::Builder::new().name(mark.into()).spawn(move || serve(&queries, &answer))?;
+            pollers.push(poller);
         }
-        Ok(Self { watch, lanes, answers })
+        Ok(Self { watch, pollers, answers })
     }
 
     /// Starts a reading, where the last is not still under way.
@@ -46,8 +46,8 @@ impl Gpus {
         while let Ok(late) = self.answers.try_recv() {
             self.take(late);
         }
-        for errand in self.watch.begin(steady()) {
-            self.send(errand);
+        for query in self.watch.begin(steady()) {
+            self.send(query);
         }
     }
 
@@ -66,27 +66,27 @@ impl Gpus {
         self.watch.next_reading(planned, steady())
     }
 
-    fn take(&mut self, (lane, outputs): Answer) {
-        if let Some(errand) = self.watch.finish(lane, outputs, steady()) {
-            self.send(errand);
+    fn take(&mut self, (poller, outputs): QueryOutputs) {
+        if let Some(query) = self.watch.finish(poller, outputs, steady()) {
+            self.send(query);
         }
     }
 
-    fn send(&self, errand: Errand) {
-        // A lane has one errand at a time, and its thread ends only when this is dropped.
-        let _ = self.lanes[errand.lane].send(errand);
+    fn send(&self, query: GpuQuery) {
+        // A poller has one query at a time, and its thread ends only when this is dropped.
+        let _ = self.pollers[query.poller].send(query);
     }
 }
 
-fn serve(errands: &Receiver<Errand>, answers: &SyncSender<Answer>) {
+fn serve(queries: &Receiver<GpuQuery>, answers: &SyncSender<QueryOutputs>) {
     let mut helper = Helper::default();
-    while let Ok(Errand { lane, mark, calls }) = errands.recv() {
+    while let Ok(GpuQuery { poller, mark, calls }) = queries.recv() {
         let outputs = calls.iter().map(|call| match call {
-            Call::AwaitStuck => stuck::outlast(mark),
-            Call::Nvml => helper.ask(mark),
-            Call::Run(argv) => tool::find_and_run(argv, mark),
-            Call::Files(globs) => sysfs::read(globs),
+            DriverCall::AwaitStuck => stuck::outlast(mark),
+            DriverCall::Nvml => helper.ask(mark),
+            DriverCall::Run(argv) => tool::find_and_run(argv, mark),
+            DriverCall::Files(globs) => sysfs::read(globs),
         });
-        let _ = answers.send((lane, outputs.collect()));
+        let _ = answers.send((poller, outputs.collect()));
     }
 }

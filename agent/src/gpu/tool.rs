@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use gpuwatch_core::gpu::{Call, Errand, Output};
+use gpuwatch_core::gpu::{DriverCall, GpuQuery, Output};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::local::command;
@@ -25,7 +25,7 @@ pub fn end_calls() {
 
 pub(super) fn marked(program: impl AsRef<OsStr>, mark: &str) -> Command {
     let mut command = command::tied(program);
-    command.env(Errand::MARK_VARIABLE, mark);
+    command.env(GpuQuery::MARK_VARIABLE, mark);
     command
 }
 
@@ -53,7 +53,7 @@ fn try_run(mut tool: Command) -> io::Result<Output> {
     drop(tool);
     let group = Pid::from_child(&child);
     groups().push(group);
-    let bytes = command::read_to_end(output, Instant::now() + Call::DEADLINE);
+    let bytes = command::read_to_end(output, Instant::now() + DriverCall::DEADLINE);
     if bytes.is_err() {
         kill(group);
     }

@@ -7,24 +7,24 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
-use gpuwatch_core::machine::{Answer, Following, Read, Refusal, Stamp};
+use gpuwatch_core::machine::{Following, Read, ReadResult, Refusal, Stamp};
 use rustix::fs::{Mode, OFlags};
 
 use super::mounts;
 
 #[derive(Default)]
-pub struct HeldFiles(HashMap<String, File>);
+pub struct HeldLogs(HashMap<String, File>);
 
-impl HeldFiles {
-    pub fn read(&mut self, read: &Read) -> Answer {
+impl HeldLogs {
+    pub fn read(&mut self, read: &Read) -> ReadResult {
         if !mounts::is_remote(&read.path) {
-            return self.try_read(read).unwrap_or_else(Answer::Refused);
+            return self.try_read(read).unwrap_or_else(ReadResult::Refused);
         }
         // Never held: even closing it can hang, and every child that is started would have to.
         // Opening afresh also makes NFS ask the server for the size.
         let asked = read.clone();
         let once = move |path: &str| open(path).and_then(|(file, it)| answer(&file, &it, &asked));
-        mounts::call(&read.path, once).flatten().unwrap_or_else(Answer::Refused)
+        mounts::call(&read.path, once).flatten().unwrap_or_else(ReadResult::Refused)
     }
 
     /// Lets go of the files that are no longer followed.
@@ -32,7 +32,7 @@ impl HeldFiles {
         self.0.retain(|path, _| is_followed(path));
     }
 
-    fn try_read(&mut self, read: &Read) -> Result<Answer, Refusal> {
+    fn try_read(&mut self, read: &Read) -> Result<ReadResult, Refusal> {
         let held = read.following.and_then(|following| self.held(&read.path, following));
         if let Some((file, metadata)) = &held {
             if read.following.is_some_and(|following| metadata.len() > following.position) {
@@ -76,7 +76,7 @@ fn open(path: &str) -> Result<(File, Metadata), Refusal> {
     Ok((file, metadata))
 }
 
-fn answer(mut file: &File, metadata: &Metadata, read: &Read) -> Result<Answer, Refusal> {
+fn answer(mut file: &File, metadata: &Metadata, read: &Read) -> Result<ReadResult, Refusal> {
     if !metadata.is_file() {
         return Err(Refusal::NotRegular);
     }
@@ -85,13 +85,13 @@ fn answer(mut file: &File, metadata: &Metadata, read: &Read) -> Result<Answer, R
     }
     let stamp = stamp(metadata);
     if read.unless == Some(stamp) {
-        return Ok(Answer::Unchanged);
+        return Ok(ReadResult::Unchanged);
     }
     let wanted = read.length(stamp.size);
     let mut bytes = Vec::with_capacity(wanted);
     file.seek(SeekFrom::Start(read.offset)).map_err(refusal)?;
     file.take(wanted as u64).read_to_end(&mut bytes).map_err(refusal)?;
-    Ok(Answer::Bytes { stamp, bytes })
+    Ok(ReadResult::Bytes { stamp, bytes })
 }
 
 fn refusal(error: io::Error) -> Refusal {

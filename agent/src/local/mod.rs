@@ -10,13 +10,13 @@ use std::{convert::Infallible, env};
 
 use futures_util::FutureExt;
 use gpuwatch_core::{
-    machine::{Answer, FileInfo, GpuUse, Identity, Listing, Login, Machine, OpenFiles, Read},
+    machine::{FileInfo, GpuUse, Identity, Listing, Login, Machine, OpenFiles, Read, ReadResult},
     process::ProcStat,
 };
 
 #[derive(Default)]
 pub struct Local {
-    pub files: files::HeldFiles,
+    pub files: files::HeldLogs,
 }
 
 impl Machine for Local {
@@ -42,7 +42,7 @@ impl Machine for Local {
         Ok(listings.iter().map(walk::list).collect())
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Infallible> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Infallible> {
         Ok(reads.iter().map(|read| self.files.read(read)).collect())
     }
 

@@ -12,7 +12,7 @@ use std::{
 use gpuwatch_core::{
     host::MOUNTS,
     machine::{CONTEXT_DEVICES, GPU_DEVICES, GpuUse, Identity, Namespace, OpenFiles},
-    process::{Environment, PID_NAMESPACE, ProcStat, Sight},
+    process::{Environment, PID_NAMESPACE, ProcStat, Visibility},
 };
 
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -128,9 +128,13 @@ pub(super) fn uses(how: GpuUse, pid: u32) -> bool {
     }
 }
 
-pub fn sight() -> Sight {
+pub fn visibility() -> Visibility {
     let has_gpu_device = GPU_DEVICES.iter().any(|device| Path::new(device).exists());
-    Sight::new(&text(MOUNTS), &link(PID_NAMESPACE.as_ref()).unwrap_or_default(), has_gpu_device)
+    Visibility::new(
+        &text(MOUNTS),
+        &link(PID_NAMESPACE.as_ref()).unwrap_or_default(),
+        has_gpu_device,
+    )
 }
 
 fn descriptors(pid: u32) -> impl Iterator<Item = DirEntry> {

@@ -20,8 +20,9 @@ use gpuwatch_uplink::{JoinToken, address_of};
 use self::home::Home;
 use crate::{
     Outcome,
-    program::{self, block_on, say, watch_host},
+    program::{self, block_on, watch_host},
     refusal::Refusal,
+    stdout::say,
 };
 
 const HELP: &str = "\

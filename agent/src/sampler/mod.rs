@@ -56,7 +56,7 @@ pub fn spawn(
         files: proc::HeldFiles::default(),
         cost: CostMeter::default(),
         processes: OwnProcesses::new(uid),
-        tracker: Tracker::new(uid, proc::sight()),
+        tracker: Tracker::new(uid, proc::visibility()),
         members: BTreeSet::new(),
         orders,
         follower,

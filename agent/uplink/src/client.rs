@@ -11,13 +11,10 @@ use gpuwatch_proto::{
 };
 use hyper::{Request, Response, Uri, body::Incoming, client::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    task::AbortHandle,
-};
+use tokio::task::AbortHandle;
 use tonic::{Status, Streaming, body::Body};
 
-use crate::{Version, tls};
+use crate::{Version, Wire, tls};
 
 /// With these, an aggregator that has fallen silent is noticed within 45 s.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -26,11 +23,6 @@ const PING_DEADLINE: Duration = Duration::from_secs(30);
 const SEND_BUFFER_BYTES: usize = 64 << 10;
 /// `Start` holds a cursor for each log that was ever read.
 const MAX_DIRECTIVE_BYTES: usize = 32 << 20;
-
-/// It is boxed, so that the agent carries one copy of HTTP/2 and not one for each kind of stream.
-pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
 
 /// One connection, which lasts as long as this does.
 pub struct Client {

@@ -9,8 +9,10 @@ pub mod late;
 pub mod tls;
 mod token;
 mod version;
+mod wire;
 
 pub use backlog::Backlog;
-pub use client::{Client, Wire};
+pub use client::Client;
 pub use token::{JoinToken, address_of};
 pub use version::Version;
+pub use wire::Wire;

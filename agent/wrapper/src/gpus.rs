@@ -18,7 +18,10 @@ use gpuwatch_core::{host::TICKS_PER_SECOND, process::death::is_stopped};
 use gpuwatch_proto::{GpuReading, Miss, Obstacle};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Options, boot_id, identify, read_text, stat};
+use crate::{
+    Options,
+    host::{boot_id, identify, read_text, stat},
+};
 
 const GPU: &str = "gpuwatch/gpu/";
 const TICKET: &str = "gpuwatch/queue/";

@@ -9,8 +9,8 @@ use std::{
 };
 
 use gpuwatch_core::{
+    process::Environment,
     process::death::{OomWatch, oom_kills},
-    records,
 };
 use gpuwatch_proto::{Exit, ProcessId};
 use rustix::{
@@ -19,13 +19,12 @@ use rustix::{
 };
 
 use crate::{
-    OWN_FAULT, Options,
+    Options,
     gpus::Claim,
-    identify,
+    host::{identify, now, read_text},
     journal::Journal,
-    now,
+    options::OWN_FAULT,
     output::{Relays, Streams},
-    read_text,
     shell::ShellWatch,
     signals::{self, Signals},
 };
@@ -47,7 +46,8 @@ pub fn run(options: &Options, claim: Claim) -> ExitCode {
 
     let mut variables = claim.offer.variables.clone();
     variables.push(("PYTHONUNBUFFERED".into(), "1".into()));
-    variables.extend(journal.iter().map(|it| (records::VARIABLE.into(), it.record_path().into())));
+    variables
+        .extend(journal.iter().map(|it| (Environment::RECORD.into(), it.record_path().into())));
     let mut signals = match Signals::new() {
         Ok(signals) => signals,
         Err(error) => {

@@ -10,7 +10,7 @@ use std::{
 
 use gpuwatch_core::process::is_shell;
 
-use crate::read_text;
+use crate::host::read_text;
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(5);
 

@@ -26,7 +26,7 @@ use signal_hook::{
     low_level::raise,
 };
 
-use crate::read_text;
+use crate::host::read_text;
 
 const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const STOPPING: [Signal; 3] = [Signal::TSTP, Signal::TTIN, Signal::TTOU];

@@ -2,7 +2,7 @@
 
 use gpuwatch_proto::LogSummary;
 
-use super::{Findings, Output};
+use super::findings::{Findings, Output};
 use crate::{process::JobTree, tail::Tail};
 
 const REDIRECT: &str =

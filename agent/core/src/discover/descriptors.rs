@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Findings, Found, Output, Strength, paths};
+use super::{
+    candidate::{Candidate, Strength},
+    findings::{Findings, Output},
+    paths,
+};
 use crate::{
     machine::{Machine, OpenFiles},
     process::JobTree,
@@ -12,7 +16,7 @@ use crate::{
 /// As in `python train.py | grep -v Warning | ts | tee train.log`.
 const MAX_PIPE_HOPS: usize = 4;
 
-pub(super) type Open = BTreeMap<u32, OpenFiles>;
+type Open = BTreeMap<u32, OpenFiles>;
 
 /// The descriptors of the jobs' members and, where they write to a pipe, of who may be reading it.
 pub(super) async fn inspect<M: Machine>(
@@ -23,17 +27,12 @@ pub(super) async fn inspect<M: Machine>(
     let members: Vec<u32> = jobs.iter().flat_map(|job| &job.members).copied().collect();
     let mut open: Open = machine.open_files(&members).await?.into_iter().map(by_pid).collect();
 
-    let readers = jobs.iter().filter(|job| is_piped(job, &open)).flat_map(|job| readers(job));
+    let readers = jobs.iter().filter(|job| is_piped(job, &open)).flat_map(|job| job.pipe_readers());
     let readers: BTreeSet<u32> = readers.filter(|pid| !open.contains_key(pid)).collect();
     if !readers.is_empty() {
         open.extend(machine.open_files(&Vec::from_iter(readers)).await?.into_iter().map(by_pid));
     }
     Ok(open)
-}
-
-/// Who may be reading a job's pipe.
-pub(super) fn readers(job: &JobTree) -> impl Iterator<Item = u32> {
-    job.neighbours.iter().chain(&job.wrapper).copied()
 }
 
 fn is_piped(job: &JobTree, open: &Open) -> bool {
@@ -50,7 +49,7 @@ pub(super) fn add_held(findings: &mut Findings, job: &JobTree, open: &Open) {
     let mut held = Vec::new();
     let mut add = |(pid, descriptor), path: &str, strength, reason| {
         let holder = Some(Holder { pid, descriptor });
-        held.push(Found { holder, ..Found::new(path.into(), reason, strength) });
+        held.push(Candidate { holder, ..Candidate::new(path.into(), reason, strength) });
     };
 
     for files in &members {

@@ -1,6 +1,11 @@
 //! Logs that a job does not hold open: found from its command line and working directory.
 
-use super::{Findings, Found, Strength};
+use std::time::Duration;
+
+use super::{
+    candidate::{Candidate, Strength},
+    findings::{Findings, SLURM_OUTPUT},
+};
 use crate::{
     machine::{FileInfo, Listing, file_name},
     process::JobTree,
@@ -29,18 +34,32 @@ const DIRECTORY_FLAGS: &str = "o out outdir output outputdir outputpath workdir 
 const GUESS_DEPTH: usize = 4;
 const MAX_NAMED_PLACES: usize = 8;
 const TIME_SLACK_SECONDS: f64 = 3.0;
-pub(super) const SLURM_OUTPUT: &str = "Slurm sends its output there";
 
 /// Somewhere to look, and what a file there would mean.
-pub(super) struct Place {
+pub(super) struct SearchPlace {
     pub listing: Listing,
     reason: String,
     /// Whether a file here can belong to any job, so that only a single one is believed.
     shared: bool,
 }
 
-/// Where to look. The working directory is walked only if `guess`.
-pub(super) fn places(job: &JobTree, findings: &Findings, guess: bool) -> Vec<Place> {
+/// Where a look at this time lists files.
+pub(super) fn places(
+    job: &JobTree,
+    findings: &Findings,
+    has_curves: bool,
+    now: Duration,
+) -> Vec<SearchPlace> {
+    let mut places =
+        Vec::from_iter(open_files(findings, job, has_curves).chain(slurm_outputs(job)));
+    if findings.is_due_a_walk(now) {
+        places.extend(walks(job, findings, !has_curves));
+    }
+    places
+}
+
+/// The working directory is walked only if `guess`.
+fn walks(job: &JobTree, findings: &Findings, guess: bool) -> Vec<SearchPlace> {
     let cwd = findings.cwd.as_deref();
     let log_names = || LOG_NAMES.map(String::from).into();
     let mut places = Vec::new();
@@ -59,34 +78,38 @@ pub(super) fn places(job: &JobTree, findings: &Findings, guess: bool) -> Vec<Pla
             } else {
                 continue;
             };
-        places.push(Place { listing, reason, shared: false });
+        places.push(SearchPlace { listing, reason, shared: false });
     }
     places.truncate(MAX_NAMED_PLACES);
 
     if let Some(cwd) = cwd.filter(|cwd| guess && may_guess(job, findings, cwd)) {
         let root = format!("{cwd}/wandb/latest-run/files/output.log");
         let listing = Listing::file(root);
-        places.push(Place { listing, reason: "wandb's copy of its output".into(), shared: true });
+        places.push(SearchPlace {
+            listing,
+            reason: "wandb's copy of its output".into(),
+            shared: true,
+        });
         let listing = Listing { root: cwd.into(), depth: GUESS_DEPTH, names: log_names() };
         let reason = "a recent log under its working directory".into();
-        places.push(Place { listing, reason, shared: true });
+        places.push(SearchPlace { listing, reason, shared: true });
     }
     places
 }
 
 /// The files that the job has open. Their sizes show whether it is writing them, which is in
 /// doubt even of its stdout if it is a worker that was left behind, or a script that starts others.
-pub(super) fn open_files(
+fn open_files(
     findings: &Findings,
     job: &JobTree,
     has_curves: bool,
-) -> impl Iterator<Item = Place> {
+) -> impl Iterator<Item = SearchPlace> {
     let doubts_streams = !has_curves && (job.left_by.is_some() || !job.is_training());
     let open = findings.candidates.iter().filter(move |found| match found.strength {
         Strength::Stream => doubts_streams,
         strength => strength == Strength::Open && !found.is_surplus,
     });
-    open.map(|found| Place {
+    open.map(|found| SearchPlace {
         listing: Listing::file(&found.path),
         reason: found.reason.clone(),
         shared: false,
@@ -94,15 +117,15 @@ pub(super) fn open_files(
 }
 
 /// The names of those of a Slurm job's output files that may have several.
-pub(super) fn slurm_outputs(job: &JobTree) -> impl Iterator<Item = Place> {
-    job.outputs.iter().filter(|names| names.len() > 1).flatten().map(|path| Place {
+fn slurm_outputs(job: &JobTree) -> impl Iterator<Item = SearchPlace> {
+    job.outputs.iter().filter(|names| names.len() > 1).flatten().map(|path| SearchPlace {
         listing: Listing::file(path),
         reason: SLURM_OUTPUT.into(),
         shared: false,
     })
 }
 
-impl Place {
+impl SearchPlace {
     /// Only what the job's account has written since the job started can be its log.
     pub fn add_files(&self, findings: &mut Findings, job: &JobTree, mut files: Vec<FileInfo>) {
         let Some(start) = job.start_time else { return };
@@ -127,10 +150,10 @@ impl Place {
                 (true, true) => Strength::Nearby,
             };
             let (size, modified) = (Some(file.stamp.size), Some(file.stamp.modified));
-            findings.add(Found {
+            findings.add(Candidate {
                 size,
                 modified,
-                ..Found::new(file.path, self.reason.clone(), strength)
+                ..Candidate::new(file.path, self.reason.clone(), strength)
             });
         }
     }

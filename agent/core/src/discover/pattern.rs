@@ -4,7 +4,7 @@ use std::{cmp::Reverse, time::Duration};
 
 use glob::{MatchOptions, Pattern, PatternError};
 
-use super::{EAGER, LAZY};
+use super::findings::{EAGER, LAZY};
 use crate::{
     machine::{FileInfo, Listing},
     sort,

@@ -1,6 +1,7 @@
 //! Where the login finds a file that a process in a container knows by another path.
 
-use super::descriptors::{Open, readers};
+use std::collections::BTreeMap;
+
 use crate::{
     host::{is_within, unescape},
     machine::{Machine, OpenFiles},
@@ -39,10 +40,10 @@ impl Views {
         &mut self,
         machine: &mut M,
         job: &JobTree,
-        open: &mut Open,
+        open: &mut BTreeMap<u32, OpenFiles>,
     ) -> Result<(), M::Error> {
         self.0.retain(|(_, view)| job.members.contains(&view.pid));
-        for pid in job.members.iter().copied().chain(readers(job)) {
+        for pid in job.members.iter().copied().chain(job.pipe_readers()) {
             let Some(files) = open.get_mut(&pid) else { continue };
             let Some(name) = files.namespace.as_ref().map(|it| it.name.clone()) else { continue };
             if job.members.contains(&pid) && self.0.iter().all(|(known, _)| *known != name) {

@@ -12,21 +12,21 @@ const MAX_QUOTED_BYTES: usize = 200;
 
 /// Calls to make one after another, wherever they can hang without harm.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Errand {
-    /// Which driver they touch. Each has one errand under way at most.
-    pub lane: usize,
-    /// The value of [`Errand::MARK_VARIABLE`] for every program that they start.
+pub struct GpuQuery {
+    /// Which driver they touch. Each has one query under way at most.
+    pub poller: usize,
+    /// The value of [`GpuQuery::MARK_VARIABLE`] for every program that they start.
     pub mark: &'static str,
-    pub calls: Vec<Call>,
+    pub calls: Vec<DriverCall>,
 }
 
-impl Errand {
+impl GpuQuery {
     pub const MARK_VARIABLE: &str = "GPUWATCH_CALL";
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Call {
-    /// Lasts while a process with the errand's mark is stuck in the kernel: a call
+pub enum DriverCall {
+    /// Lasts while a process with the query's mark is stuck in the kernel: a call
     /// of an earlier connection, which no signal could end.
     AwaitStuck,
     /// Asks the agent's helper.
@@ -37,7 +37,7 @@ pub enum Call {
     Files(&'static str),
 }
 
-impl Call {
+impl DriverCall {
     /// When a program is told to stop. Without persistence mode, half a minute is normal.
     pub const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -82,7 +82,7 @@ impl Output {
         let line = if self.text.contains("Traceback (") { lines.next_back() } else { lines.next() };
         match line {
             _ if self.status == Self::TIMED_OUT => {
-                format!("it was stopped after {} s", Call::DEADLINE.as_secs())
+                format!("it was stopped after {} s", DriverCall::DEADLINE.as_secs())
             }
             Some(line) => shortened(redact::text(line).trim_end_matches('.')),
             None => format!("it printed nothing and exited with status {}", self.status),

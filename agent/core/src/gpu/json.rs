@@ -24,7 +24,7 @@ impl Json {
         while !rest.strip_prefix('[').unwrap_or(rest).trim_ascii_start().starts_with(['{', ']']) {
             rest = rest.split_once('\n')?.1.trim_ascii_start();
         }
-        Reader(rest).value(0)
+        JsonParser(rest).value(0)
     }
 
     /// The member with this name in any case, or else `null`.
@@ -34,9 +34,9 @@ impl Json {
     }
 }
 
-struct Reader<'a>(&'a str);
+struct JsonParser<'a>(&'a str);
 
-impl Reader<'_> {
+impl JsonParser<'_> {
     fn value(&mut self, depth: usize) -> Option<Json> {
         let mut json = Json { is_list: self.take('['), ..Json::default() };
         if !json.is_list && !self.take('{') {

@@ -1,6 +1,6 @@
 //! GPU readings, from any source.
 //!
-//! A [`GpuWatch`] hands out [`Errand`]s and reads their [`Output`]s. The agent runs
+//! A [`GpuWatch`] hands out [`GpuQuery`]s and reads their [`Output`]s. The agent runs
 //! them on threads and the recipes in a shell's background, so both choose the same
 //! source and read it the same way.
 
@@ -8,14 +8,14 @@ mod call;
 pub mod free;
 mod health;
 mod json;
-mod lane;
-mod roster;
+mod known_gpus;
+mod poller;
 mod search;
 mod selection;
 mod sources;
 mod watch;
 
-pub use call::{Call, Errand, Output, TOOL_DIRECTORIES};
+pub use call::{DriverCall, GpuQuery, Output, TOOL_DIRECTORIES};
 pub use selection::selecting;
 pub use watch::GpuWatch;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use gpuwatch_proto::GpuSample;
 
 use super::{
-    Call, Output,
-    sources::{self, Finding, Severity, Source, Trouble},
+    DriverCall, Output,
+    sources::{self, GpuSource, Severity, SourceResult, Trouble},
 };
 
 /// The pause before a source that failed is tried again doubles, between these.
@@ -21,16 +21,16 @@ pub(super) struct Search {
 struct Candidate {
     name: &'static str,
     /// `None` for one that this connection can never use.
-    source: Option<Box<dyn Source>>,
+    source: Option<Box<dyn GpuSource>>,
     trouble: Option<Trouble>,
     pause: Duration,
     next_try: Duration,
-    /// How many calls it has in the errand that is under way.
+    /// How many calls it has in the query that is under way.
     calls: usize,
 }
 
 pub(super) enum Step {
-    Calls(Vec<Call>),
+    Calls(Vec<DriverCall>),
     Found(GpuSample),
     /// With the trouble that says most.
     Failed(Severity, GpuSample),
@@ -62,12 +62,12 @@ impl Search {
             let own;
             (own, outputs) = outputs.split_at(candidate.calls);
             match sources::read(&mut **source, own) {
-                Finding::Gpus(sample) => {
+                SourceResult::Gpus(sample) => {
                     (candidate.trouble, candidate.pause) = (None, Duration::ZERO);
                     return Step::Found(self.credit(at, sample));
                 }
-                Finding::Again => return self.ask_from(at, now),
-                Finding::Trouble(trouble) => {
+                SourceResult::Again => return self.ask_from(at, now),
+                SourceResult::Trouble(trouble) => {
                     candidate.trouble = Some(trouble);
                     candidate.pause = (2 * candidate.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                     (candidate.next_try, next) = (now + candidate.pause, at + 1);

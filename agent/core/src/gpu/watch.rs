@@ -5,8 +5,8 @@ use std::time::Duration;
 use gpuwatch_proto::{GpuReading, GpuSample, Start};
 
 use super::{
-    Call, Errand, Output,
-    lane::Lane,
+    DriverCall, GpuQuery, Output,
+    poller::DriverPoller,
     search::add_once,
     sources::{AMD, NVIDIA, OWN, Setup, Severity},
 };
@@ -17,7 +17,7 @@ const NO_GPU: &str = "no GPU found: this login sees no NVIDIA or AMD driver or t
 const DISPLAY_ADAPTER_BYTES: u64 = 2 << 30;
 
 pub struct GpuWatch {
-    lanes: Vec<Lane>,
+    pollers: Vec<DriverPoller>,
     is_forced: bool,
 }
 
@@ -26,46 +26,46 @@ impl GpuWatch {
     pub fn new(start: &Start, has_helper: bool) -> Self {
         let setup = Setup { has_helper, command: start.gpu_command.as_deref() };
         let forced = start.gpu_source.as_deref().or(setup.command.map(|_| "command"));
-        let lanes = [&NVIDIA, &AMD, &OWN].into_iter().filter_map(|driver| {
+        let pollers = [&NVIDIA, &AMD, &OWN].into_iter().filter_map(|driver| {
             let mut sources = driver.sources.to_vec();
             sources
                 .retain(|source| forced.map_or(*source != "command", |forced| *source == forced));
-            (!sources.is_empty()).then(|| Lane::new(driver, &sources, setup))
+            (!sources.is_empty()).then(|| DriverPoller::new(driver, &sources, setup))
         });
-        Self { lanes: lanes.collect(), is_forced: forced.is_some() }
+        Self { pollers: pollers.collect(), is_forced: forced.is_some() }
     }
 
-    /// The mark of each lane's errands.
+    /// The mark of each poller's queries.
     pub fn marks(&self) -> impl Iterator<Item = &'static str> {
-        self.lanes.iter().map(|lane| lane.driver.mark)
+        self.pollers.iter().map(|poller| poller.driver.mark)
     }
 
-    /// The errands that start a reading, for the lanes that are not still busy with one.
-    pub fn begin(&mut self, now: Duration) -> Vec<Errand> {
-        let lanes = self.lanes.iter_mut().enumerate();
-        lanes
-            .filter_map(|(at, lane)| lane.begin(now).map(|calls| errand(at, lane, calls)))
+    /// The queries that start a reading, for the pollers that are not still busy with one.
+    pub fn begin(&mut self, now: Duration) -> Vec<GpuQuery> {
+        let pollers = self.pollers.iter_mut().enumerate();
+        pollers
+            .filter_map(|(at, poller)| poller.begin(now).map(|calls| query(at, poller, calls)))
             .collect()
     }
 
-    /// Takes the output of each of an errand's calls. Another errand may follow from them.
-    pub fn finish(&mut self, at: usize, outputs: Vec<Output>, now: Duration) -> Option<Errand> {
-        let lane = self.lanes.get_mut(at)?;
-        lane.read(outputs, now).map(|calls| errand(at, lane, calls))
+    /// Takes the output of each of a query's calls. Another query may follow from them.
+    pub fn finish(&mut self, at: usize, outputs: Vec<Output>, now: Duration) -> Option<GpuQuery> {
+        let poller = self.pollers.get_mut(at)?;
+        poller.read(outputs, now).map(|calls| query(at, poller, calls))
     }
 
-    /// How long a reading that began at `now` should wait for the errands that are still under way.
+    /// How long a reading that began at `now` should wait for the queries that are still under way.
     pub fn wait(&self, interval: Duration, now: Duration) -> Duration {
-        self.lanes.iter().map(|lane| lane.wait(interval, now)).max().unwrap_or_default()
+        self.pollers.iter().map(|poller| poller.wait(interval, now)).max().unwrap_or_default()
     }
 
     /// When to take the next reading: as `planned`, or sooner if there will be news.
     pub fn next_reading(&self, planned: Duration, now: Duration) -> Duration {
-        self.lanes.iter().filter_map(|lane| lane.next_news(now)).fold(planned, Duration::min)
+        self.pollers.iter().filter_map(|poller| poller.next_news(now)).fold(planned, Duration::min)
     }
 
     pub fn current(&self, now: Duration) -> GpuSample {
-        let mut parts: Vec<_> = self.lanes.iter().map(|lane| lane.current(now)).collect();
+        let mut parts: Vec<_> = self.pollers.iter().map(|poller| poller.current(now)).collect();
         if let [(nvidia, Severity::Empty | Severity::Failed), (amd, severity)] = &mut parts[..] {
             put_after(&nvidia.gpus, &mut amd.gpus);
             if amd.gpus.is_empty() && amd.error.is_none() && !amd.pending {
@@ -93,8 +93,8 @@ impl GpuWatch {
     }
 }
 
-fn errand(at: usize, lane: &Lane, calls: Vec<Call>) -> Errand {
-    Errand { lane: at, mark: lane.driver.mark, calls }
+fn query(at: usize, poller: &DriverPoller, calls: Vec<DriverCall>) -> GpuQuery {
+    GpuQuery { poller: at, mark: poller.driver.mark, calls }
 }
 
 /// Keeps an index naming one GPU.

@@ -4,8 +4,10 @@
 pub struct Environment(Vec<(&'static str, String)>);
 
 impl Environment {
+    /// The path of the record that `aggregator run` keeps of the job.
+    pub const RECORD: &str = "GPUWATCH_RUN";
     pub const NAMES: [&str; 16] = [
-        crate::records::VARIABLE,
+        Self::RECORD,
         "SLURM_JOB_ID",
         "SLURM_JOB_NAME",
         "SLURM_RESTART_COUNT",

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use gpuwatch_proto::{Container, JobGroup, JobWork, ProcessId, Purpose, SlurmJob};
 
 use super::{Cgroup, Command, Environment, ProcStat, group};
-use crate::{host::Boot, records, slurm::shown_name, sort};
+use crate::{host::Boot, slurm::shown_name, sort};
 
 /// How far above a rank its launcher can be.
 pub(super) const MAX_ANCESTORS: usize = 5;
@@ -66,6 +66,11 @@ impl JobTree {
         JobWork { pid: self.id.pid, cpu_ticks: self.cpu_ticks }
     }
 
+    /// Who may be reading its pipe.
+    pub(crate) fn pipe_readers(&self) -> impl Iterator<Item = u32> {
+        self.neighbours.iter().chain(&self.wrapper).copied()
+    }
+
     pub(crate) fn is_training(&self) -> bool {
         self.id.from_slurm
             || self.own_log.is_some()
@@ -115,7 +120,7 @@ impl Process {
     }
 
     fn record_path(&self) -> Option<&str> {
-        self.environment.get(records::VARIABLE)
+        self.environment.get(Environment::RECORD)
     }
 
     pub fn uid(&self) -> Option<u32> {

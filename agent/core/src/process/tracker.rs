@@ -9,7 +9,7 @@ use std::{
 use gpuwatch_proto::{GpuProcess, GpuReading, ProcessId};
 
 use super::{
-    Command, JobTree, ProcStat, Sight,
+    Command, JobTree, ProcStat, Visibility,
     containers::Containers,
     jobs::{MAX_ANCESTORS, Process, Table},
     masters::Masters,
@@ -24,7 +24,7 @@ const SETTLING_SECONDS: f64 = 2.0;
 /// Names the GPUs' processes, and groups them and the account's CPU training into jobs.
 pub struct Tracker {
     own_uid: u32,
-    sight: Sight,
+    visibility: Visibility,
     table: Table,
     /// The processes whose command line will not be read again.
     settled: BTreeSet<ProcessId>,
@@ -38,10 +38,10 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(own_uid: u32, sight: Sight) -> Self {
+    pub fn new(own_uid: u32, visibility: Visibility) -> Self {
         Self {
             own_uid,
-            sight,
+            visibility,
             table: Table::default(),
             settled: BTreeSet::new(),
             watched: BTreeSet::new(),
@@ -72,13 +72,13 @@ impl Tracker {
             .iter()
             .flat_map(|gpu| gpu.processes.iter().map(|process| (process.pid, gpu.index)))
             .collect();
-        self.sight.check(machine, gpus).await?;
+        self.visibility.check(machine, gpus).await?;
         let others = self.table.0.iter().filter(|(_, process)| !process.stat.is_plumbing());
         let others: Vec<u32> = others.map(|(pid, _)| *pid).collect();
         self.identify(machine, &others, boot).await?;
-        self.sight.deduce(machine, &self.table, now).await?;
+        self.visibility.deduce(machine, &self.table, now).await?;
         let holders =
-            listed.into_iter().filter_map(|(pid, gpu)| Some((self.sight.local(pid)?, gpu)));
+            listed.into_iter().filter_map(|(pid, gpu)| Some((self.visibility.local(pid)?, gpu)));
         let mut holders = Vec::from_iter(holders);
         self.learn_about(machine, &holders, boot).await?;
         let is_service = |process: &Process| process.command().and_then(Command::service).is_some();
@@ -113,7 +113,7 @@ impl Tracker {
     }
 
     fn describe(&self, holder: &mut GpuProcess, boot: Boot) {
-        let process = self.sight.local(holder.pid).and_then(|pid| self.table.0.get(&pid));
+        let process = self.visibility.local(holder.pid).and_then(|pid| self.table.0.get(&pid));
         if let Some(process @ Process { stat, identity: Some((uid, command)), cgroup, .. }) =
             process
         {
@@ -128,7 +128,7 @@ impl Tracker {
             holder.container.clone_from(&cgroup.container);
             self.containers.name(&mut holder.container);
         }
-        holder.no_user_reason = holder.user.is_none().then(|| self.sight.why_unseen().into());
+        holder.no_user_reason = holder.user.is_none().then(|| self.visibility.why_unseen().into());
     }
 
     fn replace_table(&mut self, stats: Vec<ProcStat>) {

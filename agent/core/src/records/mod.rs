@@ -10,11 +10,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gpuwatch_proto::{Cursor, Exit, ProcessId};
 
-pub use self::record::{
-    LOG_ENDING, RECORD_ENDING, Record, VARIABLE, directory, is_own_log, log_path,
-};
+pub use self::record::{LOG_ENDING, RECORD_ENDING, Record, directory, is_own_log, log_path};
 use crate::{
-    machine::{Answer, Forecast, Listing, Login, Machine, Now, Read, ReadLimit, file_name},
+    machine::{Forecast, Listing, Login, Machine, Now, Read, ReadLimit, ReadResult, file_name},
     process::{Command, JobTree, Users},
 };
 
@@ -198,7 +196,7 @@ impl Records {
         }));
         for (entry, answer) in entries.into_iter().zip(machine.read(&reads).await?) {
             let read = match answer {
-                Answer::Bytes { bytes, .. } => Record::parse(&String::from_utf8_lossy(&bytes)),
+                ReadResult::Bytes { bytes, .. } => Record::parse(&String::from_utf8_lossy(&bytes)),
                 _ => None,
             };
             match (&mut entry.state, read) {

@@ -2,8 +2,6 @@
 
 use gpuwatch_proto::{Exit, ProcessId};
 
-/// In a job's environment, the path of its record.
-pub const VARIABLE: &str = "GPUWATCH_RUN";
 pub const RECORD_ENDING: &str = ".run";
 pub const LOG_ENDING: &str = ".log";
 pub(super) const MAX_BYTES: u64 = 16 << 10;

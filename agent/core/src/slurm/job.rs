@@ -4,12 +4,9 @@ use std::sync::Arc;
 
 use gpuwatch_proto::{ProcessId, SlurmJob};
 
-use crate::{
-    process::{Command, JobTree},
-    redact,
-};
+use super::name::shown_name;
+use crate::process::{Command, JobTree};
 
-const MAX_NAME_BYTES: usize = 200;
 /// Slurm pads a number in a file's name to no more than this.
 const MAX_PADDING: usize = 10;
 
@@ -156,10 +153,4 @@ fn exit_code(status: &str) -> Option<u32> {
         None => status.parse().ok().map(|status: u32| (status >> 8, status & 0x7f))?,
     };
     if signal == 0 { Some(code) } else { signal.checked_add(128) }
-}
-
-/// A job's name, as it may be shown.
-pub(crate) fn shown_name(name: &str) -> String {
-    let masked = redact::text(name);
-    masked[..masked.floor_char_boundary(MAX_NAME_BYTES)].into()
 }

@@ -4,13 +4,14 @@
 mod gres;
 mod hostlist;
 mod job;
+mod name;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use gpuwatch_proto::{AskSlurm, SlurmReport};
 
 pub use self::hostlist::{first_of, lists};
-pub(crate) use self::job::shown_name;
+pub(crate) use self::name::shown_name;
 use self::{gres::Node, job::Listed};
 use crate::{machine::Now, process::JobTree};
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     ingest::{Clock, Ingest},
-    machine::{Answer, FileInfo, Listing, Machine},
+    machine::{FileInfo, Listing, Machine, ReadResult},
 };
 
 impl Tail {
@@ -91,7 +91,7 @@ impl Tail {
         self.pending.changed = true;
 
         // Until some of it is read, nothing would identify the file if it were rotated again.
-        if let Some(Answer::Bytes { stamp, bytes }) =
+        if let Some(ReadResult::Bytes { stamp, bytes }) =
             machine.read(&[self.request(SLICE_BYTES)]).await?.pop()
             && self.cursor.inode.is_none_or(|inode| inode == stamp.inode)
         {

@@ -5,7 +5,7 @@
 use super::state::Tail;
 use crate::{
     ingest::Encoding,
-    machine::{Answer, Machine, Read, ReadLimit},
+    machine::{Machine, Read, ReadLimit, ReadResult},
 };
 
 /// Even in UTF-16, text does not end in this many NULs.
@@ -39,7 +39,7 @@ impl Tail {
         }
         let (offset, limit) = (size.saturating_sub(LAST_BYTES), ReadLimit::new(LAST_BYTES));
         let read = Read { offset, limit, unless: None, ..self.request(0) };
-        if let Some(Answer::Bytes { bytes, .. }) = machine.read(&[read]).await?.pop()
+        if let Some(ReadResult::Bytes { bytes, .. }) = machine.read(&[read]).await?.pop()
             && bytes.iter().any(|byte| *byte != 0)
         {
             self.text_end = size;

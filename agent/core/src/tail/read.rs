@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ingest::{Clock, Encoding},
-    machine::{Answer, Following, Listing, Machine, Read, ReadLimit, Refusal, Stamp},
+    machine::{Following, Listing, Machine, Read, ReadLimit, ReadResult, Refusal, Stamp},
 };
 
 /// An anchor that is further than this from the next byte to feed takes a read of its own.
@@ -51,17 +51,17 @@ impl Tail {
     pub async fn absorb<M: Machine>(
         &mut self,
         machine: &mut M,
-        (read, answer): (&Read, Answer),
+        (read, answer): (&Read, ReadResult),
         clock: Clock,
     ) -> Result<Vec<LogBatch>, M::Error> {
         self.behind = false;
         let refusal = match answer {
-            Answer::Unchanged => None,
-            Answer::Bytes { stamp, bytes } => {
+            ReadResult::Unchanged => None,
+            ReadResult::Bytes { stamp, bytes } => {
                 self.take_bytes(machine, (read.offset, &bytes), stamp, clock).await?;
                 None
             }
-            Answer::Refused(refusal) => self.take_refusal(machine, refusal, clock).await?,
+            ReadResult::Refused(refusal) => self.take_refusal(machine, refusal, clock).await?,
         };
         self.failures =
             if matches!(refusal, Some(Refusal::Failed(_))) { self.failures + 1 } else { 0 };

@@ -7,7 +7,7 @@ use gpuwatch_proto::Cursor;
 
 use super::anchor::{ANCHOR_BYTES, has_anchor};
 use crate::{
-    machine::{Answer, FileInfo, Listing, Machine, Read, ReadLimit, file_name, parent},
+    machine::{FileInfo, Listing, Machine, Read, ReadLimit, ReadResult, file_name, parent},
     sort,
 };
 
@@ -54,7 +54,7 @@ pub(super) async fn first_with_anchor<M: Machine>(
         files.iter().map(|it| Read { path: it.path.clone(), ..anchor.clone() }).collect();
     let answers = machine.read(&reads).await?;
     Ok(files.into_iter().zip(answers).find_map(|(file, answer)| match answer {
-        Answer::Bytes { bytes, .. } if has_anchor(cursor, offset, &bytes) => Some(file),
+        ReadResult::Bytes { bytes, .. } if has_anchor(cursor, offset, &bytes) => Some(file),
         _ => None,
     }))
 }

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     ingest::{Break, Checkpoint, Clock, Ingest},
     machine::{Machine, Stamp},
+    records::is_own_log,
 };
 
 /// A job that is younger than this has printed little, so a stretch that began before it is not its own.
@@ -189,6 +190,10 @@ impl Tail {
     fn cuts_at(&self, found: &Break) -> bool {
         let Cursor { writer, open, .. } = self.cursor;
         if found.offset <= self.cursor.segment_start || !self.cursor.other_writers.is_empty() {
+            return false;
+        }
+        // Its job may be gone by now, but a log that `aggregator run` keeps has had no other.
+        if is_own_log(&self.cursor.path) {
             return false;
         }
         let is_surely_another_job = found.goes_back && found.follows_ending && !found.has_gone_back;

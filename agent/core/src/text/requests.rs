@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gpuwatch_proto::{LogText, ReadText};
 
-use crate::machine::{Answer, Machine, Read, ReadLimit};
+use crate::machine::{Machine, Read, ReadLimit, ReadResult};
 
 /// The longest that an answer is held back for want of new text.
 pub const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -61,11 +61,11 @@ impl TextRequests {
         {
             let mut text = LogText { id: request.id, ..LogText::default() };
             match answer {
-                Answer::Bytes { stamp, bytes } => {
+                ReadResult::Bytes { stamp, bytes } => {
                     (text.bytes, text.inode, text.size) = (bytes, stamp.inode, stamp.size);
                 }
-                Answer::Refused(refusal) => text.error = Some(refusal.to_string()),
-                Answer::Unchanged => text.size = request.offset,
+                ReadResult::Refused(refusal) => text.error = Some(refusal.to_string()),
+                ReadResult::Unchanged => text.size = request.offset,
             }
             // A log that is being rotated is missing for a moment.
             let no_news =

@@ -7,7 +7,7 @@ use glob::Pattern;
 use gpuwatch_core::{
     ingest::Clock,
     machine::{
-        Answer, FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, Refusal, Stamp,
+        FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, ReadResult, Refusal, Stamp,
     },
     process::ProcStat,
 };
@@ -157,13 +157,13 @@ impl Machine for Fake {
         Ok(listings.iter().map(list).collect())
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Infallible> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Infallible> {
         let answer = |read: &Read| match self.files.get(&read.path) {
-            None => Answer::Refused(Refusal::Missing),
-            Some(file) if read.unless == Some(file.stamp()) => Answer::Unchanged,
+            None => ReadResult::Refused(Refusal::Missing),
+            Some(file) if read.unless == Some(file.stamp()) => ReadResult::Unchanged,
             Some(file) => {
                 let rest = file.bytes.get(read.offset as usize..).unwrap_or_default();
-                Answer::Bytes {
+                ReadResult::Bytes {
                     stamp: file.stamp(),
                     bytes: rest[..read.limit.bytes().min(rest.len())].into(),
                 }

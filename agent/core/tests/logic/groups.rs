@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpuwatch_core::{
     host::Boot,
-    process::{Environment, Sight, Tracker},
+    process::{Environment, Tracker, Visibility},
 };
 use gpuwatch_proto::JobGroup;
 
@@ -47,7 +47,7 @@ fn whole_group(commands: &[&str]) -> Option<JobGroup> {
     }
     let stats = machine.processes.iter().map(|(stat, _)| stat.clone()).collect();
     let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
-    let mut tracker = Tracker::new(UID, Sight::default());
+    let mut tracker = Tracker::new(UID, Visibility::default());
     let [job] = run(tracker.update(&mut machine, stats, &mut [], time)).try_into().ok().unwrap();
     job.group
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpuwatch_core::{
     host::Boot,
-    process::{Cgroup, Environment, Sight, Tracker},
+    process::{Cgroup, Environment, Tracker, Visibility},
 };
 use gpuwatch_proto::{Container, GpuProcess, GpuReading, ProcessKind};
 use proptest::prelude::*;
@@ -57,7 +57,7 @@ fn ranks_and_workers_belong_to_their_launcher_and_nothing_else_does() {
         machine.spawn(pid, parent, uid, command);
     }
     let expected = [(10, vec![0, 1]), (20, vec![2, 3]), (31, vec![4]), (32, vec![])];
-    let mut tracker = Tracker::new(UID, Sight::default());
+    let mut tracker = Tracker::new(UID, Visibility::default());
     let holders = [12, 13, 20, 21, 31, 9999];
     assert_eq!(jobs(&mut tracker, &mut machine, &holders), expected);
 
@@ -69,7 +69,7 @@ fn ranks_and_workers_belong_to_their_launcher_and_nothing_else_does() {
 
 #[test]
 fn a_job_outlives_its_hold_on_a_gpu_but_not_its_process() {
-    let (mut machine, mut tracker) = (Fake::default(), Tracker::new(UID, Sight::default()));
+    let (mut machine, mut tracker) = (Fake::default(), Tracker::new(UID, Visibility::default()));
     machine.spawn(10, 1, OTHER, "./simulate");
     assert_eq!(jobs(&mut tracker, &mut machine, &[10]), [(10, vec![0])]);
     assert_eq!(jobs(&mut tracker, &mut machine, &[]), [(10, vec![0])]);
@@ -94,7 +94,7 @@ fn a_display_server_or_an_mps_server_is_no_job_and_a_renderer_is_one() {
         let mut gpus =
             [GpuReading { processes: vec![holder], index: Some(0), ..GpuReading::default() }];
         let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
-        let mut tracker = Tracker::new(UID, Sight::default());
+        let mut tracker = Tracker::new(UID, Visibility::default());
         let jobs = run(tracker.update(&mut machine, Vec::new(), &mut gpus, time));
         let holder = &gpus[0].processes[0];
         assert_eq!((holder.kind(), holder.user(), !jobs.is_empty()), (kind, "2000", is_job));
@@ -110,7 +110,7 @@ fn in_a_container_a_recent_drivers_list_may_lack_processes() {
     ] {
         let (vendor, driver) = (Some("nvidia".into()), Some(driver.into()));
         let mut gpus = [GpuReading { vendor, driver, ..GpuReading::default() }];
-        let mut tracker = Tracker::new(UID, Sight::new("", namespace, true));
+        let mut tracker = Tracker::new(UID, Visibility::new("", namespace, true));
         run(tracker.update(&mut Fake::default(), Vec::new(), &mut gpus, Default::default()));
         assert_eq!(gpus[0].may_hide_processes, may_hide);
     }
@@ -126,7 +126,7 @@ fn a_drivers_pids_are_doubted_only_in_a_container_that_has_a_gpu_device() {
         let mut machine = Fake { gpu_users: vec![10], ..Fake::default() };
         machine.spawn(10, 1, UID, "./simulate");
         machine.spawn(20, 1, UID, "vim");
-        let mut tracker = Tracker::new(UID, Sight::new("", namespace, has_device));
+        let mut tracker = Tracker::new(UID, Visibility::new("", namespace, has_device));
         let found = jobs(&mut tracker, &mut machine, &[10, 20]);
         assert_eq!(Vec::from_iter(found.iter().map(|(pid, _)| *pid)), believed);
 
@@ -155,7 +155,7 @@ fn in_a_container_the_drivers_pids_are_one_jobs_only_if_they_can_be_no_others() 
         processes
             .iter()
             .for_each(|(pid, parent, command)| machine.spawn(*pid, *parent, UID, command));
-        let mut tracker = Tracker::new(UID, Sight::new("", "pid:[4026532001]", true));
+        let mut tracker = Tracker::new(UID, Visibility::new("", "pid:[4026532001]", true));
         let found = jobs(&mut tracker, &mut machine, strangers);
         assert_eq!(
             Vec::from_iter(found.into_iter().flat_map(|it| it.1)),
@@ -183,7 +183,8 @@ fn a_steps_tasks_belong_to_the_srun_that_prints_their_output() {
         machine.spawn(pid, parent, UID, command);
         machine.processes.last_mut().unwrap().1.environment = Environment::parse(job.split(' '));
     }
-    let found = jobs(&mut Tracker::new(UID, Sight::default()), &mut machine, &[20, 21, 22, 23, 24]);
+    let found =
+        jobs(&mut Tracker::new(UID, Visibility::default()), &mut machine, &[20, 21, 22, 23, 24]);
     assert_eq!(
         found,
         [(10, vec![0, 1]), (12, vec![2]), (13, vec![3]), (14, vec![]), (24, vec![4])]
@@ -245,8 +246,12 @@ fn a_command_may_show_what_a_job_is_for() {
         machine.spawn(7, 1, UID, command);
         let stats = vec![machine.processes[0].0.clone()];
         let time = (Boot { time: Some(0.0), uptime: Some(100.0) }, Duration::ZERO);
-        let jobs =
-            run(Tracker::new(UID, Sight::default()).update(&mut machine, stats, &mut [], time));
+        let jobs = run(Tracker::new(UID, Visibility::default()).update(
+            &mut machine,
+            stats,
+            &mut [],
+            time,
+        ));
         assert_eq!(jobs[0].purpose, expected, "{command}");
     }
 }

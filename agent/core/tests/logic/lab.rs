@@ -6,7 +6,7 @@ use gpuwatch_core::{
     host::Boot,
     logs::Logs,
     machine::{Login, Machine, Now},
-    process::{Sight, Tracker},
+    process::{Tracker, Visibility},
     tail::Tail,
 };
 use gpuwatch_proto::{Cursor, GpuProcess, GpuReading, Job, LogBatch, LogSummary, Outcome, Start};
@@ -50,7 +50,7 @@ impl Lab {
             read_limit: 4096,
             named: Vec::new(),
             has_listed: false,
-            tracker: Tracker::new(UID, Sight::default()),
+            tracker: Tracker::new(UID, Visibility::default()),
             logs: Logs::new(Start::default(), Login::default()),
         };
         lab.reconnect(|_| {});
@@ -67,7 +67,7 @@ impl Lab {
         }
         let start = Start { cursors, logs: self.named.clone(), ..Start::default() };
         self.logs = Logs::new(start, Login { uid: UID, ..Login::default() });
-        (self.tracker, self.has_listed) = (Tracker::new(UID, Sight::default()), false);
+        (self.tracker, self.has_listed) = (Tracker::new(UID, Visibility::default()), false);
     }
 
     /// As `COMMAND >>LOG` does.

@@ -114,7 +114,7 @@ fn a_rank_that_goes_on_training_is_a_job_again() {
     let mut lab = with_orphan(1);
     assert!(lab.jobs[0].left_by.is_some());
     lab.print(8, &steps(4, 5, 9));
-    lab.ticks(4);
+    lab.ticks(6);
     assert_eq!(lab.outline(), ["7 1-3 failed", "8 4-5 open"]);
     assert!(lab.jobs[0].left_by.is_none() && lab.jobs[0].training);
 }

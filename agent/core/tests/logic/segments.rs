@@ -61,6 +61,22 @@ fn with_no_break_all_goes_to_the_old_job_but_the_new_ones_unfinished_line() {
 }
 
 #[test]
+fn the_first_frame_of_the_next_jobs_bar_does_not_undo_the_old_jobs_progress() {
+    let frame = |step| format!("\r 50%|##  | {step}/9 [00:01<00:01,  9.00it/s, loss=0.{step}]");
+    let mut lab = Lab::new();
+    lab.start(7, 1, TRAIN);
+    lab.print(7, &String::from_iter((1..=6).map(frame)));
+    lab.ticks(1);
+    lab.end(7);
+    lab.start(8, 1, TRAIN);
+    lab.print(8, &frame(1));
+    lab.ticks(1);
+    lab.print(8, &(frame(2) + "\n"));
+    lab.ticks(1);
+    assert_eq!(lab.outline(), ["7 1-6", "8 1-2 open"]);
+}
+
+#[test]
 fn steps_that_a_job_flushes_after_its_traceback_stay_its_own() {
     for written in [0, 1 << 20] {
         let mut lab = watching();

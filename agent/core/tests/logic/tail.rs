@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gpuwatch_core::{
     discover::log_notes,
     logs::Logs,
-    machine::{Answer, Login, Machine, Now, ReadLimit, Refusal},
+    machine::{Login, Machine, Now, ReadLimit, ReadResult, Refusal},
     tail::{Tail, Writer, estimated_times},
 };
 use gpuwatch_proto::{Cursor, LogBatch, ProcessId, Start};
@@ -154,7 +154,7 @@ impl World {
     fn read(&mut self, limit: usize, refusal: Option<Refusal>) {
         let (read, clock) = (self.tail.request(limit), self.machine.clock());
         let answer = run(self.machine.read(std::slice::from_ref(&read))).remove(0);
-        let answer = refusal.map_or(answer, Answer::Refused);
+        let answer = refusal.map_or(answer, ReadResult::Refused);
         self.in_flight.extend(run(self.tail.absorb(&mut self.machine, (&read, answer), clock)));
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::remark::Remark;
 use super::traceback::frame;
-use super::{Finding, Health, Step, Symptom, Witness};
+use super::{Finding, Health, SourceLine, Step, Symptom};
 use crate::{Cause, Outcome, Purpose, Summary};
 
 /// The line that says so may itself give a step, and another rank may print one more.
@@ -20,7 +20,7 @@ pub struct Ending {
     serves: bool,
     /// A process is known to have died of the present failure.
     has_died: bool,
-    traceback: Reach,
+    traceback: TracebackStart,
     /// The last line was a warning, or said that the program goes on.
     is_excused: bool,
     /// The last error that has not counted as a failure, and for how many more lines it is kept.
@@ -35,7 +35,7 @@ struct Done {
 
 /// How far out the latest traceback goes. One that nothing caught begins at the program's top.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-enum Reach {
+enum TracebackStart {
     #[default]
     Top,
     /// Its first frame is yet to come.
@@ -57,33 +57,33 @@ impl Ending {
     }
 
     /// Takes a line of a traceback.
-    pub fn note_frame(&mut self, witness: &Witness) {
-        let Some((_, function)) = frame(witness.searched_message()) else { return };
-        if self.traceback == Reach::Awaited {
+    pub fn note_frame(&mut self, source_line: &SourceLine) {
+        let Some((_, function)) = frame(source_line.searched_message()) else { return };
+        if self.traceback == TracebackStart::Awaited {
             // A process that `multiprocessing` started prints its own death.
             let is_worker = function.ends_with("in _bootstrap");
             let is_top = is_worker || function.contains("in <module>");
             self.has_died |= is_worker;
-            self.traceback = if is_top { Reach::Top } else { Reach::Handler };
+            self.traceback = if is_top { TracebackStart::Top } else { TracebackStart::Handler };
         }
     }
 
     /// Takes any other line. `is_complete` says whether training had come to its end before it.
     pub fn note_line(
         &mut self,
-        (witness, finding): (&Witness, Finding),
+        (source_line, finding): (&SourceLine, Finding),
         health: &mut Health,
         is_complete: bool,
     ) {
         // A script around a job that has crashed says "Retrying" or "Training finished" all the same.
-        let was_handled = self.traceback == Reach::Handler;
+        let was_handled = self.traceback == TracebackStart::Handler;
         let carries_on = match (finding.symptom, finding.remark) {
             (_, Some(Remark::Death)) => {
                 self.has_died = true;
                 false
             }
             (Some(Symptom::Announced), _) => {
-                self.traceback = Reach::Awaited;
+                self.traceback = TracebackStart::Awaited;
                 return;
             }
             (Some(_), _) => was_handled && (self.is_excused || self.serves),
@@ -94,7 +94,7 @@ impl Ending {
         };
         let survived = (carries_on && !self.has_died).then(|| health.carry_on()).flatten();
         let is_complaint = finding.remark == Some(Remark::Complaint) && !health.has_failure();
-        match survived.or_else(|| is_complaint.then(|| witness.cause(Outcome::Ok))) {
+        match survived.or_else(|| is_complaint.then(|| source_line.cause(Outcome::Ok))) {
             Some(cause) => self.last_error = Some((cause, LINES_AFTER_ERROR)),
             None => drop(self.last_error.take_if(|(_, lines_left)| {
                 *lines_left = lines_left.saturating_sub(1);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Witness;
+use super::SourceLine;
 use crate::{Event, EventKind};
 
 /// Of each kind, so that a flood of one cannot hide another.
@@ -31,7 +31,7 @@ impl Events {
         self.events.push(event);
     }
 
-    pub fn note_non_finite_loss(&mut self, at: &Witness, step: Option<u64>, detail: String) {
+    pub fn note_non_finite_loss(&mut self, at: &SourceLine, step: Option<u64>, detail: String) {
         if !std::mem::replace(&mut self.is_in_stretch, true) {
             self.extend(Some(at.event(EventKind::NonFiniteLoss, step, detail)));
         }

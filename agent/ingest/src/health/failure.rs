@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::Report;
 use super::sign::Sign;
+use super::source_line::Lowered;
 use super::traceback::{frame, is_own};
-use super::witness::Lowered;
-use super::{Step, Symptom, Witness};
+use super::{SourceLine, Symptom};
 use crate::{Cause, Event, EventKind, Evidence, Outcome, Summary};
 
 const MAX_EVIDENCE_LINES: usize = 4;
@@ -17,6 +17,18 @@ const STEPS_TO_SURVIVE_CANCELLING: u8 = 5;
 const STEPS_TO_VOUCH_FOR_ANOTHER_RANK: u8 = 10;
 /// `python -m` prints its traceback first, and only then the output that it had buffered.
 const BUFFERED_BYTES: u64 = 16 << 10;
+
+/// Training has moved on.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub number: Option<u64>,
+    pub rank: Option<u32>,
+    pub offset: u64,
+    /// It lies before the step that came before it, as after a restart from a checkpoint.
+    pub goes_back: bool,
+    /// It completes the job's progress.
+    pub is_last: bool,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Failure {
@@ -130,18 +142,19 @@ impl Failure {
     }
 
     /// After a segmentation fault Python may dump its stack, the innermost frame first.
-    pub fn read_dumped_frame(&mut self, witness: &Witness) {
+    pub fn read_dumped_frame(&mut self, source_line: &SourceLine) {
         let cause = &mut self.root.cause;
         if cause.source.is_none() && cause.text.contains("Fatal Python error") {
-            let dumped = frame(witness.searched_message()).filter(|it| it.1.starts_with(" in "));
+            let dumped =
+                frame(source_line.searched_message()).filter(|it| it.1.starts_with(" in "));
             cause.source = dumped.map(|(source, _)| source).filter(is_own);
         }
     }
 
     /// Follows a launcher's closing report, and says whether the line is about a later failure.
-    pub fn read_report(&mut self, witness: &Witness, line: &Lowered) -> bool {
+    pub fn read_report(&mut self, source_line: &SourceLine, line: &Lowered) -> bool {
         if self.was_fatal {
-            self.report.read(witness.searched_message().trim_ascii_end(), line);
+            self.report.read(source_line.searched_message().trim_ascii_end(), line);
         }
         self.report == Report::LaterFailures
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::witness::Lowered;
+use super::source_line::Lowered;
 use crate::text::take_digits;
 
 /// Before a number, these name the rank that a message is about. The surest is first.

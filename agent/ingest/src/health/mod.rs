@@ -1,5 +1,6 @@
 //! How the job fares: its failure and the cause of that, its events, and whether it is at a chore.
 
+mod classify;
 mod ending;
 mod events;
 mod failure;
@@ -7,30 +8,31 @@ mod launcher;
 mod phrases;
 mod remark;
 mod sign;
+mod source_line;
 mod spike;
 mod symptom;
 mod traceback;
-mod witness;
 
 use serde::{Deserialize, Serialize};
 
+pub use classify::Echo;
 pub(super) use ending::Ending;
 pub(super) use remark::{Remark, is_prompt};
-pub use symptom::Echo;
+pub(super) use source_line::SourceLine;
 pub(super) use symptom::Symptom;
-pub(super) use witness::Witness;
 
 use super::shapes::{Field, Record};
 use super::text::Fingerprint;
 use super::{Cause, EventKind, Outcome, Summary};
+use classify::{is_exception, symptom_of};
 use events::Events;
 use failure::Failure;
+pub(super) use failure::Step;
 use phrases::{CHORES, GPU_ERRORS, START_UP};
 use sign::Sign;
+use source_line::Lowered;
 use spike::Spikes;
-use symptom::{is_exception, symptom_of};
 use traceback::Tracebacks;
-use witness::Lowered;
 
 /// Until it has a loss to show, a bar may show NaN in its place for this many steps.
 const PLACEHOLDER_STEPS: u64 = 10;
@@ -56,18 +58,6 @@ pub(super) struct Finding {
     pub symptom: Option<Symptom>,
     pub is_chore: bool,
     pub remark: Option<Remark>,
-}
-
-/// Training has moved on.
-#[derive(Clone, Copy)]
-pub(super) struct Step {
-    pub number: Option<u64>,
-    pub rank: Option<u32>,
-    pub offset: u64,
-    /// It lies before the step that came before it, as after a restart from a checkpoint.
-    pub goes_back: bool,
-    /// It completes the job's progress.
-    pub is_last: bool,
 }
 
 impl Health {
@@ -100,31 +90,31 @@ impl Health {
     }
 
     /// Takes the line if it is a traceback's frame, whose code may mention any metric or failure.
-    pub fn read_frame(&mut self, witness: &Witness) -> bool {
-        if !witness.is_indented() {
+    pub fn read_frame(&mut self, source_line: &SourceLine) -> bool {
+        if !source_line.is_indented() {
             return false;
         }
         if let Some(failure) = &mut self.failure {
-            failure.read_dumped_frame(witness);
+            failure.read_dumped_frame(source_line);
         }
-        self.tracebacks.read_frame(witness, self.lines)
+        self.tracebacks.read_frame(source_line, self.lines)
     }
 
     /// Whether the line ends a traceback, though it may look like metrics: `ValueError: loss=7`.
-    pub fn is_awaited(&self, witness: &Witness) -> bool {
-        !self.tracebacks.is_empty() && is_exception(witness.message)
+    pub fn is_awaited(&self, source_line: &SourceLine) -> bool {
+        !self.tracebacks.is_empty() && is_exception(source_line.message)
     }
 
     /// `is_under_way` says whether the job's loop has steps left.
     pub fn read_line(
         &mut self,
-        witness: &Witness,
+        source_line: &SourceLine,
         buffer: &mut String,
         is_under_way: &dyn Fn() -> bool,
     ) -> Finding {
-        let line = Lowered::of(witness.line, buffer);
+        let line = Lowered::of(source_line.line, buffer);
         self.lines = self.lines.saturating_add(1);
-        let symptom = self.find_symptom(witness, &line, is_under_way);
+        let symptom = self.find_symptom(source_line, &line, is_under_way);
         if symptom.is_none()
             && let Some(failure) = &mut self.failure
             && line.has_any(START_UP)
@@ -134,7 +124,7 @@ impl Health {
         let remark = match symptom {
             Some(_) => Remark::of_failure(&line),
             // The message of an exception may go on over indented lines.
-            None if witness.is_indented() && self.has_failure() => None,
+            None if source_line.is_indented() && self.has_failure() => None,
             None => Remark::of(&line),
         };
         Finding { symptom, is_chore: symptom.is_none() && line.has_any(CHORES), remark }
@@ -146,18 +136,18 @@ impl Health {
 
     fn find_symptom(
         &mut self,
-        witness: &Witness,
+        source_line: &SourceLine,
         line: &Lowered,
         is_under_way: &dyn Fn() -> bool,
     ) -> Option<Symptom> {
-        if self.failure.as_mut().is_some_and(|failure| failure.read_report(witness, line))
-            || self.tracebacks.read_introduction(witness, line, self.lines)
+        if self.failure.as_mut().is_some_and(|failure| failure.read_report(source_line, line))
+            || self.tracebacks.read_introduction(source_line, line, self.lines)
         {
             return None;
         }
-        let is_raised = self.tracebacks.is_ended_by(witness);
-        let symptom = symptom_of(witness.searched_message(), line, is_raised);
-        let traceback = self.tracebacks.follow(witness, symptom, self.lines);
+        let is_raised = self.tracebacks.is_ended_by(source_line);
+        let symptom = symptom_of(source_line.searched_message(), line, is_raised);
+        let traceback = self.tracebacks.follow(source_line, symptom, self.lines);
         let stops_training = || line.has_any(GPU_ERRORS) && is_under_way();
         if traceback.as_ref().is_some_and(|traceback| traceback.is_harmless && !stops_training()) {
             // Only its frames may have shown that.
@@ -168,9 +158,9 @@ impl Health {
         }
         let symptom = symptom?;
         if symptom == Symptom::Diverged {
-            self.events.note_non_finite_loss(witness, self.step, "the loss is nan".into());
+            self.events.note_non_finite_loss(source_line, self.step, "the loss is nan".into());
         }
-        self.note(Sign::new(symptom, witness, line, traceback, self.lines));
+        self.note(Sign::new(symptom, source_line, line, traceback, self.lines));
         Some(symptom)
     }
 
@@ -200,7 +190,13 @@ impl Health {
     }
 
     /// Takes the training loss of a line, with the layout that tells which statement printed it.
-    pub fn note_loss(&mut self, loss: &Field, layout: Fingerprint, record: &Record, at: &Witness) {
+    pub fn note_loss(
+        &mut self,
+        loss: &Field,
+        layout: Fingerprint,
+        record: &Record,
+        at: &SourceLine,
+    ) {
         let (id, value) = (loss.meaning.id, loss.number.value);
         if value.is_finite() {
             self.has_had_finite_loss = true;

@@ -1,8 +1,8 @@
 //! What a line of prose says of how the job is doing.
 
+use super::classify::{is_talk, shell_report};
 use super::phrases::{ABORTS, DISMISSALS, FAULTS};
-use super::symptom::{is_talk, shell_report};
-use super::witness::Lowered;
+use super::source_line::Lowered;
 
 /// Training has come to its end. All phrases are in lower case.
 const COMPLETIONS: &[&str] = &[

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::rank_in;
 use super::phrases::{RELAYS, STEP_CANCELLED};
+use super::source_line::Lowered;
 use super::traceback::Traceback;
-use super::witness::Lowered;
-use super::{Symptom, Witness};
+use super::{SourceLine, Symptom};
 use crate::Cause;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Sign {
 impl Sign {
     pub fn new(
         symptom: Symptom,
-        witness: &Witness,
+        source_line: &SourceLine,
         line: &Lowered,
         traceback: Option<Traceback>,
         now: u64,
@@ -36,7 +36,7 @@ impl Sign {
         let began = traceback.as_ref().map_or(now, |traceback| traceback.began);
         let Traceback { time, source, is_chained, is_uncaught, .. } = traceback.unwrap_or_default();
         let is_report = symptom == Symptom::Exited || line.has_any(RELAYS);
-        let mut cause = witness.cause(symptom.outcome());
+        let mut cause = source_line.cause(symptom.outcome());
         if is_report || symptom == Symptom::Collective || line.has("srun: ") {
             cause.rank = rank_in(line).or(cause.rank);
         }
@@ -44,7 +44,7 @@ impl Sign {
         cause.rank.take_if(|_| line.has("] signal "));
         (cause.time, cause.source) = (cause.time.or(time), source.filter(|_| !is_report));
         let stops_step = symptom == Symptom::Signalled && line.has(STEP_CANCELLED);
-        let is_bare = !witness.searched_message().trim_ascii_end().contains(' ');
+        let is_bare = !source_line.searched_message().trim_ascii_end().contains(' ');
         Sign { symptom, cause, began, is_bare, is_chained, is_uncaught, is_report, stops_step }
     }
 

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::classify::is_exception;
 use super::phrases::*;
-use super::symptom::is_exception;
-use super::witness::Lowered;
-use super::{Symptom, Witness};
-use crate::Source;
+use super::source_line::Lowered;
+use super::{SourceLine, Symptom};
+use crate::CodeLocation;
 use crate::text::{take_digits, take_while};
 
 /// The first ranks to fail are the ones that matter.
@@ -22,7 +22,7 @@ pub struct Traceback {
     pub began: u64,
     pub time: Option<f64>,
     /// The innermost frame of the job's own code, or else the innermost.
-    pub source: Option<Source>,
+    pub source: Option<CodeLocation>,
     pub is_harmless: bool,
     /// It tells more of the exception before it.
     pub is_chained: bool,
@@ -53,16 +53,16 @@ impl Tracebacks {
     }
 
     /// Takes an indented line, and says whether it is part of a traceback.
-    pub fn read_frame(&mut self, witness: &Witness, now: u64) -> bool {
-        let message = witness.searched_message();
+    pub fn read_frame(&mut self, source_line: &SourceLine, now: u64) -> bool {
+        let message = source_line.searched_message();
         let Some((source, _)) = frame(message) else {
-            let is_quoting = match self.find(witness.rank) {
+            let is_quoting = match self.find(source_line.rank) {
                 Some(at) => self.open[at].is_under_way(),
-                None => self.open.len() >= MAX_OPEN && witness.rank.is_some(),
+                None => self.open.len() >= MAX_OPEN && source_line.rank.is_some(),
             };
             return is_quoting && !is_exception(message);
         };
-        if let Some(traceback) = self.begin(witness, now) {
+        if let Some(traceback) = self.begin(source_line, now) {
             traceback.is_interrupted = false;
             traceback.is_uncaught |= message.ends_with("in _run_module_as_main");
             traceback.is_harmless |= HARMLESS_FRAMES.iter().any(|it| message.ends_with(it));
@@ -74,7 +74,12 @@ impl Tracebacks {
     }
 
     /// Takes a line that says what the next traceback is, and says whether it does no more.
-    pub fn read_introduction(&mut self, witness: &Witness, line: &Lowered, now: u64) -> bool {
+    pub fn read_introduction(
+        &mut self,
+        source_line: &SourceLine,
+        line: &Lowered,
+        now: u64,
+    ) -> bool {
         let thread = line.split(THREAD_INTRODUCTION).map(|(_, thread)| thread);
         let is_harmless = line.has_any(HARMLESS_INTRODUCTIONS)
             || thread.is_some_and(|thread| !thread.starts_with('"'));
@@ -82,8 +87,8 @@ impl Tracebacks {
         if !is_harmless && !is_chained && !is_uncaught {
             return false;
         }
-        let follows_harmless = self.close(witness.rank).is_some_and(|it| it.is_harmless);
-        if let Some(traceback) = self.begin(witness, now) {
+        let follows_harmless = self.close(source_line.rank).is_some_and(|it| it.is_harmless);
+        if let Some(traceback) = self.begin(source_line, now) {
             traceback.is_harmless = is_harmless || is_chained && follows_harmless;
             (traceback.is_chained, traceback.is_uncaught) = (is_chained, is_uncaught);
         }
@@ -91,33 +96,33 @@ impl Tracebacks {
     }
 
     /// Whether the line names the exception of an open traceback, whatever that is called.
-    pub fn is_ended_by(&self, witness: &Witness) -> bool {
-        self.find(witness.rank).is_some_and(|at| self.open[at].is_under_way())
-            && names_class(witness.searched_message())
+    pub fn is_ended_by(&self, source_line: &SourceLine) -> bool {
+        self.find(source_line.rank).is_some_and(|at| self.open[at].is_under_way())
+            && names_class(source_line.searched_message())
     }
 
     /// Takes any line that is no frame. Gives the traceback that it begins or ends.
     pub fn follow(
         &mut self,
-        witness: &Witness,
+        source_line: &SourceLine,
         symptom: Option<Symptom>,
         now: u64,
     ) -> Option<Traceback> {
         match symptom {
             Some(Symptom::Announced) => {
-                let at = self.find(witness.rank);
+                let at = self.find(source_line.rank);
                 if at.is_some_and(|at| self.open[at].is_interrupted) {
-                    self.close(witness.rank);
+                    self.close(source_line.rank);
                 }
-                let traceback = self.begin(witness, now)?;
+                let traceback = self.begin(source_line, now)?;
                 traceback.has_heading = true;
                 Some(traceback.clone())
             }
             Some(_) => {
                 let is_over =
                     |it: &Traceback| it.is_harmless && it.is_interrupted && !it.has_heading;
-                let ended = self.close(witness.rank).filter(|it| !is_over(it));
-                let ended = ended.filter(|_| names_class(witness.searched_message()))?;
+                let ended = self.close(source_line.rank).filter(|it| !is_over(it));
+                let ended = ended.filter(|_| names_class(source_line.searched_message()))?;
                 // It is kept until the next line, which may chain another to it.
                 if ended.is_harmless {
                     self.open.push(Traceback {
@@ -129,8 +134,8 @@ impl Tracebacks {
                 Some(ended)
             }
             None => {
-                if !witness.message.trim_ascii().is_empty() {
-                    self.interrupt(witness.rank);
+                if !source_line.message.trim_ascii().is_empty() {
+                    self.interrupt(source_line.rank);
                 }
                 None
             }
@@ -151,8 +156,8 @@ impl Tracebacks {
         self.open.iter().position(|traceback| traceback.rank == rank)
     }
 
-    fn begin(&mut self, witness: &Witness, began: u64) -> Option<&mut Traceback> {
-        let (rank, time) = (witness.rank, witness.time);
+    fn begin(&mut self, source_line: &SourceLine, began: u64) -> Option<&mut Traceback> {
+        let (rank, time) = (source_line.rank, source_line.time);
         let at = self.find(rank).unwrap_or(self.open.len());
         if at == self.open.len() && at < MAX_OPEN {
             self.open.push(Traceback { rank, began, time, ..Traceback::default() });
@@ -172,7 +177,7 @@ impl Traceback {
 }
 
 /// `File "train.py", line 9, in main`, or `│ train.py:9 in main │`. Also gives what follows it.
-pub fn frame(message: &str) -> Option<(Source, &str)> {
+pub fn frame(message: &str) -> Option<(CodeLocation, &str)> {
     let (file, rest) = match message.strip_prefix("│ ") {
         Some(boxed) => {
             boxed.split_once(".py:").map(|(stem, rest)| (&boxed[..stem.len() + 3], rest))
@@ -181,11 +186,11 @@ pub fn frame(message: &str) -> Option<(Source, &str)> {
     }?;
     let (line, rest) = take_digits(rest);
     let file = &file[file.ceil_char_boundary(file.len().saturating_sub(MAX_PATH_BYTES))..];
-    Some((Source { line: line.parse().ok()?, file: file.to_owned() }, rest))
+    Some((CodeLocation { line: line.parse().ok()?, file: file.to_owned() }, rest))
 }
 
 /// Neither a library's, the interpreter's (`<frozen runpy>`) nor a launcher's (`bin/torchrun`).
-pub fn is_own(Source { file, .. }: &Source) -> bool {
+pub fn is_own(CodeLocation { file, .. }: &CodeLocation) -> bool {
     file.ends_with(".py") && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
 }
 

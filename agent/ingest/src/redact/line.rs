@@ -2,9 +2,10 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use super::values::is_among;
 use super::{
     MASK,
-    names::{self, Secrecy, is_among, is_name_byte},
+    names::{self, Secrecy, is_name_byte},
     url, values,
 };
 use crate::sort;

@@ -13,9 +13,7 @@ mod values;
 use serde::Serializer;
 
 pub use self::masker::Masker;
-use self::names::Secrecy;
-
-const MASK: &str = "***";
+use self::{names::Secrecy, values::MASK};
 
 /// Joins a command line with spaces, and masks its secrets.
 pub fn command_line(argv: &[String]) -> String {

@@ -1,7 +1,7 @@
 //! What a secret's name looks like. Its last word says what it holds, and the word before that
 //! says of which kind: an `api_key` is a credential, and a `sort_key` is not.
 
-use super::values;
+use super::values::{self, is_among};
 
 /// Before "key", "token" or "pass", these make it a credential.
 const CREDENTIAL_KINDS: &str = "access account admin anthropic api app auth aws azure bearer bot \
@@ -150,10 +150,6 @@ fn last_word(name: &str) -> &str {
 fn strip_suffix<'a>(name: &'a str, word: &str) -> Option<&'a str> {
     let (before, end) = name.split_at_checked(name.len().checked_sub(word.len())?)?;
     end.eq_ignore_ascii_case(word).then_some(before)
-}
-
-pub(super) fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]

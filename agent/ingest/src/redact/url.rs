@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{names::is_among, values};
+use super::values::{self, is_among};
 
 /// In a query, these hold a secret whatever their values look like.
 const QUERY_NAMES: &str = "key sig signature x-amz-signature x-goog-signature";

@@ -1,6 +1,6 @@
 //! What a value's own form says of it.
 
-use super::{MASK, names::is_among};
+pub(super) const MASK: &str = "***";
 
 /// Tokens that announce themselves: a prefix, and the least length in all.
 const TOKEN_PREFIXES: [(&str, usize); 20] = [
@@ -79,4 +79,8 @@ fn is_wordlike(piece: &str) -> bool {
     });
     let digits = piece.bytes().filter(u8::is_ascii_digit).count();
     piece.len() <= 19 && digits <= if digits == piece.len() { 8 } else { 4 } && changes.count() <= 3
+}
+
+pub(super) fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }

@@ -1,6 +1,6 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
-use super::probation::MAX_HELD;
+use super::pending::MAX_HELD;
 use crate::shapes::{Field, Hints, Link, Record};
 use crate::text::{Form, Role, Unit};
 

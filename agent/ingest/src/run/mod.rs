@@ -6,9 +6,9 @@ mod curves;
 mod kind;
 mod loops;
 mod pace;
+mod pending;
 mod points;
 mod position;
-mod probation;
 mod progress;
 mod reach;
 mod section;
@@ -16,15 +16,15 @@ mod units;
 
 use serde::{Deserialize, Serialize};
 
-use super::health::{Ending, Finding, Health, Remark, Step, Symptom, Witness};
+use super::health::{Ending, Finding, Health, Remark, SourceLine, Step, Symptom};
 use super::shapes::{Field, Record};
 use super::text::Role;
 use super::{Break, Point, Progress, Summary};
 use breaks::BreakDetector;
 use kind::{Kind, Trust};
+use pending::Occasion;
 use points::{Context, Points, SeenNames};
 use position::{Place, Position};
-use probation::Occasion;
 use progress::progress_of;
 use section::Section;
 use units::Units;
@@ -94,18 +94,18 @@ impl Run {
 
     /// Held values belong to offsets in the old file.
     pub fn next_file(&mut self) {
-        self.points.probation.clear();
+        self.points.pending.clear();
     }
 
     pub fn read(
         &mut self,
         record: &mut Record,
-        witness: &Witness,
+        source_line: &SourceLine,
         scratch: &mut Scratch,
         sink: &mut dyn FnMut(Point<'_>),
     ) {
-        if record.bar.is_none() && self.health.read_frame(witness) {
-            return self.ending.note_frame(witness);
+        if record.bar.is_none() && self.health.read_frame(source_line) {
+            return self.ending.note_frame(source_line);
         }
         if record.hints.is_quoted && !self.section.admits_quoted(record) {
             record.reset(record.offset);
@@ -116,12 +116,12 @@ impl Run {
         let is_measurement = has_fields && kind == Kind::Metrics && record.hints.prose < 2;
         let (loops, stride, is_done) = (&self.position.loops, self.stride, self.ending.is_done());
         let is_under_way = || !is_done && progress_of(loops, stride).is_some_and(|it| !it.complete);
-        let finding = match is_measurement && !self.health.is_awaited(witness) {
+        let finding = match is_measurement && !self.health.is_awaited(source_line) {
             true => Finding { remark: remark_of(record), ..Finding::default() },
-            false => self.health.read_line(witness, &mut scratch.text, &is_under_way),
+            false => self.health.read_line(source_line, &mut scratch.text, &is_under_way),
         };
         let was_complete = self.health.has_failure() && self.is_complete();
-        self.ending.note_line((witness, finding), &mut self.health, was_complete);
+        self.ending.note_line((source_line, finding), &mut self.health, was_complete);
         if let Some(symptom) = finding.symptom {
             self.position.loops.note_failure();
             self.points.curves.forget_lines();
@@ -159,7 +159,7 @@ impl Run {
         }
         let context = Context { kind, place, occasion: self.occasion_of(record), lags };
         if self.points.emit(record, context, (&mut scratch.text, &mut scratch.seen), sink) {
-            self.note_training(record, context, witness);
+            self.note_training(record, context, source_line);
             self.at_chore &= is_chore || place.step.is_some() || !record.has_result();
         }
     }
@@ -169,7 +169,7 @@ impl Run {
             Kind::Metrics => {
                 self.metric_lines = self.metric_lines.saturating_add(1);
                 self.is_among_settings = false;
-                self.points.probation.expire(self.metric_lines);
+                self.points.pending.expire(self.metric_lines);
             }
             Kind::Settings => {
                 self.setting_lines = self.setting_lines.saturating_add(1);
@@ -193,7 +193,7 @@ impl Run {
         }
     }
 
-    fn note_training(&mut self, record: &Record, context: Context, witness: &Witness) {
+    fn note_training(&mut self, record: &Record, context: Context, source_line: &SourceLine) {
         let (place, last) =
             (context.place, std::mem::replace(&mut self.last_trained, context.place));
         self.position.loops.note_training_metric();
@@ -210,7 +210,7 @@ impl Run {
             let step = Step {
                 number: place.step,
                 rank: record.rank,
-                offset: witness.offset,
+                offset: source_line.offset,
                 goes_back: place.step < last.step || place.epoch < last.epoch,
                 is_last: self.health.has_failure() && self.is_complete(),
             };
@@ -222,9 +222,11 @@ impl Run {
         }
         if let Some(loss) = loss {
             // The rows of a box are no longer at hand.
-            let line = if witness.line.is_empty() { record.name(loss) } else { witness.line };
-            let witness = Witness { line, offset: loss.offset, rank: record.rank, ..*witness };
-            self.health.note_loss(loss, context.occasion.layout, record, &witness);
+            let line =
+                if source_line.line.is_empty() { record.name(loss) } else { source_line.line };
+            let source_line =
+                SourceLine { line, offset: loss.offset, rank: record.rank, ..*source_line };
+            self.health.note_loss(loss, context.occasion.layout, record, &source_line);
         }
     }
 }

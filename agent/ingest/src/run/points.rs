@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::curves::{Curves, Latest};
 use super::kind::{Kind, Trust};
+use super::pending::{Occasion, PendingMetrics, Sighting};
 use super::position::Place;
-use super::probation::{Occasion, Probation, Sighting};
 use crate::Point;
 use crate::shapes::{Field, Link, Record};
 use crate::text::{Fingerprint, Split};
@@ -43,7 +43,7 @@ impl SeenNames {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Points {
     pub curves: Curves,
-    pub probation: Probation,
+    pub pending: PendingMetrics,
 }
 
 impl Points {
@@ -89,7 +89,7 @@ impl Points {
                 latest.layout == layout || occasion.is_in_loop && field.link != Link::Loose
             });
             let sighting = || Sighting { id, field, place, time, occasion };
-            if trust == Trust::Doubtful && !is_established && !self.probation.review(&sighting()) {
+            if trust == Trust::Doubtful && !is_established && !self.pending.review(&sighting()) {
                 continue;
             }
             let mut give = |value, Place { step, epoch }, time, offset| {
@@ -99,7 +99,7 @@ impl Points {
                 *latest = new;
             } else {
                 self.curves.insert(new);
-                if let Some(first) = self.probation.release(id, layout) {
+                if let Some(first) = self.pending.release(id, layout) {
                     give(first.value, first.place, first.time, first.offset);
                 }
             }

@@ -1,6 +1,6 @@
 //! JSON objects and Python dicts. Whatever has been read counts, even if the end is cut off.
 
-use super::{Link, MAX_DEPTH, Record, TooDeep};
+use super::record::{Link, MAX_DEPTH, Record, TooDeep};
 use crate::Clock;
 use crate::text::{Grammar, Meaning, Quantity, Role, before, head, take_group, take_quoted};
 
@@ -25,14 +25,14 @@ pub fn read_dict<'a>(
     path: &mut String,
 ) -> Result<Dict<'a>, TooDeep> {
     path.clear();
-    let mut reader = DictReader { rest: text, message: "", clock, record, path };
-    reader.read_value(Place::default())?;
-    Ok(Dict { message: reader.message, rest: reader.rest })
+    let mut parser = DictReader { rest: text, message: "", clock, record, path };
+    parser.read_value(Nesting::default())?;
+    Ok(Dict { message: parser.message, rest: parser.rest })
 }
 
 /// Where a value stands.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Nesting {
     key: Meaning,
     depth: usize,
     /// Its index in a list.
@@ -50,9 +50,9 @@ struct DictReader<'a, 'r> {
 }
 
 impl<'a> DictReader<'a, '_> {
-    fn read_value(&mut self, place: Place) -> Result<(), TooDeep> {
+    fn read_value(&mut self, place: Nesting) -> Result<(), TooDeep> {
         self.rest = self.rest.trim_ascii_start();
-        let inside = Place { depth: place.depth + 1, ..place };
+        let inside = Nesting { depth: place.depth + 1, ..place };
         match self.rest.as_bytes().first() {
             Some(b'{' | b'[' | b'(') if place.depth >= MAX_DEPTH => return Err(TooDeep),
             Some(b'{') => self.read_object(inside)?,
@@ -62,7 +62,7 @@ impl<'a> DictReader<'a, '_> {
         Ok(())
     }
 
-    fn read_object(&mut self, place: Place) -> Result<(), TooDeep> {
+    fn read_object(&mut self, place: Nesting) -> Result<(), TooDeep> {
         self.rest = &self.rest[1..];
         let outer_length = self.path.len();
         while self.has_next_item() {
@@ -83,14 +83,14 @@ impl<'a> DictReader<'a, '_> {
             }
             let is_setting = place.is_setting
                 || is_object && matches!(meaning.role, Role::Setting | Role::Config);
-            self.read_value(Place { key: meaning, index: 0, is_setting, ..place })?;
+            self.read_value(Nesting { key: meaning, index: 0, is_setting, ..place })?;
             self.path.truncate(outer_length);
         }
         self.record.close_given(self.path);
         Ok(())
     }
 
-    fn read_list(&mut self, mut place: Place) -> Result<(), TooDeep> {
+    fn read_list(&mut self, mut place: Nesting) -> Result<(), TooDeep> {
         self.rest = &self.rest[1..];
         while self.has_next_item() {
             self.read_value(place)?;
@@ -99,7 +99,7 @@ impl<'a> DictReader<'a, '_> {
         Ok(())
     }
 
-    fn read_scalar(&mut self, place: Place) {
+    fn read_scalar(&mut self, place: Nesting) {
         let bare = Quantity::read_item(self.rest).or_else(|| Quantity::read_wrapped(self.rest));
         let (quantity, text) = match bare {
             Some((quantity, rest)) => {

@@ -15,7 +15,7 @@ pub(super) use bar::{Bar, find_bar};
 pub(super) use block::Block;
 pub(super) use pattern::Patterns;
 pub(super) use prefix::read_prefix;
-pub(super) use record::{Count, Field, Hints, Link, Record};
+pub(super) use record::{Count, Field, Hints, Link, Record, TooDeep};
 pub(super) use spread::Spread;
 pub(super) use table::Tables;
 
@@ -23,11 +23,6 @@ use super::Clock;
 use super::text::{Role, Unit};
 use bar::BarLine;
 use pairs::read_pairs;
-
-const MAX_DEPTH: usize = 32;
-
-/// The line nests brackets more than [`MAX_DEPTH`] deep.
-pub(super) struct TooDeep;
 
 /// A line, or what is left of one after a record.
 #[derive(Clone, Copy)]

@@ -17,6 +17,11 @@ const MAX_NAME_BYTES: usize = 128;
 /// A longer list is data rather than, say, one learning rate for each parameter group.
 pub const MAX_LIST_ITEMS: usize = 16;
 
+pub const MAX_DEPTH: usize = 32;
+
+/// The line nests brackets more than [`MAX_DEPTH`] deep.
+pub struct TooDeep;
+
 /// How a value is tied to its name, from the most doubtful to the surest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {

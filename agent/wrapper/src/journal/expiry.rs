@@ -9,7 +9,7 @@ use std::{
 
 use gpuwatch_core::records::{RECORD_ENDING, Record};
 
-use crate::{identify, read_text};
+use crate::host::{identify, read_text};
 
 const KEPT_SECONDS: f64 = 30.0 * 86_400.0;
 /// Of one host. A listing finds twice as many.
@@ -70,7 +70,7 @@ mod tests {
     use std::{fs::File, process};
 
     use super::*;
-    use crate::now;
+    use crate::host::now;
 
     fn names(host: &Path) -> Vec<String> {
         jobs_in(host).into_keys().collect()

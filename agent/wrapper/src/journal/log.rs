@@ -1,15 +1,14 @@
 //! A job's own log. Output reaches the file through a pipe, which is all that waits for the disk.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, OpenOptions},
     io::{self, PipeReader, PipeWriter, Read, Write},
+    os::unix::fs::OpenOptionsExt,
     sync::{Mutex, PoisonError},
     time::Duration,
 };
 
 use rustix::event::{PollFd, PollFlags, poll};
-
-use super::private;
 
 /// How long the job is held up, once, before its output is left out of the log.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -89,4 +88,11 @@ impl LogFile {
 
 fn open(path: &str) -> io::Result<File> {
     private().append(true).open(path)
+}
+
+/// Makes a file that only its owner can read.
+pub(super) fn private() -> OpenOptions {
+    let mut options = File::options();
+    options.create(true).mode(0o600);
+    options
 }

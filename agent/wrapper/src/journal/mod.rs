@@ -6,9 +6,9 @@ mod log;
 
 use std::{
     env,
-    fs::{self, DirBuilder, File, OpenOptions},
+    fs::{self, DirBuilder},
     io,
-    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt},
     path::Path,
     process::{self, Command, Stdio},
     sync::{
@@ -26,8 +26,11 @@ use gpuwatch_core::{
 use gpuwatch_proto::{Exit, ProcessId};
 
 pub use self::log::Log;
-use self::log::LogFile;
-use crate::{Offer, Options, boot_id, identify, now};
+use self::log::{LogFile, private};
+use crate::{
+    Offer, Options,
+    host::{boot_id, identify, now},
+};
 
 /// How long the job's shell is kept waiting for a slow disk.
 const CLOSING_DEADLINE: Duration = Duration::from_secs(10);
@@ -133,12 +136,6 @@ fn write(record: &Record, path: &str, log_file: LogFile, exits: &Receiver<Exit>)
     let copied = log_file.fill();
     let closing = exits.recv().map(|exit| Record::closing(&exit)).unwrap_or_default();
     save(&(record.opening() + &closing)).and(copied)
-}
-
-fn private() -> OpenOptions {
-    let mut options = File::options();
-    options.create(true).mode(0o600);
-    options
 }
 
 fn git_commit() -> Option<String> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible};
 
 use gpuwatch_core::{
     machine::{
-        Answer, FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, Refusal, Stamp,
+        FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, ReadResult, Refusal, Stamp,
     },
     process::ProcStat,
 };
@@ -44,11 +44,11 @@ impl Files {
         self.logs.values_mut().for_each(|log| log.advance(time));
     }
 
-    pub fn answer(&self, read: &Read) -> Answer {
+    pub fn answer(&self, read: &Read) -> ReadResult {
         match self.logs.get(&read.path) {
-            None => Answer::Refused(Refusal::Missing),
-            Some(log) if read.unless == Some(log.stamp()) => Answer::Unchanged,
-            Some(log) => Answer::Bytes {
+            None => ReadResult::Refused(Refusal::Missing),
+            Some(log) if read.unless == Some(log.stamp()) => ReadResult::Unchanged,
+            Some(log) => ReadResult::Bytes {
                 stamp: log.stamp(),
                 bytes: log.bytes(read.offset, read.limit.bytes()),
             },
@@ -97,7 +97,7 @@ impl Machine for Files {
         Ok(open.collect())
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Infallible> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Infallible> {
         Ok(reads.iter().map(|read| self.answer(read)).collect())
     }
 

@@ -56,7 +56,7 @@ pub struct Agent {
     is_heard: bool,
 }
 
-struct Call {
+struct AgentCall {
     _client: Client,
     reports: mpsc::Sender<Packed>,
     packing: Packing,
@@ -93,7 +93,7 @@ impl Agent {
     async fn report(&mut self) -> Result<()> {
         let Self { host, credentials, roll, files, sampler, is_heard } = self;
         let mut turn = Some(roll.turns.acquire().await?);
-        let (mut call, start) = timeout(PATIENCE, Call::begin(host, credentials)).await??;
+        let (mut call, start) = timeout(PATIENCE, AgentCall::begin(host, credentials)).await??;
         let interval = Duration::try_from_secs_f64(start.interval)?;
         let mut follower = Follower::new(host, files, start);
 
@@ -146,7 +146,7 @@ impl Agent {
     }
 }
 
-impl Call {
+impl AgentCall {
     async fn begin(host: &Host, credentials: &mut Credentials) -> Result<(Self, Start)> {
         if credentials.certificate.is_empty() {
             dial(credentials).await?.join(credentials).await?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dice, Trouble};
+use super::{Dice, Trouble, Work};
 
 /// How many times a job stops training to validate. For a job that counts epochs, that is after each.
 pub const VALIDATIONS: u64 = 30;
@@ -10,16 +10,6 @@ pub const VALIDATIONS: u64 = 30;
 pub const JUST_NOW: f64 = 5.0;
 const VALIDATION_SECONDS: f64 = 9.0;
 const WARMING_SECONDS: f64 = 45.0;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Work {
-    Language,
-    Vision,
-    Speech,
-    Diffusion,
-    /// It prints to a terminal, so it has no curve.
-    Notebook,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {

@@ -2,15 +2,25 @@
 
 use std::ops::Range;
 
+use self::Work::{Diffusion, Language, Notebook, Speech, Vision};
 use super::{
     Dice,
-    Work::{self, Diffusion, Language, Notebook, Speech, Vision},
     hardware::{A100, H100, Hardware, L40S, RTX_4090},
 };
 
 /// The troubles come round again after this many hosts.
 const TROUBLES_EVERY: usize = 72;
 const TRAINING: [Work; 4] = [Language, Vision, Speech, Diffusion];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Language,
+    Vision,
+    Speech,
+    Diffusion,
+    /// It prints to a terminal, so it has no curve.
+    Notebook,
+}
 
 /// The first three befall a host's first job, and the next two its last GPU.
 #[derive(Clone, Copy, Debug, PartialEq)]

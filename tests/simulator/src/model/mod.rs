@@ -14,8 +14,8 @@ use std::ops::Range;
 use self::{
     dice::Dice,
     hardware::{H100, Hardware},
-    job::{JUST_NOW, Work},
-    layout::{Layout, SHOWCASE},
+    job::JUST_NOW,
+    layout::{Layout, SHOWCASE, Work},
 };
 pub use self::{job::Job, layout::Trouble};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    Finding, Severity, Source, Trouble,
+    GpuSource, Severity, SourceResult, Trouble,
     cells::{self, Field, MEBI, PLAIN, Unit},
     kfd,
 };
-use crate::gpu::{Call, Output, json::Json};
+use crate::gpu::{DriverCall, Output, json::Json};
 
 const FIGURE_COMMANDS: [&str; 2] = [
     "amd-smi metric --usage --power --temperature --mem-usage --json",
@@ -25,20 +25,21 @@ pub(super) struct AmdSmi {
     named_gpus: usize,
 }
 
-impl Source for AmdSmi {
-    fn calls(&mut self, _now: Duration) -> Vec<Call> {
+impl GpuSource for AmdSmi {
+    fn calls(&mut self, _now: Duration) -> Vec<DriverCall> {
         let names = NAME_COMMANDS.iter().filter(|_| self.named_gpus == 0);
-        let commands = FIGURE_COMMANDS.iter().chain(names).map(|command| Call::words(command));
-        commands.chain([Call::Files(kfd::TOPOLOGY_FILES)]).collect()
+        let commands =
+            FIGURE_COMMANDS.iter().chain(names).map(|command| DriverCall::words(command));
+        commands.chain([DriverCall::Files(kfd::TOPOLOGY_FILES)]).collect()
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let metrics = entries(&outputs[0]);
         if let [_, _, list, details, _] = outputs {
             (self.names, self.named_gpus) = ([entries(list), entries(details)], metrics.len());
         } else if metrics.len() != self.named_gpus {
             self.named_gpus = 0;
-            return Finding::Again;
+            return SourceResult::Again;
         }
         let processes = entries(&outputs[1]);
         let gpus = metrics.iter().map(|metrics| {
@@ -50,7 +51,7 @@ impl Source for AmdSmi {
         let mut gpus = Vec::from_iter(gpus);
         kfd::add_names(&mut gpus, &outputs[outputs.len() - 1].text);
         // ROCm is often installed where there is no AMD GPU.
-        Finding::of(gpus, Trouble::of_tool("amd-smi", &outputs[0], Severity::Empty))
+        SourceResult::of(gpus, Trouble::of_tool("amd-smi", &outputs[0], Severity::Empty))
     }
 }
 
@@ -86,7 +87,7 @@ fn index(entry: &Json) -> Option<u32> {
 }
 
 fn parse(metrics: &Json) -> GpuReading {
-    let mut gpu = super::gpu("amd", index(metrics));
+    let mut gpu = super::source::gpu("amd", index(metrics));
     for (field, section, keys, unit) in [
         (Field::Utilization, "usage", ["gfx_activity", "gfx_usage"], PLAIN),
         (Field::MemoryUsed, "mem_usage", ["used_vram"; 2], MEBI),

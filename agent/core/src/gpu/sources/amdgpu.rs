@@ -5,12 +5,12 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading, GpuSample};
 
 use super::{
-    Finding, Source, Trouble,
+    GpuSource, SourceResult, Trouble,
     cells::{self, Field, MICRO, MILLI, PLAIN, Unit},
     kfd,
     sysfs::Files,
 };
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
 const VENDOR: &str = "0x1002";
 const CARD_FILES: &str = "/sys/class/drm/card*/device/vendor /sys/class/drm/card*/device/uevent \
@@ -40,8 +40,8 @@ pub(super) struct Amdgpu {
     next_cards: Duration,
 }
 
-impl Source for Amdgpu {
-    fn calls(&mut self, now: Duration) -> Vec<Call> {
+impl GpuSource for Amdgpu {
+    fn calls(&mut self, now: Duration) -> Vec<DriverCall> {
         let mut files = Vec::new();
         // Other vendors' sensors are left alone on a host with no AMD card.
         if !self.cards.is_empty() {
@@ -51,10 +51,10 @@ impl Source for Amdgpu {
             files.extend([CARD_FILES, kfd::TOPOLOGY_FILES]);
             self.next_cards = now + CARDS_PERIOD;
         }
-        files.into_iter().map(Call::Files).collect()
+        files.into_iter().map(DriverCall::Files).collect()
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let (figures, fixed) = outputs.split_at(if self.cards.is_empty() { 0 } else { 2 });
         if let [cards, topology] = fixed {
             (self.cards, self.topology) = (cards.text.clone(), topology.text.clone());
@@ -63,15 +63,15 @@ impl Source for Amdgpu {
         let devices = devices(&cards);
         if devices.is_empty() {
             self.cards.clear();
-            return Finding::Trouble(Trouble::absent("sysfs has no AMD GPU"));
+            return SourceResult::Trouble(Trouble::absent("sysfs has no AMD GPU"));
         }
-        let [figures, processes] = figures else { return Finding::Again };
+        let [figures, processes] = figures else { return SourceResult::Again };
         let figures = Files::new(&figures.text);
         let gpus = (0..).zip(devices).map(|(index, device)| parse(index, device, &cards, &figures));
         let mut gpus: Vec<GpuReading> = gpus.collect();
         kfd::add_names(&mut gpus, &self.topology);
         kfd::add_processes(&mut gpus, &self.topology, &processes.text);
-        Finding::Gpus(GpuSample { gpus, ..GpuSample::default() })
+        SourceResult::Gpus(GpuSample { gpus, ..GpuSample::default() })
     }
 }
 
@@ -92,7 +92,7 @@ fn devices<'a>(cards: &Files<'a>) -> Vec<&'a str> {
 
 fn parse(index: u32, device: &str, cards: &Files<'_>, figures: &Files<'_>) -> GpuReading {
     let (fixed, figure) = (|name| cards.value(device, name), |name| figures.value(device, name));
-    let mut gpu = super::gpu("amd", Some(index));
+    let mut gpu = super::source::gpu("amd", Some(index));
     gpu.uuid = uuid(fixed("/unique_id"));
     gpu.bus_id = cells::bus_id(cards.entry(device, "/uevent", "PCI_SLOT_NAME="));
     gpu.driver = cells::text(cards.value("/sys/module/amdgpu", "/version"));

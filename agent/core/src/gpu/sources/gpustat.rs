@@ -5,11 +5,11 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading, ProcessKind};
 
 use super::{
-    Finding, Severity, Source, Trouble,
+    GpuSource, Severity, SourceResult, Trouble,
     cells::{self, Field, MEBI, PLAIN, Unit},
     nvidia_smi,
 };
-use crate::gpu::{Call, Output, json::Json};
+use crate::gpu::{DriverCall, Output, json::Json};
 
 const FIGURES: [(&str, Field, Unit); 7] = [
     ("utilization.gpu", Field::Utilization, PLAIN),
@@ -23,25 +23,27 @@ const FIGURES: [(&str, Field, Unit); 7] = [
 
 pub(super) struct Gpustat;
 
-impl Source for Gpustat {
-    fn calls(&mut self, _now: Duration) -> Vec<Call> {
-        vec![Call::words("gpustat --json")]
+impl GpuSource for Gpustat {
+    fn calls(&mut self, _now: Duration) -> Vec<DriverCall> {
+        vec![DriverCall::words("gpustat --json")]
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let Some(json) = Json::find(&outputs[0].text) else {
             // It is often installed where there is no GPU.
             let unknown = || Trouble::of_tool("gpustat", &outputs[0], Severity::Absent);
-            return Finding::Trouble(nvidia_smi::recognise(&outputs[0]).unwrap_or_else(unknown));
+            return SourceResult::Trouble(
+                nvidia_smi::recognise(&outputs[0]).unwrap_or_else(unknown),
+            );
         };
         let driver = &json.get("driver_version").text;
         let gpus = json.get("gpus").items.iter().map(|entry| parse(entry, driver));
-        Finding::of(gpus.collect(), Trouble::no_gpus_visible())
+        SourceResult::of(gpus.collect(), Trouble::no_gpus_visible())
     }
 }
 
 fn parse(entry: &Json, driver: &str) -> GpuReading {
-    let mut gpu = super::gpu("nvidia", cells::whole(&entry.get("index").text));
+    let mut gpu = super::source::gpu("nvidia", cells::whole(&entry.get("index").text));
     let name = &entry.get("name").text;
     // In place of the name: "((GPU is lost))", or "((Unknown Error))" once it is off the bus.
     if name.starts_with("((") {

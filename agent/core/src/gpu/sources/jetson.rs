@@ -5,11 +5,11 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    Finding, Source, Trouble,
+    GpuSource, SourceResult, Trouble,
     cells::{self, Field, Unit},
     sysfs::Files,
 };
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
 /// Orin has only the first, and older boards the second or both.
 const FILES: &str = "/sys/devices/platform/gpu.0/load /sys/devices/gpu.0/load";
@@ -17,22 +17,22 @@ const PER_MILLE: Unit = Unit(10.0);
 
 pub(super) struct Jetson;
 
-impl Source for Jetson {
-    fn calls(&mut self, _now: Duration) -> Vec<Call> {
-        vec![Call::Files(FILES)]
+impl GpuSource for Jetson {
+    fn calls(&mut self, _now: Duration) -> Vec<DriverCall> {
+        vec![DriverCall::Files(FILES)]
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let gpus = Files::new(&outputs[0].text).0.into_iter().take(1).map(|(_, load)| {
             let mut gpu =
-                GpuReading { name: Some("Jetson".into()), ..super::gpu("nvidia", Some(0)) };
+                GpuReading { name: Some("Jetson".into()), ..super::source::gpu("nvidia", Some(0)) };
             cells::set(&mut gpu, Field::Utilization, load, PER_MILLE);
             gpu.lacks(Figure::Memory);
             gpu.lacks(Figure::Processes);
             cells::lack_events(&mut gpu);
             gpu
         });
-        Finding::of(gpus.collect(), Trouble::absent("sysfs has no Jetson GPU"))
+        SourceResult::of(gpus.collect(), Trouble::absent("sysfs has no Jetson GPU"))
     }
 }
 

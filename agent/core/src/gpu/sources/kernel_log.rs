@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading, Xid};
 
 use super::cells::{self, PLAIN};
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
 const PERIOD: Duration = Duration::from_secs(10);
 const SCRIPT: &str = "date +%s; { dmesg || echo closed; } 2>/dev/null | \
@@ -24,10 +24,10 @@ pub(super) struct KernelLog {
 }
 
 impl KernelLog {
-    pub fn call(&mut self, now: Duration) -> Option<Call> {
+    pub fn call(&mut self, now: Duration) -> Option<DriverCall> {
         let is_due = !self.is_closed && !self.is_suspended && now >= self.next_call;
         self.asked_at = is_due.then_some(now);
-        self.asked_at.map(|_| Call::script(SCRIPT))
+        self.asked_at.map(|_| DriverCall::script(SCRIPT))
     }
 
     /// Gives each GPU its new Xids. Those from before the first look may be from before a reset.

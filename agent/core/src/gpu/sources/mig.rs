@@ -3,10 +3,10 @@
 use gpuwatch_proto::{Figure, GpuReading, MigInstance};
 
 use super::cells::{self, MEBI};
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
-pub(super) fn calls() -> [Call; 2] {
-    [Call::words("nvidia-smi -L"), Call::words("nvidia-smi")]
+pub(super) fn calls() -> [DriverCall; 2] {
+    [DriverCall::words("nvidia-smi -L"), DriverCall::words("nvidia-smi")]
 }
 
 /// Reads the answers to [`calls`].

@@ -13,13 +13,11 @@ mod nvidia_smi_extras;
 mod nvml;
 mod own_command;
 mod rocm_smi;
+mod source;
 mod sysfs;
 
-use std::time::Duration;
-
-use gpuwatch_proto::{GpuReading, GpuSample};
-
-use super::{Call, Output};
+pub(super) use self::source::{GpuSource, Severity, SourceResult, Trouble};
+use super::Output;
 
 /// What a group of sources all depend on, and so hang on together.
 pub(super) struct Driver {
@@ -53,74 +51,8 @@ pub(super) struct Setup<'a> {
     pub command: Option<&'a str>,
 }
 
-pub(super) trait Source: Send + Sync {
-    /// At least one call.
-    fn calls(&mut self, now: Duration) -> Vec<Call>;
-
-    /// `outputs` has one for each of the last calls.
-    fn read(&mut self, outputs: &[Output]) -> Finding;
-}
-
-pub(super) enum Finding {
-    /// At least one.
-    Gpus(GpuSample),
-    /// The source has learnt what to ask instead.
-    Again,
-    Trouble(Trouble),
-}
-
-pub(super) struct Trouble {
-    pub severity: Severity,
-    pub why: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Severity {
-    /// The source is not installed.
-    Absent,
-    /// It is, but has no driver or no GPU to show.
-    Empty,
-    Failed,
-}
-
-impl Trouble {
-    pub fn absent(why: impl Into<String>) -> Self {
-        Self { severity: Severity::Absent, why: why.into() }
-    }
-
-    fn empty(why: impl Into<String>) -> Self {
-        Self { severity: Severity::Empty, why: why.into() }
-    }
-
-    fn failed(why: impl Into<String>) -> Self {
-        Self { severity: Severity::Failed, why: why.into() }
-    }
-
-    fn no_gpus_visible() -> Self {
-        Self::empty("no GPUs are visible to this login. Slurm or a container may be hiding them")
-    }
-
-    /// For a tool that gave nothing to read.
-    fn of_tool(tool: &str, output: &Output, severity: Severity) -> Self {
-        if output.status == Output::NOT_FOUND {
-            return Self::absent(format!("{tool} is not on this login's PATH"));
-        }
-        let why = format!("{tool} fails: {}. Try it on the host", output.complaint());
-        Self { severity, why }
-    }
-}
-
-impl Finding {
-    fn of(gpus: Vec<GpuReading>, otherwise: Trouble) -> Self {
-        match gpus.is_empty() {
-            true => Self::Trouble(otherwise),
-            false => Self::Gpus(GpuSample { gpus, ..GpuSample::default() }),
-        }
-    }
-}
-
 /// Fails with why this connection cannot use it.
-pub(super) fn named(name: &str, setup: Setup<'_>) -> Result<Box<dyn Source>, &'static str> {
+pub(super) fn named(name: &str, setup: Setup<'_>) -> Result<Box<dyn GpuSource>, &'static str> {
     Ok(match (name, setup.command) {
         ("nvml", _) if !setup.has_helper => return Err("NVML needs the agent"),
         ("nvml", _) => Box::new(nvml::Nvml),
@@ -136,11 +68,11 @@ pub(super) fn named(name: &str, setup: Setup<'_>) -> Result<Box<dyn Source>, &'s
 }
 
 /// Reads a source's answer, and does for it what is the same for all.
-pub(super) fn read(source: &mut dyn Source, outputs: &[Output]) -> Finding {
+pub(super) fn read(source: &mut dyn GpuSource, outputs: &[Output]) -> SourceResult {
     let mut finding = source.read(outputs);
-    if let Finding::Gpus(sample) = &mut finding {
+    if let SourceResult::Gpus(sample) = &mut finding {
         if jetson::is_unread(&sample.gpus) {
-            return Finding::Trouble(Trouble::absent("NVML has no figures for a Jetson"));
+            return SourceResult::Trouble(Trouble::absent("NVML has no figures for a Jetson"));
         }
         for gpu in &mut sample.gpus {
             let mut words = gpu.name().split([' ', '-']);
@@ -150,8 +82,4 @@ pub(super) fn read(source: &mut dyn Source, outputs: &[Output]) -> Finding {
         }
     }
     finding
-}
-
-fn gpu(vendor: &str, index: Option<u32>) -> GpuReading {
-    GpuReading { vendor: Some(vendor.into()), index, ..GpuReading::default() }
 }

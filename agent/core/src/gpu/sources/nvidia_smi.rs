@@ -5,13 +5,13 @@ use std::time::Duration;
 use gpuwatch_proto::{ComputeMode, Figure, GpuReading, GpuSample};
 
 use super::{
-    Finding, Severity, Source, Trouble,
+    GpuSource, Severity, SourceResult, Trouble,
     cells::{self, Field, MEBI, PLAIN},
     kernel_log::KernelLog,
     mig,
     nvidia_smi_extras::{Extras, set_remapping},
 };
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
 /// By their old names, which most drivers accept. The name may hold commas, so it is last.
 const FIELDS: &str = "index,uuid,pci.bus_id,driver_version,utilization.gpu,memory.used,\
@@ -51,8 +51,8 @@ impl Default for NvidiaSmi {
     }
 }
 
-impl Source for NvidiaSmi {
-    fn calls(&mut self, now: Duration) -> Vec<Call> {
+impl GpuSource for NvidiaSmi {
+    fn calls(&mut self, now: Duration) -> Vec<DriverCall> {
         let query = format!("--query-gpu={}", self.fields);
         let mut calls = vec![call(&query), call(PROCESS_QUERY)];
         for index in self.singles.iter().flatten() {
@@ -67,16 +67,16 @@ impl Source for NvidiaSmi {
         calls
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let (pairs, extras) = outputs.split_at(2 + 2 * self.singles.as_ref().map_or(0, Vec::len));
         let extras = self.extras.take(extras);
         let mut gpus = self.parse(&pairs[0], &pairs[1]);
         if pairs[0].status == EXIT_BAD_FIELD && self.drop_field(&pairs[0].text) {
-            return Finding::Again;
+            return SourceResult::Again;
         }
         self.kernel_log.is_suspended = gpus.is_empty();
         if gpus.is_empty() {
-            return Finding::Trouble(diagnose(&pairs[0]));
+            return SourceResult::Trouble(diagnose(&pairs[0]));
         }
         if gpus.iter().any(was_read) {
             self.singles = None;
@@ -84,7 +84,7 @@ impl Source for NvidiaSmi {
             self.singles = Some(self.add_singles(&mut gpus, &singles, &pairs[2..]));
         } else {
             self.singles = Some((0..MAX_GPUS).collect());
-            return Finding::Again;
+            return SourceResult::Again;
         }
 
         let has_instances = gpus.iter().any(|gpu| gpu.mig_enabled);
@@ -93,12 +93,12 @@ impl Source for NvidiaSmi {
         }
         let was_listed = std::mem::replace(&mut self.lists_instances, has_instances);
         if !self.extras.complete(&mut gpus) || has_instances && !was_listed {
-            return Finding::Again;
+            return SourceResult::Again;
         }
         self.kernel_log.read(&mut gpus, extras.last());
         let error = (!gpus.iter().any(was_read))
             .then(|| "a GPU is lost, and the driver shows no other. Reboot the host".into());
-        Finding::Gpus(GpuSample { gpus, error, ..GpuSample::default() })
+        SourceResult::Gpus(GpuSample { gpus, error, ..GpuSample::default() })
     }
 }
 
@@ -137,8 +137,8 @@ impl NvidiaSmi {
     }
 }
 
-fn call(arguments: &str) -> Call {
-    Call::words(&format!("nvidia-smi {arguments} --format=csv,noheader,nounits"))
+fn call(arguments: &str) -> DriverCall {
+    DriverCall::words(&format!("nvidia-smi {arguments} --format=csv,noheader,nounits"))
 }
 
 fn was_read(gpu: &GpuReading) -> bool {
@@ -147,7 +147,7 @@ fn was_read(gpu: &GpuReading) -> bool {
 
 fn parse_row(fields: &str, line: &str) -> Option<GpuReading> {
     let mut row = line.splitn(fields.split(',').count(), ',').map(str::trim);
-    let (mut gpu, mut pending) = (super::gpu("nvidia", None), "");
+    let (mut gpu, mut pending) = (super::source::gpu("nvidia", None), "");
     for field in fields.split(',') {
         let cell = row.next()?;
         let mut set = |field, unit| cells::set(&mut gpu, field, cell, unit);
@@ -197,7 +197,7 @@ fn parse_lost(line: &str) -> Option<GpuReading> {
     let mut parts = line.strip_prefix(LOST)?.split(": ").map(str::trim).peekable();
     let index = parts.next_if(|part| !part.contains(':')).and_then(cells::whole);
     let bus_id = parts.next().filter(|part| part.contains(':')).and_then(cells::bus_id);
-    let lost = GpuReading { bus_id, ..super::gpu("nvidia", index) };
+    let lost = GpuReading { bus_id, ..super::source::gpu("nvidia", index) };
     Some(GpuReading { fault: Some(GpuReading::LOST.into()), ..lost.without_figures() })
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpuwatch_proto::{GpuProcess, GpuReading, ProcessKind};
 
 use super::cells::{self, MAX_PROCESSES, MEBI};
-use crate::gpu::{Call, Output};
+use crate::gpu::{DriverCall, Output};
 
 const PERIOD: Duration = Duration::from_secs(30);
 const DEVICE_FILES: &str = "/proc/driver/nvidia/gpus/*/information";
@@ -40,12 +40,12 @@ struct Kept {
 }
 
 impl Extras {
-    pub fn calls(&mut self, wants_rows: bool, now: Duration) -> Vec<Call> {
+    pub fn calls(&mut self, wants_rows: bool, now: Duration) -> Vec<DriverCall> {
         (self.device_files.is_wanted, self.remapped_rows.is_wanted) = (true, wants_rows);
         let calls = [
-            self.device_files.is_due(now).then_some(Call::Files(DEVICE_FILES)),
-            self.all_processes.is_due(now).then(|| Call::words(ALL_PROCESSES)),
-            self.remapped_rows.is_due(now).then(|| Call::words(REMAPPED_ROWS)),
+            self.device_files.is_due(now).then_some(DriverCall::Files(DEVICE_FILES)),
+            self.all_processes.is_due(now).then(|| DriverCall::words(ALL_PROCESSES)),
+            self.remapped_rows.is_due(now).then(|| DriverCall::words(REMAPPED_ROWS)),
         ];
         calls.into_iter().flatten().collect()
     }

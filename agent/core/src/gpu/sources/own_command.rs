@@ -5,10 +5,10 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    Finding, Source, Trouble,
+    GpuSource, SourceResult, Trouble,
     cells::{self, Field, PLAIN},
 };
-use crate::gpu::{Call, Output, json::Json};
+use crate::gpu::{DriverCall, Output, json::Json};
 
 const FIGURES: [(&str, Field); 11] = [
     ("utilization_percent", Field::Utilization),
@@ -26,22 +26,22 @@ const FIGURES: [(&str, Field); 11] = [
 
 pub(super) struct OwnCommand(pub String);
 
-impl Source for OwnCommand {
-    fn calls(&mut self, _now: Duration) -> Vec<Call> {
-        vec![Call::script(&self.0)]
+impl GpuSource for OwnCommand {
+    fn calls(&mut self, _now: Duration) -> Vec<DriverCall> {
+        vec![DriverCall::script(&self.0)]
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let json = Json::find(&outputs[0].text).unwrap_or_default();
         if !json.get("gpus").is_list {
-            return Finding::Trouble(Trouble::failed(format!(
+            return SourceResult::Trouble(Trouble::failed(format!(
                 "gpu_command gave no JSON such as {{\"gpus\": [{{\"utilization_percent\": 5}}]}}: {}. \
                  Try it on the host",
                 outputs[0].complaint()
             )));
         }
         let gpus = (0..).zip(&json.get("gpus").items).map(|(place, entry)| parse(place, entry));
-        Finding::of(gpus.collect(), Trouble::empty("gpu_command lists no GPUs"))
+        SourceResult::of(gpus.collect(), Trouble::empty("gpu_command lists no GPUs"))
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 use gpuwatch_proto::GpuReading;
 
 use super::{
-    Finding, Severity, Source, Trouble, amdgpu,
+    GpuSource, Severity, SourceResult, Trouble, amdgpu,
     cells::{self, Field, PLAIN},
     kfd,
 };
-use crate::gpu::{Call, Output, json::Json};
+use crate::gpu::{DriverCall, Output, json::Json};
 
 const COMMAND: &str = "rocm-smi --showtemp --showuse --showpower --showmaxpower --showfan \
     --showclocks --showmeminfo vram --showproductname --showuniqueid --showbus \
@@ -34,17 +34,17 @@ const FIGURES: [(Field, &[&str]); 9] = [
 
 pub(super) struct RocmSmi;
 
-impl Source for RocmSmi {
+impl GpuSource for RocmSmi {
     /// Its own list of processes does not say which GPU each is on.
-    fn calls(&mut self, _now: Duration) -> Vec<Call> {
+    fn calls(&mut self, _now: Duration) -> Vec<DriverCall> {
         vec![
-            Call::words(COMMAND),
-            Call::Files(kfd::TOPOLOGY_FILES),
-            Call::Files(kfd::PROCESS_FILES),
+            DriverCall::words(COMMAND),
+            DriverCall::Files(kfd::TOPOLOGY_FILES),
+            DriverCall::Files(kfd::PROCESS_FILES),
         ]
     }
 
-    fn read(&mut self, outputs: &[Output]) -> Finding {
+    fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let json = Json::find(&outputs[0].text).unwrap_or_default();
         let driver = &json.get("system").get("Driver version").text;
         let mut gpus = json.items.iter().filter_map(|card| parse(card, driver)).collect::<Vec<_>>();
@@ -54,12 +54,12 @@ impl Source for RocmSmi {
             true => Trouble::empty("the amdgpu driver is not loaded. Load it with modprobe"),
             false => Trouble::of_tool("rocm-smi", &outputs[0], Severity::Empty),
         };
-        Finding::of(gpus, trouble)
+        SourceResult::of(gpus, trouble)
     }
 }
 
 fn parse(card: &Json, driver: &str) -> Option<GpuReading> {
-    let mut gpu = super::gpu("amd", Some(cells::whole(card.key.strip_prefix("card")?)?));
+    let mut gpu = super::source::gpu("amd", Some(cells::whole(card.key.strip_prefix("card")?)?));
     let cell = |key: &str| card.get(key).text.as_str();
     gpu.uuid = amdgpu::uuid(cell("Unique ID"));
     gpu.bus_id = cells::bus_id(cell("PCI Bus"));

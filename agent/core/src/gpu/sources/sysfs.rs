@@ -1,4 +1,4 @@
-//! The answer to a [`Call::Files`](crate::gpu::Call::Files).
+//! The answer to a [`DriverCall::Files`](crate::gpu::Call::Files).
 
 /// Each line, after its file's path.
 pub(super) struct Files<'a>(pub Vec<(&'a str, &'a str)>);

@@ -142,7 +142,7 @@ fn every_shape_of_amd_smis_answers_is_read() {
         );
         assert_eq!(holders(&gpu), [(7, Some(2 << 30))]);
         assert_eq!(
-            bench.errands.concat().concat().matches("amd-smi").count(),
+            bench.queries.concat().concat().matches("amd-smi").count(),
             2,
             "names come once"
         );

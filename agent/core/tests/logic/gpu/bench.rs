@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuwatch_core::gpu::{Call, GpuWatch, Output};
+use gpuwatch_core::gpu::{DriverCall, GpuWatch, Output};
 use gpuwatch_proto::{GpuReading, GpuSample, Start};
 
 /// Answers a call by its [`words`]. With `None`, there is no such program or file.
@@ -13,8 +13,8 @@ impl<T: FnMut(&str) -> Option<Output>> Host for T {}
 pub struct Bench {
     pub watch: GpuWatch,
     pub now: Duration,
-    /// The errands of the last reading.
-    pub errands: Vec<Vec<String>>,
+    /// The queries of the last reading.
+    pub queries: Vec<Vec<String>>,
 }
 
 impl Bench {
@@ -23,32 +23,32 @@ impl Bench {
         let gpu_source = (!source.is_empty()).then(|| source.into());
         let gpu_command = (source == "command").then(|| "my-gpus".into());
         let watch = GpuWatch::new(&Start { gpu_source, gpu_command, ..Start::default() }, true);
-        Self { watch, now: Duration::ZERO, errands: Vec::new() }
+        Self { watch, now: Duration::ZERO, queries: Vec::new() }
     }
 
     /// Takes a reading a second after the last.
     pub fn read(&mut self, mut host: impl Host) -> GpuSample {
         self.now += Duration::from_secs(1);
-        self.errands.clear();
-        let mut errands = self.watch.begin(self.now);
-        while let Some(errand) = errands.pop() {
-            let calls: Vec<String> = errand.calls.iter().map(words).collect();
+        self.queries.clear();
+        let mut queries = self.watch.begin(self.now);
+        while let Some(query) = queries.pop() {
+            let calls: Vec<String> = query.calls.iter().map(words).collect();
             let missing = || Output::new("", Output::NOT_FOUND);
             let outputs = calls.iter().map(|call| host(call).unwrap_or_else(missing)).collect();
-            errands.extend(self.watch.finish(errand.lane, outputs, self.now));
-            self.errands.push(calls);
-            assert!(self.errands.len() < 30, "a reading never ends: {:?}", self.errands);
+            queries.extend(self.watch.finish(query.poller, outputs, self.now));
+            self.queries.push(calls);
+            assert!(self.queries.len() < 30, "a reading never ends: {:?}", self.queries);
         }
         self.watch.current(self.now)
     }
 }
 
-fn words(call: &Call) -> String {
+fn words(call: &DriverCall) -> String {
     match call {
-        Call::AwaitStuck => "await".into(),
-        Call::Nvml => "nvml".into(),
-        Call::Run(argv) => argv.join(" "),
-        Call::Files(globs) => format!("files {globs}"),
+        DriverCall::AwaitStuck => "await".into(),
+        DriverCall::Nvml => "nvml".into(),
+        DriverCall::Run(argv) => argv.join(" "),
+        DriverCall::Files(globs) => format!("files {globs}"),
     }
 }
 

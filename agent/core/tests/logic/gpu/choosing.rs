@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuwatch_core::gpu::{Call, GpuWatch, Output};
+use gpuwatch_core::gpu::{DriverCall, GpuWatch, Output};
 use gpuwatch_proto::{GpuSample, Start};
 use proptest::prelude::*;
 
@@ -19,11 +19,11 @@ fn either(mut first: impl Host, mut second: impl Host) -> impl Host {
 }
 
 fn asked(bench: &Bench, start: &str) -> bool {
-    bench.errands.concat().iter().any(|call| call.starts_with(start))
+    bench.queries.concat().iter().any(|call| call.starts_with(start))
 }
 
 #[test]
-fn a_reading_is_one_errand_and_what_is_missing_is_tried_ever_more_rarely() {
+fn a_reading_is_one_query_and_what_is_missing_is_tried_ever_more_rarely() {
     let mut bench = Bench::new("");
     let no_library = [("nvml", "it cannot be loaded")];
     let mut retries = Vec::new();
@@ -34,7 +34,7 @@ fn a_reading_is_one_errand_and_what_is_missing_is_tried_ever_more_rarely() {
             ("nvidia-smi", "it cannot be loaded")
         );
         assert!(sample.error.is_none() && !asked(&bench, "gpustat"));
-        assert!(second == 1 || bench.errands.len() <= 2, "{:?}", bench.errands);
+        assert!(second == 1 || bench.queries.len() <= 2, "{:?}", bench.queries);
         retries.extend(asked(&bench, "nvml").then_some(second));
     }
     assert_eq!(retries, [1, 2, 4, 8, 16, 32, 62, 92]);
@@ -83,7 +83,7 @@ fn one_vendors_trouble_is_shown_only_where_it_matters() {
 fn none_makes_no_call_and_is_no_error() {
     let mut bench = Bench::new("none");
     assert_eq!(bench.read(smi(ROW, 0)), GpuSample::default());
-    assert!(bench.errands.is_empty());
+    assert!(bench.queries.is_empty());
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn the_recipes_never_ask_for_nvml() {
 #[test]
 fn a_first_answer_is_pending_until_it_is_overdue() {
     let mut watch = Bench::new("nvml").watch;
-    assert_eq!(watch.begin(Duration::ZERO)[0].calls, [Call::AwaitStuck, Call::Nvml]);
+    assert_eq!(watch.begin(Duration::ZERO)[0].calls, [DriverCall::AwaitStuck, DriverCall::Nvml]);
     let (interval, early, late) = (300 * SECOND, 9 * SECOND, 10 * SECOND);
     assert!(watch.wait(interval, Duration::ZERO) <= SECOND);
     assert!(watch.next_reading(interval, early) < late);
@@ -144,9 +144,9 @@ fn a_driver_that_is_always_slow_is_given_longer() {
 proptest! {
     #![proptest_config(crate::seeded(200))]
 
-    /// Each step passes some seconds, and perhaps answers one lane: well, badly or too briefly.
+    /// Each step passes some seconds, and perhaps answers one poller: well, badly or too briefly.
     #[test]
-    fn figures_are_never_stale_and_a_lane_never_has_two_errands(
+    fn figures_are_never_stale_and_a_lane_never_has_two_queries(
         steps in prop::collection::vec((0..8_u32, 0..4_usize, 0..4_u8), 0..60),
     ) {
         let (mut watch, mut now) = (Bench::new("").watch, Duration::ZERO);
@@ -154,17 +154,17 @@ proptest! {
         for (seconds, which, quality) in steps {
             now += seconds * SECOND;
             under_way.extend(watch.begin(now));
-            prop_assert!(under_way.len() < 2 || (under_way.len() == 2 && under_way[0].lane != under_way[1].lane));
+            prop_assert!(under_way.len() < 2 || (under_way.len() == 2 && under_way[0].poller != under_way[1].poller));
             if which < under_way.len() {
-                let errand = under_way.remove(which);
-                let answer = |call: &Call| match call {
-                    Call::Run(argv) if quality > 1 => smi(ROW, 0)(&argv.join(" ")),
+                let query = under_way.remove(which);
+                let answer = |call: &DriverCall| match call {
+                    DriverCall::Run(argv) if quality > 1 => smi(ROW, 0)(&argv.join(" ")),
                     _ => None,
                 };
-                let outputs = errand.calls.iter().map(|call| answer(call).unwrap_or_default());
-                last_good = if errand.lane == 0 && quality > 1 { Some(now) } else { last_good };
+                let outputs = query.calls.iter().map(|call| answer(call).unwrap_or_default());
+                last_good = if query.poller == 0 && quality > 1 { Some(now) } else { last_good };
                 let outputs = outputs.skip(usize::from(quality == 0)).collect();
-                under_way.extend(watch.finish(errand.lane, outputs, now));
+                under_way.extend(watch.finish(query.poller, outputs, now));
             }
             let sample = watch.current(now);
             prop_assert!(sample.pending || sample.error.is_some() || !sample.gpus.is_empty());

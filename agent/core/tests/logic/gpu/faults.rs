@@ -87,7 +87,7 @@ fn a_closed_kernel_log_is_a_gap_and_is_not_tried_again() {
     bench.read(host);
     bench.now += Duration::from_secs(60);
     assert!(bench.read(host).gpus[0].gap(Figure::Xids).unwrap().error().contains("closed"));
-    assert!(!bench.errands.concat().concat().contains("dmesg"));
+    assert!(!bench.queries.concat().concat().contains("dmesg"));
 }
 
 #[test]

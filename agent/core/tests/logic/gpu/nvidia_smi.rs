@@ -76,7 +76,7 @@ fn a_field_that_is_refused_is_not_asked_for_again() {
         let gpu = bench.read(host).gpus.remove(0);
         assert_eq!((gpu.utilization_percent, gpu.power_watts), (Some(97), power));
         bench.read(host);
-        assert_eq!(bench.errands.len(), 1);
+        assert_eq!(bench.queries.len(), 1);
     }
 }
 
@@ -90,7 +90,7 @@ fn gpus_are_asked_one_by_one_for_as_long_as_a_lost_one_hides_them() {
         Some(_) => Some(Output::new("No devices were found", 6)),
     };
     let singles =
-        |bench: &Bench| bench.errands.concat().iter().filter(|it| it.contains(" -i ")).count();
+        |bench: &Bench| bench.queries.concat().iter().filter(|it| it.contains(" -i ")).count();
     let (mut bench, both) = (Bench::new("nvidia-smi"), format!("{ROW}\n{NEXT_ROW}"));
     bench.read(smi(&both, 0));
     bench.read(host);
@@ -158,7 +158,7 @@ fn other_processes_are_looked_for_only_while_memory_is_unaccounted_for() {
             _ => smi(ROW, 0)(call),
         });
         let kinds = Vec::from_iter(gpus.gpus[0].processes.iter().map(|it| (it.pid, it.kind())));
-        (kinds, bench.errands.concat().concat().contains("PIDS"))
+        (kinds, bench.queries.concat().concat().contains("PIDS"))
     };
     let (compute, graphics) = ((7, ProcessKind::Compute), (5, ProcessKind::Graphics));
     let all = vec![compute, graphics, (8, ProcessKind::MpsClient)];

@@ -10,7 +10,7 @@ mod values;
 
 use super::cells::is_blank;
 use super::dict::{read_dict, starts_dict};
-use super::{MAX_DEPTH, Record, TooDeep};
+use super::record::{MAX_DEPTH, Record, TooDeep};
 use crate::Clock;
 use crate::text::{
     Form, Quantity, Role, head, read_timestamp, skip_spaces, starts_with_digit, starts_word,

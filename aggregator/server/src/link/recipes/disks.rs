@@ -9,13 +9,13 @@ use crate::clock::steady;
 #[derive(Default)]
 pub struct Disks {
     pub watch: DiskWatch,
-    running: Vec<Call>,
+    running: Vec<DiskCall>,
     /// Mounts where stuck questions have ended. They may only have been killed by their
     /// `timeout`, so these count as hung until a probe says otherwise.
     in_doubt: Vec<String>,
 }
 
-struct Call {
+struct DiskCall {
     tag: u64,
     place: String,
     is_probe: bool,
@@ -25,7 +25,7 @@ struct Call {
 #[derive(Default)]
 pub struct Probes {
     pub steps: String,
-    calls: Vec<Call>,
+    calls: Vec<DiskCall>,
 }
 
 impl Disks {
@@ -37,7 +37,7 @@ impl Disks {
         for place in due.into_iter().chain(self.in_doubt.clone()) {
             let tag = background.start();
             probes.steps += &script::disk(tag, &place);
-            probes.calls.push(Call { tag, place, is_probe: true });
+            probes.calls.push(DiskCall { tag, place, is_probe: true });
         }
         probes
     }
@@ -62,13 +62,13 @@ impl Disks {
         self.watch.suspect_all();
         let place = self.watch.calls.remote_mount(path).unwrap_or(path).to_owned();
         self.watch.calls.begin_overdue(&place, steady());
-        self.running.push(Call { tag, place: place.clone(), is_probe: false });
+        self.running.push(DiskCall { tag, place: place.clone(), is_probe: false });
         place
     }
 
     /// Takes the calls that have returned.
     pub fn collect(&mut self, background: &mut Background) {
-        self.running.retain(|Call { tag, place, is_probe }| {
+        self.running.retain(|DiskCall { tag, place, is_probe }| {
             let Some(output) = background.output(*tag) else { return true };
             if *is_probe {
                 self.watch.record(place, parse_df(&output));

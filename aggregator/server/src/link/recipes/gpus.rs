@@ -1,8 +1,8 @@
-//! Has `gpus.sh` run the GPU sources' errands, and reads what it sends back.
+//! Has `gpus.sh` run the GPU sources' queries, and reads what it sends back.
 
 use std::{collections::HashMap, time::Duration};
 
-use gpuwatch_core::gpu::{Call, Errand, GpuWatch, Output, TOOL_DIRECTORIES};
+use gpuwatch_core::gpu::{DriverCall, GpuQuery, GpuWatch, Output, TOOL_DIRECTORIES};
 use gpuwatch_deploy::quote;
 use gpuwatch_proto::Start;
 
@@ -13,9 +13,9 @@ pub struct Gpus {
     pub watch: GpuWatch,
     /// What follows each call's output, before its exit status.
     divider: String,
-    /// What has come so far, for each lane with an errand under way.
+    /// What has come so far, for each poller with a query under way.
     received: HashMap<usize, String>,
-    /// The steps that start errands, for the next round trip to carry.
+    /// The steps that start queries, for the next round trip to carry.
     steps: String,
 }
 
@@ -31,7 +31,7 @@ impl Gpus {
 
     /// Starts a reading, where the last is not still under way.
     pub fn begin(&mut self, now: Duration) {
-        self.watch.begin(now).into_iter().for_each(|errand| self.queue(&errand));
+        self.watch.begin(now).into_iter().for_each(|query| self.queue(&query));
     }
 
     pub fn take_steps(&mut self) -> String {
@@ -40,40 +40,41 @@ impl Gpus {
 
     /// The steps that try every source in turn, as on a host that has none of them.
     pub fn every_source(&mut self) -> String {
-        for mut errand in self.watch.begin(Duration::ZERO).into_iter().map(Some) {
-            while let Some(asked) = errand {
+        for mut query in self.watch.begin(Duration::ZERO).into_iter().map(Some) {
+            while let Some(asked) = query {
                 self.queue(&asked);
                 let outputs = vec![Output::new("", Output::NOT_FOUND); asked.calls.len()];
-                errand = self.watch.finish(asked.lane, outputs, Duration::ZERO);
+                query = self.watch.finish(asked.poller, outputs, Duration::ZERO);
             }
         }
         self.take_steps()
     }
 
-    /// Takes "LANE TEXT+", or "LANE TEXT." at the end of an errand.
+    /// Takes "POLLER TEXT+", or "POLLER TEXT." at the end of a query.
     pub fn take(&mut self, line: &str, now: Duration) {
-        let Some((Ok(lane), piece)) = line.split_once(' ').map(|(lane, it)| (lane.parse(), it))
+        let Some((Ok(poller), piece)) =
+            line.split_once(' ').map(|(poller, it)| (poller.parse(), it))
         else {
             return;
         };
-        let Some(text) = self.received.get_mut(&lane) else { return };
+        let Some(text) = self.received.get_mut(&poller) else { return };
         if text.len() < Output::MAX_BYTES {
             *text += piece.strip_suffix(['+', '.']).unwrap_or(piece);
         }
         if piece.ends_with('.') {
             let outputs = outputs(&text.replace(NEWLINE, "\n"), &self.divider);
-            self.received.remove(&lane);
-            if let Some(errand) = self.watch.finish(lane, outputs, now) {
-                self.queue(&errand);
+            self.received.remove(&poller);
+            if let Some(query) = self.watch.finish(poller, outputs, now) {
+                self.queue(&query);
             }
         }
     }
 
-    fn queue(&mut self, Errand { lane, mark, calls }: &Errand) {
-        self.received.insert(*lane, String::new());
+    fn queue(&mut self, GpuQuery { poller, mark, calls }: &GpuQuery) {
+        self.received.insert(*poller, String::new());
         let (calls, variable): (String, _) =
-            (calls.iter().map(step).collect(), Errand::MARK_VARIABLE);
-        self.steps += &format!("gw_calls() {{\n{calls}}}\ngw_errand {lane} {variable}={mark}\n");
+            (calls.iter().map(step).collect(), GpuQuery::MARK_VARIABLE);
+        self.steps += &format!("gw_calls() {{\n{calls}}}\ngw_query {poller} {variable}={mark}\n");
     }
 }
 
@@ -87,16 +88,16 @@ pub fn search_path(directories: &[String]) -> String {
     format!("export PATH={}\"$PATH\":{TOOL_DIRECTORIES}\n", first.collect::<String>())
 }
 
-fn step(call: &Call) -> String {
+fn step(call: &DriverCall) -> String {
     match call {
-        Call::AwaitStuck => "gw_await_stuck \"$1\"\n".into(),
-        Call::Nvml => format!("gw_say status {}\n", Output::NOT_FOUND),
-        Call::Run(argv) => {
+        DriverCall::AwaitStuck => "gw_await_stuck \"$1\"\n".into(),
+        DriverCall::Nvml => format!("gw_say status {}\n", Output::NOT_FOUND),
+        DriverCall::Run(argv) => {
             let words: Vec<String> = argv.iter().map(|word| quote(word)).collect();
             format!("gw_tool {}\n", words.join(" "))
         }
         // They are our own, and are meant to be expanded.
-        Call::Files(globs) => format!("gw_sysfs {globs}\n"),
+        DriverCall::Files(globs) => format!("gw_sysfs {globs}\n"),
     }
 }
 

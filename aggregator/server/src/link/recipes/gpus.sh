@@ -10,12 +10,12 @@ gw_piece='??????????????????????????????'
 gw_piece=$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece
 gw_piece=$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece
 
-# LANE VARIABLE=MARK. Runs gw_calls, which the aggregator has just defined.
+# POLLER VARIABLE=MARK. Runs gw_calls, which the aggregator has just defined.
 gw_errand() {
     { export "${2?}" && gw_calls "${2#*=}"; } </dev/null 2>&1 | gw_send "$1" >&2 &
 }
 
-# LANE. Sends up to 1 MiB in lines of up to 900 bytes, which no other writer can split.
+# POLLER. Sends up to 1 MiB in lines of up to 900 bytes, which no other writer can split.
 gw_send() {
     text='' pieces=0
     while [ $pieces -lt 1165 ] && read -r line; do

@@ -1,7 +1,7 @@
 //! A host behind a shell, as a `Machine`.
 
 use gpuwatch_core::{
-    machine::{Answer, FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, Refusal},
+    machine::{FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, ReadResult, Refusal},
     process::ProcStat,
 };
 use gpuwatch_deploy::ShellError;
@@ -33,11 +33,11 @@ impl Machine for Remote {
         self.ask_each(listings, Question::List, |_, reply| Some(reply.listing())).await
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, ShellError> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, ShellError> {
         let replies = self.ask(&Vec::from_iter(reads.iter().cloned().map(Question::Read))).await?;
         let answers = reads.iter().zip(replies).map(|(read, reply)| match reply {
             Ok(output) => self.sections(&output).answer(read),
-            Err(place) => Answer::Refused(Refusal::Hung(place)),
+            Err(place) => ReadResult::Refused(Refusal::Hung(place)),
         });
         Ok(answers.collect())
     }

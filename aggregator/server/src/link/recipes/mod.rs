@@ -8,7 +8,7 @@ mod disks;
 mod gpus;
 mod machine;
 mod poller;
-mod ration;
+mod read_budget;
 mod remote;
 mod script;
 mod sections;

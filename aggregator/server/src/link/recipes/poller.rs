@@ -15,7 +15,7 @@ use gpuwatch_deploy::Shell;
 use gpuwatch_proto::{Cost, GpuReading, HostLoad, Reading, Start, report::Kind};
 
 use super::{
-    ration::Ration,
+    read_budget::ReadBudget,
     remote::Remote,
     script::{self, Question},
     sections::Sections,
@@ -42,7 +42,7 @@ pub struct Poller<'a> {
     load: LoadMeter,
     tracker: Tracker,
     reporter: LogReporter,
-    ration: Ration,
+    read_budget: ReadBudget,
 }
 
 impl<'a> Poller<'a> {
@@ -66,9 +66,9 @@ impl<'a> Poller<'a> {
             clock_offset: 0.0,
             utc_offset: 0,
             load: LoadMeter::new(&sections.text("cgroups")),
-            tracker: Tracker::new(login.uid, sections.sight()),
+            tracker: Tracker::new(login.uid, sections.visibility()),
             reporter: LogReporter::new(Logs::new(start, login)),
-            ration: Ration::default(),
+            read_budget: ReadBudget::default(),
         };
         poller.take_surroundings(&sections);
 
@@ -93,7 +93,7 @@ impl<'a> Poller<'a> {
         steps += &script::poll(&self.load, self.tracker.watched());
         let output = self.remote.poll(&steps, &expected).await?;
         let took = steady() - began;
-        self.ration.learn(took, output.len());
+        self.read_budget.learn(took, output.len());
         let cost = Cost {
             poll_seconds: Some(took.as_secs_f64()),
             poll_bytes: Some(output.len() as u64),
@@ -141,7 +141,7 @@ impl<'a> Poller<'a> {
         let (began, requests) = (steady(), self.requests(Tail::is_behind));
         let bytes =
             self.remote.ask_ahead(&Vec::from_iter(reads(&requests).map(Question::Read))).await?;
-        self.ration.learn(steady() - began, bytes);
+        self.read_budget.learn(steady() - began, bytes);
         let clock = self.now().clock;
         self.reporter.read(&mut self.remote, self.sink, &requests, clock).await
     }
@@ -152,7 +152,7 @@ impl<'a> Poller<'a> {
 
     fn requests(&self, wanted: fn(&Tail) -> bool) -> Vec<Request> {
         let count = self.reporter.logs.files().filter(|(_, tail)| wanted(tail)).count();
-        self.reporter.logs.requests(self.ration.each(count), wanted)
+        self.reporter.logs.requests(self.read_budget.each(count), wanted)
     }
 
     fn read_load(&mut self, sections: &Sections<'_>) -> HostLoad {

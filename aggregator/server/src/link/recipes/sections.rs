@@ -3,8 +3,8 @@
 use std::{borrow::Cow, collections::BTreeMap, str::FromStr};
 
 use gpuwatch_core::{
-    machine::{Answer, FileInfo, Identity, Login, Namespace, OpenFiles, Read, Refusal, Stamp},
-    process::{Environment, ProcStat, Sight},
+    machine::{FileInfo, Identity, Login, Namespace, OpenFiles, Read, ReadResult, Refusal, Stamp},
+    process::{Environment, ProcStat, Visibility},
 };
 use memchr::{memchr, memmem};
 
@@ -48,14 +48,14 @@ impl<'a> Section<'a> {
         Some(Namespace { name: (*self.words.first()?).into(), mounts })
     }
 
-    fn answer(&self, read: &Read) -> Option<Answer> {
-        Some(Answer::Refused(match *self.words.first()? {
-            "unchanged" => return Some(Answer::Unchanged),
+    fn answer(&self, read: &Read) -> Option<ReadResult> {
+        Some(ReadResult::Refused(match *self.words.first()? {
+            "unchanged" => return Some(ReadResult::Unchanged),
             "bytes" => {
                 let stamp = self.stamp(1)?;
                 // A pipeline hides a failed read, and a short one would look like another file.
                 let bytes = self.body.get(..read.length(stamp.size))?.to_vec();
-                return Some(Answer::Bytes { stamp, bytes });
+                return Some(ReadResult::Bytes { stamp, bytes });
             }
             "missing" => Refusal::Missing,
             "denied" => Refusal::Denied,
@@ -93,10 +93,10 @@ impl<'a> Sections<'a> {
         (login, section.number(1).unwrap_or(u32::MAX))
     }
 
-    pub fn sight(&self) -> Sight {
+    pub fn visibility(&self) -> Visibility {
         let namespace = self.first("namespace").and_then(|it| it.words.first().copied());
         let has_gpu_device = self.first("device").is_some();
-        Sight::new(&self.text("mounts"), namespace.unwrap_or_default(), has_gpu_device)
+        Visibility::new(&self.text("mounts"), namespace.unwrap_or_default(), has_gpu_device)
     }
 
     /// Empty if there is no such section.
@@ -160,9 +160,9 @@ impl<'a> Sections<'a> {
         self.all("file").filter_map(|section| file_info(section, &root)).collect()
     }
 
-    pub fn answer(&self, read: &Read) -> Answer {
+    pub fn answer(&self, read: &Read) -> ReadResult {
         self.first("read").and_then(|section| section.answer(read)).unwrap_or_else(|| {
-            Answer::Refused(Refusal::Failed("the host's tools gave an error".into()))
+            ReadResult::Refused(Refusal::Failed("the host's tools gave an error".into()))
         })
     }
 
@@ -208,7 +208,7 @@ mod tests {
 
     use super::*;
 
-    fn answer(output: &[u8], limit: u64) -> Answer {
+    fn answer(output: &[u8], limit: u64) -> ReadResult {
         Sections::split(output, "M")
             .answer(&Read { limit: ReadLimit::new(limit), ..Read::default() })
     }
@@ -217,7 +217,7 @@ mod tests {
     fn a_read_that_comes_up_short_is_a_failure_and_not_a_shorter_file() {
         assert!(matches!(
             answer(b"\nM read bytes 1 5 0\nabc", 9),
-            Answer::Refused(Refusal::Failed(_))
+            ReadResult::Refused(Refusal::Failed(_))
         ));
     }
 
@@ -237,7 +237,7 @@ mod tests {
         fn a_logs_bytes_come_through_exactly(bytes in prop::collection::vec(prop_oneof![Just(b'\n'), Just(0), 128..=255_u8], 0..40)) {
             let output = [format!("\nM read bytes 1 {} 0\n", bytes.len()).as_bytes(), &bytes, b"\nM answered\n"].concat();
             let stamp = Stamp { inode: 1, size: bytes.len() as u64, modified: 0 };
-            prop_assert_eq!(answer(replies(&output, "M").0[0], 99), Answer::Bytes { stamp, bytes });
+            prop_assert_eq!(answer(replies(&output, "M").0[0], 99), ReadResult::Bytes { stamp, bytes });
         }
 
         #[test]
@@ -246,7 +246,7 @@ mod tests {
         ) {
             let sections = Sections::split(output.as_bytes(), "M");
             let _ = (sections.login(), sections.stats(), sections.identity(1), sections.open_files(1), sections.listing(), sections.cut_at());
-            if let Answer::Bytes { bytes, .. } = answer(output.as_bytes(), 2) {
+            if let ReadResult::Bytes { bytes, .. } = answer(output.as_bytes(), 2) {
                 prop_assert!(bytes.len() <= 2);
             }
         }

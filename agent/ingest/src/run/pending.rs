@@ -26,7 +26,7 @@ pub struct Occasion {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Held {
+pub struct HeldValue {
     pub value: f64,
     pub place: Place,
     pub time: Option<f64>,
@@ -36,9 +36,9 @@ pub struct Held {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Probation {
+pub struct PendingMetrics {
     /// The oldest first.
-    held: Vec<Held>,
+    held: Vec<HeldValue>,
 }
 
 /// One sighting of a doubtful field.
@@ -50,7 +50,7 @@ pub struct Sighting<'a> {
     pub occasion: Occasion,
 }
 
-impl Probation {
+impl PendingMetrics {
     /// Says whether this sighting shows a metric. If not, holds its value or an earlier one.
     pub fn review(&mut self, now: &Sighting) -> bool {
         let earlier = self.held.iter().position(|held| held.id == now.id);
@@ -68,7 +68,7 @@ impl Probation {
         if let Some(replaced) = earlier.or((self.held.len() >= MAX_HELD).then_some(0)) {
             self.held.remove(replaced);
         }
-        self.held.push(Held {
+        self.held.push(HeldValue {
             value: now.field.number.value,
             place: now.place,
             time: now.time,
@@ -80,7 +80,7 @@ impl Probation {
     }
 
     /// Gives back the first value of a name that has proved a metric, if it was on a like line.
-    pub fn release(&mut self, id: Fingerprint, layout: Fingerprint) -> Option<Held> {
+    pub fn release(&mut self, id: Fingerprint, layout: Fingerprint) -> Option<HeldValue> {
         let at = self.held.iter().position(|held| held.id == id)?;
         Some(self.held.remove(at)).filter(|held| held.occasion.layout == layout)
     }
@@ -97,7 +97,7 @@ impl Probation {
     }
 }
 
-fn shows_metric(held: &Held, now: &Sighting) -> bool {
+fn shows_metric(held: &HeldValue, now: &Sighting) -> bool {
     let (then, field, now) = (held.occasion, now.field, now.occasion);
     let has_changed = held.value != field.number.value;
     if field.meaning.role == Role::Setting {

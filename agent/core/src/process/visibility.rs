@@ -20,7 +20,7 @@ const FIRST_HIDING_DRIVER: (u32, u32) = (535, 113);
 const DEDUCE_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Sight {
+pub struct Visibility {
     hidepid: bool,
     is_contained: bool,
     /// In a container, a driver may give the machine's pids, which name other processes here.
@@ -35,7 +35,7 @@ pub struct Sight {
     next_deduction: Duration,
 }
 
-impl Sight {
+impl Visibility {
     /// From the text of [`MOUNTS`](crate::host::MOUNTS), the target of [`PID_NAMESPACE`], and
     /// whether one of the [`GPU_DEVICES`](crate::machine::GPU_DEVICES) exists to check pids by.
     pub fn new(mounts: &str, pid_namespace: &str, has_gpu_device: bool) -> Self {

@@ -9,7 +9,7 @@ const MAX_KEPT_BYTES: usize = 300;
 const SEARCHED_BYTES: usize = 2048;
 
 #[derive(Clone, Copy)]
-pub struct Witness<'a> {
+pub struct SourceLine<'a> {
     pub line: &'a str,
     /// The part after the prefix.
     pub message: &'a str,
@@ -19,11 +19,11 @@ pub struct Witness<'a> {
     pub time: Option<f64>,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> SourceLine<'a> {
     /// `record` holds what the prefix says, and nothing of the message yet.
     pub fn of(line: &'a str, message: &'a str, record: &Record) -> Self {
         let rank = record.rank.or(record.index);
-        Witness { line, message, offset: record.offset, rank, time: record.time }
+        SourceLine { line, message, offset: record.offset, rank, time: record.time }
     }
 
     /// Code such as `    (a, b) = f()` loses its indentation to what looks like a prefix.

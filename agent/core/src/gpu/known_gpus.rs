@@ -12,7 +12,7 @@ const MAX_GPUS: usize = 129;
 const XID_MEMORY: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
-pub(super) struct Roster(Vec<Known>);
+pub(super) struct KnownGpus(Vec<Known>);
 
 #[derive(Default)]
 struct Known {
@@ -20,7 +20,7 @@ struct Known {
     last_xid: Duration,
 }
 
-impl Roster {
+impl KnownGpus {
     /// `listed` have only their new Xids. Unless the list `is_whole`, a GPU that it lacks may be fine.
     pub fn update(&mut self, listed: Vec<GpuReading>, is_whole: bool, now: Duration) {
         let mut unlisted = std::mem::take(&mut self.0);

@@ -8,15 +8,15 @@ const LOG_BYTES: (usize, usize) = (8 << 10, 512 << 10);
 const QUICK: Duration = Duration::from_secs(1);
 const SLOW: Duration = Duration::from_secs(3);
 
-pub struct Ration(usize);
+pub struct ReadBudget(usize);
 
-impl Default for Ration {
+impl Default for ReadBudget {
     fn default() -> Self {
         Self(128 << 10)
     }
 }
 
-impl Ration {
+impl ReadBudget {
     pub fn each(&self, logs: usize) -> usize {
         (self.0 / logs.max(1)).clamp(LOG_BYTES.0, LOG_BYTES.1)
     }
@@ -42,12 +42,12 @@ mod tests {
 
         #[test]
         fn trips_soon_suit_any_link(bytes_per_second in 12e3..1e6, logs in 1..4_usize) {
-            let mut ration = Ration::default();
+            let mut read_budget = ReadBudget::default();
             for trip in 0..20 {
-                let bytes = logs * ration.each(logs);
+                let bytes = logs * read_budget.each(logs);
                 let took = bytes as f64 / bytes_per_second;
                 prop_assert!(trip < 4 || (0.5..3.0).contains(&took), "{took} s");
-                ration.learn(Duration::from_secs_f64(took), bytes);
+                read_budget.learn(Duration::from_secs_f64(took), bytes);
             }
         }
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use gpuwatch_proto::GpuSample;
 
 use super::{
-    Call, Output,
-    roster::Roster,
+    DriverCall, Output,
+    known_gpus::KnownGpus,
     search::{Search, Step, add_once},
     sources::{Driver, Setup, Severity},
 };
@@ -19,10 +19,10 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(90);
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const FIRST_REST: Duration = Duration::from_millis(250);
 
-pub(super) struct Lane {
+pub(super) struct DriverPoller {
     pub driver: &'static Driver,
     search: Search,
-    roster: Roster,
+    known_gpus: KnownGpus,
     /// What the last round said, apart from the GPUs, and how it failed if it did.
     last: Option<(GpuSample, Option<Severity>)>,
     round: Option<Round>,
@@ -31,7 +31,7 @@ pub(super) struct Lane {
     has_called: bool,
 }
 
-/// The errands that lead to one answer.
+/// The queries that lead to one answer.
 struct Round {
     began: Duration,
     /// How many calls the one under way has, and how many of those come before the search's own.
@@ -39,12 +39,12 @@ struct Round {
     preliminary: usize,
 }
 
-impl Lane {
+impl DriverPoller {
     pub fn new(driver: &'static Driver, sources: &[&'static str], setup: Setup<'_>) -> Self {
         Self {
             driver,
             search: Search::new(sources, setup),
-            roster: Roster::default(),
+            known_gpus: KnownGpus::default(),
             last: None,
             round: None,
             took: Default::default(),
@@ -53,7 +53,7 @@ impl Lane {
     }
 
     /// The calls that start a round. A driver that hangs is asked once and no more.
-    pub fn begin(&mut self, now: Duration) -> Option<Vec<Call>> {
+    pub fn begin(&mut self, now: Duration) -> Option<Vec<DriverCall>> {
         if self.round.is_some() {
             return None;
         }
@@ -62,7 +62,7 @@ impl Lane {
     }
 
     /// Returns more calls if the round needs them.
-    pub fn read(&mut self, mut outputs: Vec<Output>, now: Duration) -> Option<Vec<Call>> {
+    pub fn read(&mut self, mut outputs: Vec<Output>, now: Duration) -> Option<Vec<DriverCall>> {
         let Round { began, calls, preliminary } = self.round.take()?;
         outputs.resize(calls, Output::too_long());
         let step = self.search.read(&outputs[preliminary..], now);
@@ -105,7 +105,7 @@ impl Lane {
             add_once(&mut sample.source_reason, Some(&slow), "; ");
         }
         sample.pending = self.last.is_none() && failure.is_none();
-        sample.gpus = self.roster.gpus(failure.is_none());
+        sample.gpus = self.known_gpus.gpus(failure.is_none());
         let matters = failure.filter(|_| sample.gpus.is_empty()).unwrap_or(Severity::Failed);
         (sample, matters)
     }
@@ -116,19 +116,23 @@ impl Lane {
         if usual < PATIENCE { PATIENCE } else { (2 * usual).min(LONGEST_PATIENCE) }
     }
 
-    fn take(&mut self, step: Step, began: Duration, now: Duration) -> Option<Vec<Call>> {
+    fn take(&mut self, step: Step, began: Duration, now: Duration) -> Option<Vec<DriverCall>> {
         match step {
             Step::Calls(mut calls) => {
                 let is_first = !std::mem::replace(&mut self.has_called, true);
                 if is_first {
-                    calls.insert(0, Call::AwaitStuck);
+                    calls.insert(0, DriverCall::AwaitStuck);
                 }
                 self.round =
                     Some(Round { began, calls: calls.len(), preliminary: is_first.into() });
                 return Some(calls);
             }
             Step::Found(mut sample) => {
-                self.roster.update(std::mem::take(&mut sample.gpus), sample.error.is_none(), now);
+                self.known_gpus.update(
+                    std::mem::take(&mut sample.gpus),
+                    sample.error.is_none(),
+                    now,
+                );
                 self.last = Some((sample, None));
             }
             Step::Failed(severity, sample) => self.last = Some((sample, Some(severity))),

@@ -1,10 +1,14 @@
 //! Settles which jobs each log belongs to, since several can lead to the same file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwatch_proto::{Cursor, ProcessId};
 
-use super::{Discovery, Found, MAX_LOGS_PER_JOB, Strength};
+use super::{
+    candidate::{Candidate, Strength},
+    discovery::Discovery,
+    findings::MAX_LOGS_PER_JOB,
+};
 use crate::process::JobTree;
 
 /// What has been read of the logs so far.
@@ -22,6 +26,8 @@ pub(crate) struct LogOwners {
     merged: BTreeMap<ProcessId, ProcessId>,
     /// Each rank or child that was ever merged, for as long as it lives, with the job that it was part of.
     parts: BTreeMap<ProcessId, ProcessId>,
+    /// Orphans that have given curves since, and so are jobs again.
+    survivors: BTreeSet<ProcessId>,
 }
 
 /// What a job is to an older one that writes the same file.
@@ -42,7 +48,8 @@ impl LogOwners {
         let live = Vec::from_iter(jobs.iter().map(|job| job.id));
         for job in jobs {
             let ended = self.parts.get(&job.id).filter(|whole| !live.contains(whole));
-            job.left_by = job.left_by.or(ended.copied());
+            job.left_by =
+                job.left_by.or(ended.copied()).filter(|_| !self.survivors.contains(&job.id));
         }
     }
 
@@ -55,9 +62,13 @@ impl LogOwners {
         let of_strength =
             |job, strength| candidates(job).filter(move |found| found.strength == strength);
         let is_leftover =
-            |found: &Found, job: &JobTree| is_leftover(found, job, read.cursor(&found.path));
-        let mut claims = Self { parts: self.parts.clone(), ..Self::default() };
-        claims.parts.retain(|part, _| jobs.iter().any(|job| job.id == *part));
+            |found: &Candidate, job: &JobTree| is_leftover(found, job, read.cursor(&found.path));
+        let mut settled = Self { parts: self.parts.clone(), ..Self::default() };
+        let survives = |job: &&JobTree| {
+            self.survivors.contains(&job.id) || job.left_by.is_some() && read.has_curves(job.id)
+        };
+        settled.survivors = jobs.iter().filter(survives).map(|job| job.id).collect();
+        settled.parts.retain(|part, _| jobs.iter().any(|job| job.id == *part));
 
         // An orphan gets only what no other job writes.
         let (orphans, others): (Vec<&JobTree>, Vec<_>) =
@@ -69,13 +80,13 @@ impl LogOwners {
         {
             for job in group {
                 for found in of_strength(job, strength) {
-                    if claims.owner(&found.path).is_some() {
-                        let elder = claims.join(self, (found, job), jobs, read);
+                    if settled.owner(&found.path).is_some() {
+                        let elder = settled.join(self, (found, job), jobs, read);
                         elders.extend(elder.map(|elder| (job.id, elder)));
                     } else if self.writers(&found.path).contains(&job.id)
                         || !is_leftover(found, job)
                     {
-                        claims.take(found, job.id);
+                        settled.take(found, job.id);
                     }
                 }
             }
@@ -83,53 +94,52 @@ impl LogOwners {
         for job in jobs {
             let Some(&(elder, relation)) = elders.get(&job.id) else { continue };
             let mut sure = candidates(job).filter(|found| found.strength <= Strength::Named);
-            if sure.all(|found| claims.writers(&found.path).contains(&elder)) {
-                claims.merged.insert(job.id, elder);
-                claims.parts.extend((relation == Relation::Part).then_some((job.id, elder)));
+            if sure.all(|found| settled.writers(&found.path).contains(&elder)) {
+                settled.merged.insert(job.id, elder);
+                settled.parts.extend((relation == Relation::Part).then_some((job.id, elder)));
             }
         }
 
         // A log that is not held stays with the job that had it. A new one goes to the
         // youngest job that names it or, as a guess, to the only job that it could be from.
-        let may_guess = |job: &&JobTree| job.left_by.is_none() || read.has_curves(job.id);
-        let unmerged: Vec<&JobTree> =
-            jobs.iter().filter(|job| !claims.is_merged(job.id)).filter(may_guess).collect();
+        let unmerged = Vec::from_iter(others.into_iter().filter(|job| !settled.is_merged(job.id)));
         for strength in [Strength::Named, Strength::Guessed, Strength::Nearby] {
             for job in &unmerged {
                 for found in of_strength(job, strength) {
                     if self.owner(&found.path) == Some(job.id) {
-                        claims.take(found, job.id);
+                        settled.take(found, job.id);
                     }
                 }
             }
             for job in unmerged.iter().rev() {
-                let is_free = |found: &&Found| {
-                    claims.owner(&found.path).is_none() && !is_leftover(found, job)
+                let is_free = |found: &&Candidate| {
+                    settled.owner(&found.path).is_none() && !is_leftover(found, job)
                 };
-                let free: Vec<&Found> = of_strength(job, strength).filter(is_free).collect();
-                let is_contested = |found: &Found| {
+                let free: Vec<&Candidate> = of_strength(job, strength).filter(is_free).collect();
+                let is_contested = |found: &Candidate| {
                     let mut rivals = unmerged
                         .iter()
-                        .filter(|it| it.id != job.id && claims.logs_of(it.id).next().is_none());
+                        .filter(|it| it.id != job.id && settled.logs_of(it.id).next().is_none());
                     rivals.any(|rival| candidates(rival).any(|it| it.path == found.path))
                 };
                 let has_guess = candidates(job).any(|found| {
-                    found.strength >= Strength::Guessed && claims.owner(&found.path) == Some(job.id)
+                    found.strength >= Strength::Guessed
+                        && settled.owner(&found.path) == Some(job.id)
                 });
                 let is_plain = matches!(free[..], [only] if !has_guess && !is_contested(only));
                 if strength == Strength::Named || is_plain {
-                    free.into_iter().for_each(|found| claims.take(found, job.id));
+                    free.into_iter().for_each(|found| settled.take(found, job.id));
                 }
             }
         }
-        claims
+        settled
     }
 
     /// Takes a job that holds a file which is already another's. Returns the job that it may be merged into.
     fn join(
         &mut self,
         before: &Self,
-        (found, job): (&Found, &JobTree),
+        (found, job): (&Candidate, &JobTree),
         jobs: &[JobTree],
         read: &impl LastRead,
     ) -> Option<(ProcessId, Relation)> {
@@ -196,7 +206,7 @@ impl LogOwners {
     }
 
     /// Why a candidate of `job` is not followed as its log.
-    pub fn rejection(&self, found: &Found, job: ProcessId) -> Option<String> {
+    pub fn rejection(&self, found: &Candidate, job: ProcessId) -> Option<String> {
         match self.owner(&found.path) {
             _ if self.writers(&found.path).contains(&job) => None,
             Some(owner) => Some(format!("it is read as the log of {}", name(owner))),
@@ -207,7 +217,7 @@ impl LogOwners {
         }
     }
 
-    fn take(&mut self, found: &Found, job: ProcessId) {
+    fn take(&mut self, found: &Candidate, job: ProcessId) {
         if self.owner(&found.path).is_none() && self.logs_of(job).count() < MAX_LOGS_PER_JOB {
             self.writers.insert(found.path.clone(), vec![job]);
         }
@@ -230,7 +240,7 @@ fn relation(elder: &JobTree, younger: &JobTree, has_curves: bool) -> Relation {
 
 /// Whether a file is still another job's log. A job that may merely be near it, or have inherited
 /// it, shows that it writes the file by adding to it once that job's own lines have been read.
-fn is_leftover(found: &Found, job: &JobTree, cursor: Option<&Cursor>) -> bool {
+fn is_leftover(found: &Candidate, job: &JobTree, cursor: Option<&Cursor>) -> bool {
     let is_orphan = job.left_by.is_some();
     let Some(cursor) = cursor.filter(|it| it.writer.is_some() || it.segment > 0) else {
         return is_orphan && found.size.is_none_or(|size| Some(size) == found.first_size);

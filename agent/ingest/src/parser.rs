@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::health::{Health, Witness, is_prompt};
+use super::health::{Health, SourceLine, is_prompt};
 use super::input::{BinaryGauge, KEPT_BUFFER_BYTES, clean};
 use super::run::{Run, Scratch};
 use super::shapes::{
@@ -27,7 +27,7 @@ pub struct Memory {
     run: Run,
 }
 
-pub struct Reader {
+pub struct LineParser {
     memory: Memory,
     rules: Arc<Rules>,
     patterns: Patterns,
@@ -36,9 +36,9 @@ pub struct Reader {
     scratch: Scratch,
 }
 
-impl Reader {
+impl LineParser {
     pub fn new(rules: Arc<Rules>, memory: Memory) -> Self {
-        Reader {
+        LineParser {
             memory,
             patterns: Patterns::new(rules.clone()),
             rules,
@@ -83,7 +83,7 @@ impl Reader {
 
     fn close_block(&mut self, sink: &mut dyn FnMut(Point<'_>)) {
         if self.memory.block.close(&mut self.record) {
-            self.interpret(Witness::of("", "", &self.record), sink);
+            self.interpret(SourceLine::of("", "", &self.record), sink);
         }
     }
 
@@ -122,8 +122,8 @@ impl Reader {
     }
 
     /// A copy of the reader that has read the unfinished line too.
-    pub fn after(&self, unfinished: &[u8]) -> Reader {
-        let mut copy = Reader::new(Arc::default(), self.memory.clone());
+    pub fn after(&self, unfinished: &[u8]) -> LineParser {
+        let mut copy = LineParser::new(Arc::default(), self.memory.clone());
         copy.read(unfinished, 0, Clock { now: 0.0, utc_offset: 0 }, &mut |_| {});
         copy
     }
@@ -185,8 +185,8 @@ impl Reader {
         starts_line: bool,
         sink: &mut dyn FnMut(Point<'_>),
     ) -> &'a str {
-        let (tables, witness) =
-            (&mut self.memory.tables, Witness::of(line.whole, line.message, &self.record));
+        let (tables, source_line) =
+            (&mut self.memory.tables, SourceLine::of(line.whole, line.message, &self.record));
         let rest = match read_message(line, tables, &mut self.record, &mut self.scratch.text) {
             Ok(rest) => rest,
             Err(TooDeep) => {
@@ -200,14 +200,14 @@ impl Reader {
             // A counter that trails a record is a remark, such as the epoch of the best score.
             (self.record.epoch, self.record.step) = (None, None);
         }
-        self.interpret(Witness { time: self.record.time, ..witness }, sink);
+        self.interpret(SourceLine { time: self.record.time, ..source_line }, sink);
         rest
     }
 
-    fn interpret(&mut self, witness: Witness, sink: &mut dyn FnMut(Point<'_>)) {
+    fn interpret(&mut self, source_line: SourceLine, sink: &mut dyn FnMut(Point<'_>)) {
         self.memory.skipped_lines =
             self.memory.skipped_lines.saturating_add(self.record.is_cut.into());
-        self.memory.run.read(&mut self.record, &witness, &mut self.scratch, &mut |point| {
+        self.memory.run.read(&mut self.record, &source_line, &mut self.scratch, &mut |point| {
             if self.rules.allows(point.name) && !is_secret_number(point.name, point.value) {
                 sink(point);
             }
