@@ -65,7 +65,9 @@ impl LogOwners {
             |found: &Candidate, job: &JobTree| is_leftover(found, job, read.cursor(&found.path));
         let mut settled = Self { parts: self.parts.clone(), ..Self::default() };
         let survives = |job: &&JobTree| {
-            self.survivors.contains(&job.id) || job.left_by.is_some() && read.has_curves(job.id)
+            let mut cursors = self.logs_of(job.id).filter_map(|path| read.cursor(path));
+            let is_own = |cursor: &Cursor| cursor.has_points && cursor.writer == Some(job.id);
+            self.survivors.contains(&job.id) || job.left_by.is_some() && cursors.any(is_own)
         };
         settled.survivors = jobs.iter().filter(survives).map(|job| job.id).collect();
         settled.parts.retain(|part, _| jobs.iter().any(|job| job.id == *part));
