@@ -13,6 +13,8 @@ use crate::{
 pub trait Machine {
     /// Contact with the host is lost.
     type Error;
+    /// How many logs to read in one call. Their bytes are all in memory at once.
+    const READS_AT_ONCE: usize = 1;
 
     async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, Self::Error>;
 
@@ -27,7 +29,7 @@ pub trait Machine {
     async fn list(&mut self, listings: &[Listing]) -> Result<Vec<Vec<FileInfo>>, Self::Error>;
 
     /// One answer for each read, in order.
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Self::Error>;
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Self::Error>;
 
     /// A command's stdout, whatever its status; `None` if it takes more than a few seconds.
     async fn output(&mut self, argv: &[&str]) -> Result<Option<String>, Self::Error>;
@@ -171,6 +173,8 @@ pub struct FileInfo {
     pub stamp: Stamp,
     /// The fraction of the stamp's second, or 0 where the host does not tell.
     pub modified_nanoseconds: u32,
+    /// In whole seconds, if the filesystem says. It may be left out for files below the root.
+    pub created: Option<i64>,
     pub uid: u32,
 }
 
@@ -230,7 +234,7 @@ pub struct Following {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum ReadResult {
     Unchanged,
     Bytes { stamp: Stamp, bytes: Vec<u8> },
     Refused(Refusal),

@@ -10,13 +10,13 @@ use std::{convert::Infallible, env};
 
 use futures_util::FutureExt;
 use gpuwatch_core::{
-    machine::{Answer, FileInfo, GpuUse, Identity, Listing, Login, Machine, OpenFiles, Read},
+    machine::{FileInfo, GpuUse, Identity, Listing, Login, Machine, OpenFiles, Read, ReadResult},
     process::ProcStat,
 };
 
 #[derive(Default)]
 pub struct Local {
-    pub files: files::HeldFiles,
+    pub files: files::HeldLogs,
 }
 
 impl Machine for Local {
@@ -42,7 +42,7 @@ impl Machine for Local {
         Ok(listings.iter().map(walk::list).collect())
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Infallible> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Infallible> {
         Ok(reads.iter().map(|read| self.files.read(read)).collect())
     }
 
@@ -53,8 +53,13 @@ impl Machine for Local {
 
 /// Runs shared logic against [`Local`], whose calls block rather than wait, and never fail.
 pub fn run<T>(logic: impl Future<Output = Result<T, Infallible>>) -> T {
-    let Ok(value) = logic.now_or_never().expect("a call to Local is always ready");
+    let Ok(value) = complete(logic);
     value
+}
+
+/// The same for logic that also sends reports, which can fail.
+pub fn complete<T>(logic: impl Future<Output = T>) -> T {
+    logic.now_or_never().expect("a call to Local is always ready")
 }
 
 pub fn login() -> Login {

@@ -5,14 +5,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, builder::PossibleValuesParser};
 use gpuwatch_model::history::figure_names;
-use gpuwatch_proto::{FleetEvent, GetHistoryRequest, GetHistoryResponse, Holding, ListEventsRequest, ListHoldingsRequest, TimeRange};
+use gpuwatch_proto::{
+    FleetEvent, GetHistoryRequest, GetHistoryResponse, Holding, ListEventsRequest,
+    ListHoldingsRequest, TimeRange,
+};
 use gpuwatch_server::{clock::wall, settings::Span};
 use serde::Serialize;
 
 use super::moment::{self, Moment};
-use crate::{client::{Client, FleetClient, Need, Reach, history::each_page}, render::{self, csv::Csv}};
-
-
+use crate::{
+    client::{Client, FleetClient, Need, Reach, history::each_page},
+    render::{self, csv::Csv},
+};
 
 /// Draw a host's past readings, with who held its GPUs and what happened
 ///

@@ -1,18 +1,30 @@
 //! `aggregator parse`.
 
-use std::{fs::File, io::{self, Read}, path::{Path, PathBuf}, process::ExitCode, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use gpuwatch_core::{compact::{CurveSet, MAX_CURVES}, discover::{log_notes, no_curve_in_log}, ingest::{self, Clock, Ingest, Rules}, tail::summarize};
+use gpuwatch_core::{
+    compact::{CurveSet, MAX_CURVES},
+    discover::{log_notes, no_curve_in_log},
+    ingest::{self, Clock, Ingest, Rules},
+    tail::summarize,
+};
+use gpuwatch_model::charts;
 use gpuwatch_proto::{Cause, Curve, Evidence, LogSummary, Point, Progress, RunEvent, Word};
 use gpuwatch_server::{clock::wall, settings::Settings};
-use gpuwatch_model::charts;
 use serde::Serialize;
 
-use crate::render::{self, curves::{MAX_DRAWN, Series, not_drawn}};
-
-
+use crate::render::{
+    self,
+    curves::{MAX_DRAWN, Series, not_drawn},
+};
 
 const CHUNK_BYTES: usize = 256 << 10;
 

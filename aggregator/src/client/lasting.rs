@@ -140,7 +140,13 @@ impl OwnEngine {
         let (Engine { fleet, audience, .. }, is_all) = (&self.engine, terms.is_empty());
         let _presence = audience.join();
         let names = fleet
-            .ask(move |state| Vec::from_iter(terms.iter().flat_map(|it| state.select(|source, labels| it.selects(source, labels)))))
+            .ask(move |state| {
+                Vec::from_iter(
+                    terms
+                        .iter()
+                        .flat_map(|it| state.select(|source, labels| it.selects(source, labels))),
+                )
+            })
             .await?;
         let is_busy: fn(&Host) -> bool = match wanted {
             WaitFor::Readings => |host| host.idle || is_connecting(host),

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use console::Style;
 use gpuwatch_model::units;
-use gpuwatch_proto::{Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity, Silence, Word};
-use gpuwatch_server::{alert_kinds, words::{harmless_line, quote}};
+use gpuwatch_proto::{
+    Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
+    Silence, Word,
+};
+use gpuwatch_server::{
+    alert_kinds,
+    words::{harmless_line, quote},
+};
 
 use super::table::{Cell, Table};
-
-
 
 /// Of those that are over.
 const LISTED: usize = 20;

@@ -1,12 +1,11 @@
 //! Draws curves with Braille characters, each of which is two dots wide and four high.
 
 use console::{Term, style};
-use gpuwatch_proto::{Curve, Point};
 use gpuwatch_model::units;
+use gpuwatch_proto::{Curve, Point};
 use gpuwatch_server::words::harmless_line;
 
 use super::curves::thinning;
-
 
 const ROWS: usize = 8;
 const LABEL_WIDTH: usize = 10;

@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use console::{Style, style};
 use gpuwatch_model::units;
-use gpuwatch_proto::{ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance, Mode, ProblemKind, Word, Xid};
+use gpuwatch_proto::{
+    ComputeMode, Container, Cost, Figure, Gpu, GpuProcess, GpuReading, GpuState, Host, MigInstance,
+    Mode, ProblemKind, Word, Xid,
+};
 use gpuwatch_server::words::harmless_line;
 
-use super::{claims, slurm, table::{Cell, Table}};
-
-
+use super::{
+    claims, slurm,
+    table::{Cell, Table},
+};
 
 /// As many digits of a container's id as Docker shows.
 const SHORT_ID: usize = 12;

@@ -1,12 +1,15 @@
 //! Runs, and the searches for their logs.
 
 use console::{Style, Term, style, truncate_str};
-use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
 use gpuwatch_model::units;
+use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
 use gpuwatch_server::words::{exit_status, harmless_line, overrun};
 
-use super::{fleet::container, slurm, table::{Cell, Table}};
-
+use super::{
+    fleet::container,
+    slurm,
+    table::{Cell, Table},
+};
 
 const SHOWN_VALUES: usize = 3;
 const NAME_WIDTH: usize = 40;

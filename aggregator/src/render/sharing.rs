@@ -2,11 +2,18 @@
 
 use console::truncate_str;
 use gpuwatch_model::{history::Unit, units};
-use gpuwatch_proto::{Claim, FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuProcess, GpuReading, GpuState, Host, Miss, Obstacle, Offer};
+use gpuwatch_proto::{
+    Claim, FindFreeGpusRequest, FindFreeGpusResponse, Gpu, GpuProcess, GpuReading, GpuState, Host,
+    Miss, Obstacle, Offer,
+};
 use gpuwatch_server::words::harmless_line;
 
-use super::{claims::gpus, fleet::{model, origin}, history::show, table::{Cell, Table}};
-
+use super::{
+    claims::gpus,
+    fleet::{model, origin},
+    history::show,
+    table::{Cell, Table},
+};
 
 pub const IDLE_HEADINGS: [&str; 6] = ["HOST", ">GPU", ">IDLE", "USER", ">MEMORY", "COMMAND"];
 const COMMAND_WIDTH: usize = 100;

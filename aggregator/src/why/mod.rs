@@ -5,12 +5,13 @@ mod tests;
 
 use gpuwatch_core::records::is_own_log;
 use gpuwatch_model::{units, why::last_step};
-use gpuwatch_proto::{Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word};
+use gpuwatch_proto::{
+    Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word,
+};
 use gpuwatch_server::words::{harmless_line, overrun};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
 use crate::render::runs;
-
 
 const SHOWN_QUOTES: usize = 3;
 const SHOWN_EVENTS: usize = 4;

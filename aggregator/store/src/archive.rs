@@ -16,18 +16,27 @@ use gpuwatch_model::{
     registry::HostId,
     runs::Part,
 };
-use gpuwatch_proto::{GetHistoryResponse, GetUsageResponse, ListEventsResponse, ListHoldingsResponse, Point};
+use gpuwatch_proto::{
+    GetHistoryResponse, GetUsageResponse, ListEventsResponse, ListHoldingsResponse, Point,
+};
 use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, Params};
 
 use crate::{
     alerts::{self, SavedAlerts},
-    db::{open, sql::{Sql, to_json}},
+    db::{
+        open,
+        sql::{Sql, to_json},
+    },
     error::StoreError,
     history::{events, holdings, hosts, packing::Readings, readings, usage},
     memory::Memory,
     pending::Pending,
-    runs::{columns::Column, points::{self, CurveQuery}, rows},
+    runs::{
+        columns::Column,
+        points::{self, CurveQuery},
+        rows,
+    },
 };
 
 /// One more than the server lets its clients use at once, so that the model never waits for one.
@@ -46,9 +55,14 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub(crate) fn new(path: Option<&Path>, memory: Arc<Mutex<Memory>>, has_writer: bool) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        path: Option<&Path>,
+        memory: Arc<Mutex<Memory>>,
+        has_writer: bool,
+    ) -> anyhow::Result<Self> {
         let connections = (0..if has_writer { CONNECTIONS } else { 1 }).map(|_| open::reader(path));
-        let idle = Arc::new((Mutex::new(connections.collect::<anyhow::Result<_>>()?), Condvar::new()));
+        let idle =
+            Arc::new((Mutex::new(connections.collect::<anyhow::Result<_>>()?), Condvar::new()));
         Ok(Self { memory, idle, has_writer })
     }
 
@@ -60,20 +74,32 @@ impl Archive {
     /// The logs of these hosts, and their runs that are alive or have been active `since`.
     pub fn hosts(&self, ids: &[HostId], since: f64) -> Result<StoredHosts> {
         let ids = BTreeSet::from_iter(ids.iter().copied());
-        let is_wanted = |_: &str, run: &RunRow| (run.is_live || run.last_active >= since) && run.hosts.iter().any(|it| ids.contains(it));
+        let is_wanted = |_: &str, run: &RunRow| {
+            (run.is_live || run.last_active >= since) && run.hosts.iter().any(|it| ids.contains(it))
+        };
         let recent = "(is_live = 1 OR is_live = 0 AND last_active >= ?1)
             AND EXISTS (SELECT 1 FROM json_each(hosts) WHERE value IN (SELECT value FROM json_each(?2)))";
-        let runs = self.runs(recent, (since, to_json(&ids)), is_wanted)?.into_iter().map(|run| run.record).collect();
+        let runs = self
+            .runs(recent, (since, to_json(&ids)), is_wanted)?
+            .into_iter()
+            .map(|run| run.record)
+            .collect();
         let (mut logs, mut idle) = (Vec::new(), Vec::new());
         for &host in &ids {
             let waiting = |pending: &Pending| {
                 let own = pending.logs.range((host, String::new())..(host + 1, String::new()));
-                let own = own.map(|((_, path), log)| (path.clone(), log.as_ref().map(|log| log.record.clone())));
-                [(Vec::from_iter(own), pending.history.get(&host).and_then(|history| history.idle.clone()))]
+                let own = own.map(|((_, path), log)| {
+                    (path.clone(), log.as_ref().map(|log| log.record.clone()))
+                });
+                [(
+                    Vec::from_iter(own),
+                    pending.history.get(&host).and_then(|history| history.idle.clone()),
+                )]
             };
             self.join(waiting, |db, waiting| {
                 let (newer, periods): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-                let stored = rows::logs(db, host)?.into_iter().map(|(path, record)| (path, Some(record)));
+                let stored =
+                    rows::logs(db, host)?.into_iter().map(|(path, record)| (path, Some(record)));
                 let latest = BTreeMap::from_iter(stored.chain(newer.into_iter().flatten()));
                 logs.extend(latest.into_values().flatten().map(|record| (host, record)));
                 let periods = hosts::idle(db, host, periods.into_iter().flatten().last())?;
@@ -91,7 +117,8 @@ impl Archive {
 
     /// The names of the hosts that those runs were on.
     pub fn hosts_of_runs(&self, prefix: &str) -> Result<Vec<String>> {
-        let ids = BTreeSet::from_iter(self.starting_with(prefix)?.into_iter().flat_map(|run| run.hosts));
+        let ids =
+            BTreeSet::from_iter(self.starting_with(prefix)?.into_iter().flat_map(|run| run.hosts));
         let sql = "SELECT name FROM hosts WHERE id IN (SELECT value FROM json_each(?))";
         self.read(|db| db.all(sql, [to_json(&ids)], |row| row.get(0)))
     }
@@ -102,7 +129,9 @@ impl Archive {
             "instr(words, ?1) OR ?2 NOTNULL AND ?2 IN (SELECT value FROM json_each(hosts))
              ORDER BY last_active DESC LIMIT {MAX_FOUND_RUNS}"
         );
-        let is_like = |_: &str, run: &RunRow| run.words.contains(text) || host.is_some_and(|it| run.hosts.contains(&it));
+        let is_like = |_: &str, run: &RunRow| {
+            run.words.contains(text) || host.is_some_and(|it| run.hosts.contains(&it))
+        };
         self.runs(&sql, (text, host), is_like).map(latest)
     }
 
@@ -111,22 +140,32 @@ impl Archive {
         let segments = BTreeSet::from_iter(parts().map(|part| part.segment));
         let series = BTreeSet::from_iter(parts().map(|part| part.series));
         let waiting = |pending: &Pending| {
-            let of_segment = |id: &SegmentId| columns(pending, *id).filter(|it| series.contains(&it.series)).map(|it| (*id, it.clone())).collect::<Vec<_>>();
+            let of_segment = |id: &SegmentId| {
+                columns(pending, *id)
+                    .filter(|it| series.contains(&it.series))
+                    .map(|it| (*id, it.clone()))
+                    .collect::<Vec<_>>()
+            };
             Vec::from_iter(segments.iter().flat_map(of_segment))
         };
         self.join(waiting, |db, waiting| {
             let mut in_memory = HashMap::<_, Vec<Column>>::new();
-            waiting.into_iter().for_each(|(segment, column)| in_memory.entry(segment).or_default().push(column));
+            waiting
+                .into_iter()
+                .for_each(|(segment, column)| in_memory.entry(segment).or_default().push(column));
             points::read(db, query, &in_memory)
         })
     }
 
     /// The generation and the offset of the line that gave the point with this index in its curve.
     pub fn place(&self, part: &Part, index: u64, unsaved: &Points) -> Result<Option<(u32, u64)>> {
-        self.join(|pending| Vec::from_iter(columns(pending, part.segment).cloned()), |db, waiting| {
-            let index = index - part.first + part.stored.start;
-            points::place(db, part, index, [waiting, Column::all(unsaved)].concat())
-        })
+        self.join(
+            |pending| Vec::from_iter(columns(pending, part.segment).cloned()),
+            |db, waiting| {
+                let index = index - part.first + part.stored.start;
+                points::place(db, part, index, [waiting, Column::all(unsaved)].concat())
+            },
+        )
     }
 
     pub fn last_lines(&self, segment: SegmentId) -> Result<Option<LastLines>> {
@@ -134,19 +173,33 @@ impl Archive {
         self.join(waiting, |db, mut waiting| Ok(waiting.pop().or(rows::last_lines(db, segment)?)))
     }
 
-    pub fn history(&self, query: &Query) -> Result<std::result::Result<GetHistoryResponse, QueryError>> {
+    pub fn history(
+        &self,
+        query: &Query,
+    ) -> Result<std::result::Result<GetHistoryResponse, QueryError>> {
         // No host has the id 0, so all that follows finds nothing of an unknown one.
         let host = self.read(|db| hosts::find(db, &query.host))?.unwrap_or(0);
-        self.join(|pending| readings_of(pending, host), |db, waiting| readings::read(db, host, &waiting, query))
+        self.join(
+            |pending| readings_of(pending, host),
+            |db, waiting| readings::read(db, host, &waiting, query),
+        )
     }
 
     /// The time that a host's readings stand for, from `since` to `until`.
     pub fn covered(&self, host: HostId, range: (f64, f64)) -> Result<Covered> {
-        self.join(|pending| readings_of(pending, host), |db, waiting| readings::covered(db, host, &waiting, range))
+        self.join(
+            |pending| readings_of(pending, host),
+            |db, waiting| readings::covered(db, host, &waiting, range),
+        )
     }
 
-    pub fn usage(&self, query: &UsageQuery) -> Result<std::result::Result<GetUsageResponse, QueryError>> {
-        let waiting = |pending: &Pending| Vec::from_iter(pending.history.values().flat_map(|it| it.usage.clone()));
+    pub fn usage(
+        &self,
+        query: &UsageQuery,
+    ) -> Result<std::result::Result<GetUsageResponse, QueryError>> {
+        let waiting = |pending: &Pending| {
+            Vec::from_iter(pending.history.values().flat_map(|it| it.usage.clone()))
+        };
         self.join(waiting, |db, waiting| usage::read(db, waiting, query))
     }
 
@@ -157,7 +210,11 @@ impl Archive {
     pub fn holdings(&self, listing: &Listing) -> Result<ListHoldingsResponse> {
         let ids = self.read(|db| hosts::ids(db, &listing.hosts))?;
         let waiting = |pending: &Pending| {
-            Vec::from_iter(ids.iter().filter_map(|id| pending.history.get(id)).flat_map(|it| it.holdings.clone()))
+            Vec::from_iter(
+                ids.iter()
+                    .filter_map(|id| pending.history.get(id))
+                    .flat_map(|it| it.holdings.clone()),
+            )
         };
         self.join(waiting, |db, waiting| holdings::list(db, &ids, &waiting, listing))
     }
@@ -167,18 +224,27 @@ impl Archive {
     }
 
     fn starting_with(&self, prefix: &str) -> Result<Vec<RunRow>> {
-        let sql = format!("id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT {MAX_FOUND_RUNS}");
+        let sql =
+            format!("id >= ?1 AND id < ?1 || 'g' AND instr(id, ?1) = 1 LIMIT {MAX_FOUND_RUNS}");
         self.runs(&sql, [prefix], |id, _| id.starts_with(prefix))
     }
 
     /// The runs that the query's `WHERE` finds, or that wait in memory and are `wanted`.
-    fn runs(&self, sql: &str, parameters: impl Params, is_wanted: impl Fn(&str, &RunRow) -> bool) -> Result<Vec<RunRow>> {
+    fn runs(
+        &self,
+        sql: &str,
+        parameters: impl Params,
+        is_wanted: impl Fn(&str, &RunRow) -> bool,
+    ) -> Result<Vec<RunRow>> {
         let waiting = |pending: &Pending| {
-            let wanted = |id: &str, run: &Option<RunRow>| run.as_ref().filter(|run| is_wanted(id, run)).cloned();
+            let wanted = |id: &str, run: &Option<RunRow>| {
+                run.as_ref().filter(|run| is_wanted(id, run)).cloned()
+            };
             Vec::from_iter(pending.runs.iter().map(|(id, run)| (id.clone(), wanted(id, run))))
         };
         self.join(waiting, |db, waiting| {
-            let stored = rows::runs(db, sql, parameters)?.into_iter().map(|(id, run)| (id, Some(run)));
+            let stored =
+                rows::runs(db, sql, parameters)?.into_iter().map(|(id, run)| (id, Some(run)));
             Ok(BTreeMap::from_iter(stored.chain(waiting)).into_values().flatten().collect())
         })
     }
@@ -203,7 +269,8 @@ impl Archive {
             let folds = one_moment.value::<i64>("SELECT folds FROM counters", [])?;
             let memory = self.memory.lock();
             if folds == Some(memory.folds) || !self.has_writer {
-                let waiting = waiting(&memory.older).into_iter().chain(waiting(&memory.newer)).collect();
+                let waiting =
+                    waiting(&memory.older).into_iter().chain(waiting(&memory.newer)).collect();
                 drop(memory);
                 return work(&one_moment, waiting);
             }

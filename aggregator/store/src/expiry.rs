@@ -57,27 +57,44 @@ impl Cutoffs {
 }
 
 impl Expiry<'_> {
-    pub fn expire(&mut self, db: &Connection, Cutoffs { tiers, events, runs }: &Cutoffs) -> Result<()> {
+    pub fn expire(
+        &mut self,
+        db: &Connection,
+        Cutoffs { tiers, events, runs }: &Cutoffs,
+    ) -> Result<()> {
         for (tier, cutoff) in tiers.iter().enumerate() {
             readings::expire(db, tier, *cutoff)?;
         }
         let oldest = tiers[TIERS.len() - 1];
-        db.run("DELETE FROM holdings WHERE gpu_id IN (SELECT id FROM gpus) AND end_time < ?", [oldest])?;
+        db.run(
+            "DELETE FROM holdings WHERE gpu_id IN (SELECT id FROM gpus) AND end_time < ?",
+            [oldest],
+        )?;
         usage::expire(db, oldest)?;
         db.run("DELETE FROM events WHERE time < ? AND run_id ISNULL", [events])?;
 
-        let (watched, is_unwatched) = (to_json(&self.watched), "host_id NOT IN (SELECT value FROM json_each(?2))");
+        let (watched, is_unwatched) =
+            (to_json(&self.watched), "host_id NOT IN (SELECT value FROM json_each(?2))");
         let sql = format!("last_active < ?1 AND (is_live = 0 OR is_live = 1 AND {is_unwatched})");
         self.delete_runs(db, &sql, (runs, &watched), || Ok(true))?;
         // A watched host's cursors stay, or its logs would be read again as new runs.
-        let sql = format!("DELETE FROM logs WHERE read_time < ?1 AND host_id IN (SELECT id AS host_id FROM hosts WHERE {is_unwatched})");
+        let sql = format!(
+            "DELETE FROM logs WHERE read_time < ?1 AND host_id IN (SELECT id AS host_id FROM hosts WHERE {is_unwatched})"
+        );
         db.run(&sql, (runs, &watched)).map(drop)
     }
 
     /// Deletes the runs that the query's `WHERE` finds, for as long as that `is_needed`.
-    pub fn delete_runs(&mut self, db: &Connection, sql: &str, parameters: impl Params, is_needed: impl Fn() -> Result<bool>) -> Result<()> {
+    pub fn delete_runs(
+        &mut self,
+        db: &Connection,
+        sql: &str,
+        parameters: impl Params,
+        is_needed: impl Fn() -> Result<bool>,
+    ) -> Result<()> {
         let sql = format!("SELECT id, segments FROM runs WHERE {sql}");
-        let runs: Vec<(String, Vec<u64>)> = db.all(&sql, parameters, |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
+        let runs: Vec<(String, Vec<u64>)> =
+            db.all(&sql, parameters, |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
         for (id, segments) in runs.into_iter().filter(|(id, _)| !self.waiting.contains(id)) {
             if Instant::now() > self.deadline || !is_needed()? {
                 break;

@@ -44,7 +44,10 @@ impl Busy {
 /// logs and open holdings lie all over the file, and each would cost a page at every fold.
 pub fn fold(db: &Connection, pending: &Pending, busy: &Busy) -> Result<Pending> {
     db.run("DELETE FROM recovery", [])?;
-    db.run("UPDATE counters SET folds = folds + 1, last_id = max(last_id, ?)", [pending.last_id.cast_signed()])?;
+    db.run(
+        "UPDATE counters SET folds = folds + 1, last_id = max(last_id, ?)",
+        [pending.last_id.cast_signed()],
+    )?;
     let mut left = Pending::default();
     for (id, run) in &pending.runs {
         match run.is_some() && busy.runs.contains(id) {
@@ -81,9 +84,16 @@ pub fn fold(db: &Connection, pending: &Pending, busy: &Busy) -> Result<Pending> 
     Ok(left)
 }
 
-fn fold_history(db: &Connection, host: HostId, history: &PendingHistory, open_since: Option<Millis>) -> Result<PendingHistory> {
+fn fold_history(
+    db: &Connection,
+    host: HostId,
+    history: &PendingHistory,
+    open_since: Option<Millis>,
+) -> Result<PendingHistory> {
     // A clock that has been set back leaves readings in the future, which must not wait for it.
-    let is_open = |time: Millis, slack| open_since.is_some_and(|it| (it - slack..it + 2 * TIERS[2]).contains(&time));
+    let is_open = |time: Millis, slack| {
+        open_since.is_some_and(|it| (it - slack..it + 2 * TIERS[2]).contains(&time))
+    };
     let (mut closed, mut open) = (Vec::new(), Vec::new());
     for readings in &history.readings {
         for (time, bucket) in readings.buckets()? {
@@ -94,7 +104,8 @@ fn fold_history(db: &Connection, host: HostId, history: &PendingHistory, open_si
         }
     }
     readings::add(db, host, closed)?;
-    let (held, released): (Vec<_>, Vec<_>) = history.holdings.iter().cloned().partition(|it| is_open(it.until, OPEN_HOLDING));
+    let (held, released): (Vec<_>, Vec<_>) =
+        history.holdings.iter().cloned().partition(|it| is_open(it.until, OPEN_HOLDING));
     released.iter().try_for_each(|held| holdings::add(db, held))?;
     history.usage.iter().try_for_each(|(key, tally)| usage::add(db, key, tally))?;
     history.idle.iter().try_for_each(|idle| hosts::set_idle(db, host, idle))?;

@@ -37,11 +37,22 @@ pub struct PendingHistory {
 impl Pending {
     /// Takes all of `changes` but its hosts and news, which go straight to their tables.
     pub fn take_from(changes: &mut Changes) -> Self {
-        let Changes { last_id, history, runs, logs, points, last_lines, dropped_segments, .. } = changes;
+        let Changes { last_id, history, runs, logs, points, last_lines, dropped_segments, .. } =
+            changes;
         let pack = |(host, HostHistory { readings, holdings, usage, idle })| {
-            (host, PendingHistory { readings: vec![Readings::new(0, &readings)], holdings, usage, idle })
+            (
+                host,
+                PendingHistory {
+                    readings: vec![Readings::new(0, &readings)],
+                    holdings,
+                    usage,
+                    idle,
+                },
+            )
         };
-        let points = std::mem::take(points).into_iter().map(|(id, (host, it))| (id, (host, Column::all(&it))));
+        let points = std::mem::take(points)
+            .into_iter()
+            .map(|(id, (host, it))| (id, (host, Column::all(&it))));
         let mut pending = Self {
             last_id: *last_id,
             runs: std::mem::take(runs),
@@ -89,7 +100,8 @@ impl Pending {
 
     pub fn measure(&mut self) {
         let columns = self.points.values().flat_map(|(_, columns)| columns).map(Column::bytes);
-        let readings = self.history.values().flat_map(|history| &history.readings).map(Readings::bytes);
+        let readings =
+            self.history.values().flat_map(|history| &history.readings).map(Readings::bytes);
         self.bytes = columns.chain(readings).sum();
     }
 }
@@ -98,7 +110,10 @@ impl PendingHistory {
     pub fn merge(&mut self, newer: Self) {
         self.readings.extend(newer.readings);
         newer.holdings.into_iter().for_each(|held| add_holding(&mut self.holdings, held));
-        newer.usage.into_iter().for_each(|(key, tally)| *self.usage.entry(key).or_default() += tally);
+        newer
+            .usage
+            .into_iter()
+            .for_each(|(key, tally)| *self.usage.entry(key).or_default() += tally);
         self.idle = newer.idle.or(self.idle.take());
     }
 }

@@ -20,14 +20,25 @@ const STEPS: u32 = 100;
 const ADVICE: &str = "Raise `max_size` under [history] in the settings, or shorten the times there";
 
 /// Returns the warning, if one is due. `full_hosts` are those whose live runs leave no more room.
-pub fn enforce(db: &Connection, expiry: &mut Expiry<'_>, full_hosts: &mut BTreeSet<HostId>, limit: u64, now: f64) -> Result<Option<String>> {
+pub fn enforce(
+    db: &Connection,
+    expiry: &mut Expiry<'_>,
+    full_hosts: &mut BTreeSet<HostId>,
+    limit: u64,
+    now: f64,
+) -> Result<Option<String>> {
     let is_over = || Ok(used_bytes(db)? as f64 > TRIMMED_SHARE * limit as f64);
     if used_bytes(db)? > limit {
         let largest = largest_hosts(db)?;
         let (host, bytes) = largest.first().copied().unwrap_or_default();
         let others = used_bytes(db)?.saturating_sub(bytes);
         if bytes > limit / 2 {
-            expiry.delete_runs(db, "is_live = 0 AND host_id = ? ORDER BY last_active", [host], is_over)?;
+            expiry.delete_runs(
+                db,
+                "is_live = 0 AND host_id = ? ORDER BY last_active",
+                [host],
+                is_over,
+            )?;
         }
         let oldest_run = db.value("SELECT min(last_active) FROM runs WHERE is_live = 0", [])?;
         let oldest = oldest_run.into_iter().chain(readings::oldest(db)?).fold(now, f64::min);
@@ -35,19 +46,25 @@ pub fn enforce(db: &Connection, expiry: &mut Expiry<'_>, full_hosts: &mut BTreeS
             if !is_over()? || Instant::now() > expiry.deadline {
                 break;
             }
-            expiry.expire(db, &Cutoffs::at(oldest + (now - oldest) * f64::from(step) / f64::from(STEPS)))?;
+            expiry.expire(
+                db,
+                &Cutoffs::at(oldest + (now - oldest) * f64::from(step) / f64::from(STEPS)),
+            )?;
         }
         // A host that still has most of it is the cause, and no other suffers for that.
         if used_bytes(db)? > limit && Instant::now() <= expiry.deadline {
             let causes = largest.iter().take(if bytes > limit / 2 { 1 } else { usize::MAX });
-            full_hosts.extend(causes.map(|(host, _)| *host).find(|host| !full_hosts.contains(host)));
+            full_hosts
+                .extend(causes.map(|(host, _)| *host).find(|host| !full_hosts.contains(host)));
         }
     }
     if !is_over()? {
         full_hosts.clear();
     }
     let (share, limit) = (used_bytes(db)? as f64 / limit as f64, units::size(limit));
-    let name = |host| Ok(db.value::<String>("SELECT name FROM hosts WHERE id = ?", [host])?.unwrap_or_default());
+    let name = |host| {
+        Ok(db.value::<String>("SELECT name FROM hosts WHERE id = ?", [host])?.unwrap_or_default())
+    };
     let names = full_hosts.iter().map(name).collect::<Result<Vec<_>>>()?.join(", ");
     Ok((share >= WARNING_SHARE).then(|| match names.is_empty() {
         true => format!(

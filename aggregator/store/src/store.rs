@@ -58,11 +58,14 @@ impl Store {
         on_damage: impl FnOnce(anyhow::Error) + Send + 'static,
     ) -> Result<(Self, Identities)> {
         let (db, is_checked) = open::file(path, progress)?;
-        let (memory, identities) = recover(&db).map_err(|error| open::cannot_open(path, error.into()))?;
+        let (memory, identities) =
+            recover(&db).map_err(|error| open::cannot_open(path, error.into()))?;
         let archive = Archive::new(Some(path), memory.clone(), true)?;
         let mut writer = Writer::new(db, path, memory.clone(), retention, is_checked)?;
         let (calls, queue) = mpsc::sync_channel::<Call>(QUEUED_CALLS);
-        thread::Builder::new().name("store".into()).spawn(move || queue.iter().for_each(|call| call(&mut writer)))?;
+        thread::Builder::new()
+            .name("store".into())
+            .spawn(move || queue.iter().for_each(|call| call(&mut writer)))?;
         if !is_checked {
             let (db, path, calls) = (open::reader(Some(path))?, path.to_owned(), calls.clone());
             thread::Builder::new().name("check".into()).spawn(move || match open::check(&db) {
@@ -79,7 +82,8 @@ impl Store {
         let mut db = open::reader(saved)?;
         let one_moment = db.transaction()?;
         let recovered = recover(&one_moment);
-        let (memory, identities) = recovered.map_err(|error| open::cannot_open(saved.unwrap_or(Path::new("")), error.into()))?;
+        let (memory, identities) = recovered
+            .map_err(|error| open::cannot_open(saved.unwrap_or(Path::new("")), error.into()))?;
         let archive = Archive::new(saved, memory.clone(), false)?;
         Ok((Self { memory, writer: None, archive }, identities))
     }
@@ -141,7 +145,10 @@ impl Store {
         self.call(Writer::close)
     }
 
-    pub(crate) fn call(&self, work: impl FnOnce(&mut Writer) -> Result<(), StoreError> + Send + 'static) -> Result<(), StoreError> {
+    pub(crate) fn call(
+        &self,
+        work: impl FnOnce(&mut Writer) -> Result<(), StoreError> + Send + 'static,
+    ) -> Result<(), StoreError> {
         let (reply, answer) = mpsc::sync_channel(1);
         let call: Call = Box::new(move |writer| drop(reply.send(work(writer))));
         self.writer.as_ref().and_then(|calls| calls.send(call).ok()).ok_or(StoreError::Closed)?;
@@ -152,14 +159,21 @@ impl Store {
 /// Puts back in memory what the last server had there.
 fn recover(db: &Connection) -> rusqlite::Result<(Arc<Mutex<Memory>>, Identities)> {
     let mut pending = Pending::default();
-    let merge = |row: &rusqlite::Row<'_>| blob::unpack(row.get_ref(0)?.as_blob()?).map(|newer| pending.merge(newer));
+    let merge = |row: &rusqlite::Row<'_>| {
+        blob::unpack(row.get_ref(0)?.as_blob()?).map(|newer| pending.merge(newer))
+    };
     db.all("SELECT pending FROM recovery ORDER BY id", [], merge)?;
-    let (folds, last_id): (i64, i64) = db.query_row("SELECT * FROM counters", [], |row| row.try_into())?;
+    let (folds, last_id): (i64, i64) =
+        db.query_row("SELECT * FROM counters", [], |row| row.try_into())?;
     let mut runs = BTreeSet::from_iter(db.all("SELECT id FROM runs", [], |row| row.get(0))?);
     for (id, run) in &pending.runs {
         _ = if run.is_some() { runs.insert(id.clone()) } else { runs.remove(id) };
     }
     let last_id = pending.last_id.max(last_id.cast_unsigned());
-    let identities = Identities { hosts: hosts::all(db)?, runs: runs.into_iter().collect(), last_id };
-    Ok((Arc::new(Mutex::new(Memory { folds, older: Arc::new(pending), ..Memory::default() })), identities))
+    let identities =
+        Identities { hosts: hosts::all(db)?, runs: runs.into_iter().collect(), last_id };
+    Ok((
+        Arc::new(Mutex::new(Memory { folds, older: Arc::new(pending), ..Memory::default() })),
+        identities,
+    ))
 }

@@ -55,7 +55,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(db: Connection, path: &Path, memory: Arc<Mutex<Memory>>, retention: Retention, is_checked: bool) -> io::Result<Self> {
+    pub fn new(
+        db: Connection,
+        path: &Path,
+        memory: Arc<Mutex<Memory>>,
+        retention: Retention,
+        is_checked: bool,
+    ) -> io::Result<Self> {
         Ok(Self {
             db,
             path: path.into(),
@@ -75,10 +81,15 @@ impl Writer {
     pub fn flush(&mut self, watched: &[HostId], now: f64) {
         let minute = (now / 60.0) as i64;
         let is_large = self.memory.lock().newer.bytes > FOLD_BYTES;
-        let is_fold_due = self.must_fold || is_large || *self.minute.get_or_insert(minute) != minute;
+        let is_fold_due =
+            self.must_fold || is_large || *self.minute.get_or_insert(minute) != minute;
         let written = match is_fold_due {
-            _ if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() => Err(StoreError::NoRoom),
-            true => self.fold(Some(now)).map(|()| (self.minute, self.is_expiry_due) = (Some(minute), true)),
+            _ if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() => {
+                Err(StoreError::NoRoom)
+            }
+            true => self
+                .fold(Some(now))
+                .map(|()| (self.minute, self.is_expiry_due) = (Some(minute), true)),
             false => self.append(),
         };
         let result = written.and_then(|()| self.keep_up(watched, now));
@@ -101,7 +112,10 @@ impl Writer {
     }
 
     /// Does all of `work`, or none.
-    pub fn write<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+    pub fn write<T>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
         let attempt = || {
             let transaction = self.db.transaction()?;
             let value = work(&transaction)?;
@@ -119,7 +133,9 @@ impl Writer {
             return Ok(());
         }
         self.write_with(unwritten, |db, rows| {
-            let append = |row: &Vec<u8>| db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::compress(row)?]).map(drop);
+            let append = |row: &Vec<u8>| {
+                db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::compress(row)?]).map(drop)
+            };
             rows.iter().try_for_each(append)
         })
     }
@@ -127,7 +143,8 @@ impl Writer {
     /// With no time, nothing is left to wait.
     fn fold(&mut self, now: Option<f64>) -> Result<(), StoreError> {
         let mut memory = self.memory.lock();
-        let (newer, unwritten) = (std::mem::take(&mut memory.newer), std::mem::take(&mut memory.unwritten));
+        let (newer, unwritten) =
+            (std::mem::take(&mut memory.newer), std::mem::take(&mut memory.unwritten));
         let busy = now.map(|now| Busy::of(&newer, now)).unwrap_or_default();
         Arc::make_mut(&mut memory.older).merge(newer);
         let pending = memory.older.clone();
@@ -152,7 +169,10 @@ impl Writer {
     ) -> Result<T, StoreError> {
         let result = self.write(|db| {
             unwritten.hosts.iter().try_for_each(|(id, host)| hosts::put(db, *id, host))?;
-            unwritten.news.iter().try_for_each(|(host, time, news)| events::add(db, *host, *time, news))?;
+            unwritten
+                .news
+                .iter()
+                .try_for_each(|(host, time, news)| events::add(db, *host, *time, news))?;
             unwritten.deleted_runs.iter().try_for_each(|run| rows::delete_events(db, run))?;
             work(db, &unwritten.recovery)
         });
@@ -173,7 +193,8 @@ impl Writer {
             return Ok(());
         }
         let memory = self.memory.lock();
-        let waiting = HashSet::from_iter(memory.older.runs.keys().chain(memory.newer.runs.keys()).cloned());
+        let waiting =
+            HashSet::from_iter(memory.older.runs.keys().chain(memory.newer.runs.keys()).cloned());
         let mut full_hosts = memory.health.full_hosts.clone();
         drop(memory);
         let (retention, deadline) = (self.retention, Instant::now() + UPKEEP_TIME);

@@ -4,10 +4,13 @@
 pub struct Environment(Vec<(&'static str, String)>);
 
 impl Environment {
-    pub const NAMES: [&str; 15] = [
-        crate::records::VARIABLE,
+    /// The path of the record that `aggregator run` keeps of the job.
+    pub const RECORD: &str = "GPUWATCH_RUN";
+    pub const NAMES: [&str; 16] = [
+        Self::RECORD,
         "SLURM_JOB_ID",
         "SLURM_JOB_NAME",
+        "SLURM_RESTART_COUNT",
         "SLURM_STEP_ID",
         "SLURM_STEP_NUM_NODES",
         "SLURM_JOB_NUM_NODES",

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use gpuwatch_proto::{Container, JobGroup, JobWork, ProcessId, Purpose, SlurmJob};
 
 use super::{Cgroup, Command, Environment, ProcStat, group};
-use crate::{host::Boot, records, slurm::shown_name, sort};
+use crate::{host::Boot, slurm::shown_name, sort};
 
 /// How far above a rank its launcher can be.
 pub(super) const MAX_ANCESTORS: usize = 5;
@@ -13,6 +13,8 @@ pub(super) const MAX_ANCESTORS: usize = 5;
 const MAX_JOBS: usize = 257;
 const MAX_MEMBERS: usize = 24;
 const MAX_NEIGHBOURS: usize = 16;
+/// Ranks that a script starts one by one begin within ten seconds.
+const RANK_START_TICKS: u64 = 1000;
 
 /// One job's processes.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,12 @@ pub struct JobTree {
     pub neighbours: Vec<u32>,
     /// The job that started this one, if it started no other.
     pub wrapper: Option<u32>,
+    /// The launcher's parent first.
+    pub ancestors: Vec<u32>,
+    /// Set if it is a worker that has outlived its trainer: that job, or no process if it was never seen.
+    pub left_by: Option<ProcessId>,
+    /// How many times Slurm has requeued it.
+    pub requeues: u32,
     /// Processor time that its members have used.
     pub cpu_ticks: u64,
     pub group: Option<JobGroup>,
@@ -57,6 +65,36 @@ impl JobTree {
     pub fn work(&self) -> JobWork {
         JobWork { pid: self.id.pid, cpu_ticks: self.cpu_ticks }
     }
+
+    /// Who may be reading its pipe.
+    pub(crate) fn pipe_readers(&self) -> impl Iterator<Item = u32> {
+        self.neighbours.iter().chain(&self.wrapper).copied()
+    }
+
+    pub(crate) fn is_training(&self) -> bool {
+        self.id.from_slurm
+            || self.own_log.is_some()
+            || !self.gpus.is_empty()
+            || self.command.looks_like_training()
+    }
+
+    pub(crate) fn descends_from(&self, elder: &Self) -> bool {
+        self.ancestors.iter().any(|pid| elder.members.contains(pid))
+    }
+
+    /// Whether the two are ranks of one training that no launcher joins.
+    pub(crate) fn is_rank_beside(&self, other: &Self) -> bool {
+        let meet = self.group.as_ref().zip(other.group.as_ref()).is_some_and(|(ours, theirs)| {
+            let is_rendezvous = !ours.key.starts_with("slurm") || ours.step.is_some();
+            is_rendezvous && (&ours.key, ours.step) == (&theirs.key, theirs.step)
+        });
+        meet || self.id.start_ticks.abs_diff(other.id.start_ticks) <= RANK_START_TICKS
+            && self.command.is_same_but_for_rank(&other.command)
+    }
+
+    pub(crate) fn has_all_members(&self) -> bool {
+        self.members.len() < MAX_MEMBERS
+    }
 }
 
 #[derive(Default)]
@@ -82,7 +120,7 @@ impl Process {
     }
 
     fn record_path(&self) -> Option<&str> {
-        self.environment.get(records::VARIABLE)
+        self.environment.get(Environment::RECORD)
     }
 
     pub fn uid(&self) -> Option<u32> {
@@ -154,6 +192,8 @@ impl Table {
             job.purpose = purposes.max().unwrap_or_default();
             job.program = members().find(|it| !it.stat.is_plumbing()).map(|it| it.stat.id.pid);
             job.slurm = members().find_map(Process::slurm_job);
+            job.requeues =
+                members().find_map(|it| it.environment.number("SLURM_RESTART_COUNT")).unwrap_or(0);
             job.container = members().find_map(|process| process.cgroup.container.clone());
         }
         sort::by_key(&mut jobs, |job| (job.id.start_ticks, job.id.pid));
@@ -224,6 +264,10 @@ impl Table {
         let Some(leader) = self.0.get(&job.id.pid).map(|process| &process.stat) else { return };
         let stats = || self.0.values().map(|process| &process.stat);
         let jobless = || stats().filter(|stat| !leaders.contains_key(&stat.id.pid));
+
+        let parent_of = |pid: &u32| self.0.get(pid).map(|process| process.stat.parent);
+        let ancestors = std::iter::successors(Some(leader.parent), parent_of);
+        job.ancestors = ancestors.take(MAX_ANCESTORS).collect();
 
         let children = jobless().filter(|stat| leaders.get(&stat.parent) == Some(&job.id.pid));
         job.members.extend(children.map(|stat| stat.id.pid));

@@ -1,11 +1,10 @@
 //! What a page is made from: the state, the filter, the room and the time.
 
-use gpuwatch_proto::Host;
 use gpuwatch_model::units;
+use gpuwatch_proto::Host;
 
 use super::{page::Page, text::PLAIN};
 use crate::top::state::{Filter, State};
-
 
 pub struct Scene<'a> {
     pub state: &'a State,

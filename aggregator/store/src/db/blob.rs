@@ -21,7 +21,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|it| it.compress(bytes)).map_err(|error| Error::ToSqlConversionFailure(error.into()))
+    COMPRESSOR
+        .with_borrow_mut(|it| it.compress(bytes))
+        .map_err(|error| Error::ToSqlConversionFailure(error.into()))
 }
 
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -16,7 +16,9 @@ pub fn of(db: &Connection) -> Result<usize> {
     let number = |sql| db.query_row(sql, [], |row| row.get::<_, i32>(0));
     let format = number("PRAGMA user_version")?.cast_unsigned() as usize;
     if format > CURRENT {
-        bail!("it has format {format}, from a newer gpuwatch; this one reads up to format {CURRENT}. Upgrade gpuwatch");
+        bail!(
+            "it has format {format}, from a newer gpuwatch; this one reads up to format {CURRENT}. Upgrade gpuwatch"
+        );
     }
     let is_ours = match format {
         0 => number("SELECT count(*) FROM sqlite_schema")? == 0,

@@ -21,7 +21,10 @@ const CHECKED_AT_ONCE_BYTES: u64 = 32 << 20;
 pub fn file(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(Connection, bool)> {
     // SQLite gives its other files the same permissions.
     let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
-    let size = file.and_then(|it| it.metadata()).with_context(|| format!("cannot open {}", path.display()))?.len();
+    let size = file
+        .and_then(|it| it.metadata())
+        .with_context(|| format!("cannot open {}", path.display()))?
+        .len();
     let refused = |error| cannot_open(path, error);
     let look = || {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -72,7 +75,9 @@ pub fn read_only(path: &Path) -> Result<Option<(Connection, usize)>> {
 pub fn reader(path: Option<&Path>) -> Result<Connection> {
     match path.map(read_only).transpose()?.flatten() {
         Some((db, CURRENT)) => Ok(db),
-        Some((_, format)) => bail!("the database has the older format {format}. Run `aggregator serve` once to upgrade it"),
+        Some((_, format)) => bail!(
+            "the database has the older format {format}. Run `aggregator serve` once to upgrade it"
+        ),
         None => {
             let mut db = Connection::open_in_memory()?;
             format::migrate(&mut db, &mut |_, _| {})?;

@@ -1,7 +1,10 @@
 //! Events. News counts as one only if it differs from what is on record, so a restart repeats none.
 
 use gpuwatch_core::redact;
-use gpuwatch_model::{history::{Listing, News}, registry::HostId};
+use gpuwatch_model::{
+    history::{Listing, News},
+    registry::HostId,
+};
 use gpuwatch_proto::{EventKind, FleetEvent, ListEventsResponse};
 use rusqlite::{Connection, Result};
 
@@ -16,7 +19,8 @@ pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> 
     let (kind, gpu, run, detail) = match news {
         News::Contact { lost_because } => {
             let online = lost_because.is_none();
-            let was_online: Option<bool> = db.value("SELECT online FROM hosts WHERE id = ?", [host])?;
+            let was_online: Option<bool> =
+                db.value("SELECT online FROM hosts WHERE id = ?", [host])?;
             if online || was_online.is_some() {
                 db.run("UPDATE hosts SET online = ? WHERE id = ?", (online, host))?;
             }
@@ -24,7 +28,8 @@ pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> 
             ((was_online == Some(!online)).then_some(kind), None, None, lost_because.as_ref())
         }
         News::Boot(id) => {
-            let before: Option<String> = db.value("SELECT boot_id FROM hosts WHERE id = ?", [host])?;
+            let before: Option<String> =
+                db.value("SELECT boot_id FROM hosts WHERE id = ?", [host])?;
             db.run("UPDATE hosts SET boot_id = ? WHERE id = ?", (id, host))?;
             (before.filter(|before| before != id).map(|_| EventKind::Reboot), None, None, None)
         }
@@ -51,7 +56,8 @@ pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> 
         News::Run { id, kind, detail } => {
             // A run starts once. Its other events are told apart by their times.
             let sql = "SELECT 1 FROM events WHERE run_id = ? AND kind = ? AND (time = ? OR ?)";
-            let known = db.value::<bool>(sql, (id, *kind as i32, time, *kind == EventKind::RunStarted))?;
+            let known =
+                db.value::<bool>(sql, (id, *kind as i32, time, *kind == EventKind::RunStarted))?;
             (known.is_none().then_some(*kind), None, Some(id), detail.as_ref())
         }
     };
@@ -60,7 +66,10 @@ pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> 
     db.run(sql, (host, time, kind as i32, gpu, run, detail)).map(drop)
 }
 
-pub fn list(db: &Connection, Listing { hosts, range, size, after }: &Listing) -> Result<ListEventsResponse> {
+pub fn list(
+    db: &Connection,
+    Listing { hosts, range, size, after }: &Listing,
+) -> Result<ListEventsResponse> {
     let sql = format!(
         "SELECT {}, events.id, time, hosts.name, kind, run_id, detail
          FROM events JOIN hosts ON hosts.id = events.host_id LEFT JOIN gpus ON gpus.id = gpu_id
@@ -70,7 +79,8 @@ pub fn list(db: &Connection, Listing { hosts, range, size, after }: &Listing) ->
          ORDER BY time DESC, events.id DESC LIMIT ?5",
         hosts::GPU_COLUMNS
     );
-    let parameters = (to_json(hosts), range.start, range.end, after.map(u64::cast_signed), size + 1);
+    let parameters =
+        (to_json(hosts), range.start, range.end, after.map(u64::cast_signed), size + 1);
     let mut rows = db.all(&sql, parameters, |row| {
         let event = FleetEvent {
             gpu: hosts::gpu(row)?,
@@ -87,4 +97,3 @@ pub fn list(db: &Connection, Listing { hosts, range, size, after }: &Listing) ->
     let next_page = rows.last().filter(|_| has_more).map(|(id, _)| *id);
     Ok(ListEventsResponse { events: rows.into_iter().map(|(_, event)| event).collect(), next_page })
 }
-

@@ -1,7 +1,10 @@
 //! Who held which GPU when.
 
 use gpuwatch_core::redact;
-use gpuwatch_model::{history::{Held, Listing, millis, seconds}, registry::HostId};
+use gpuwatch_model::{
+    history::{Held, Listing, millis, seconds},
+    registry::HostId,
+};
 use gpuwatch_proto::{Holding, ListHoldingsResponse};
 use rusqlite::{Connection, Result};
 
@@ -29,7 +32,8 @@ pub fn add(db: &Connection, held: &Held) -> Result<()> {
         (gpu, &held.user, start, end, peak, &held.command),
     )?;
     if extended == 0 {
-        let sql = "INSERT INTO holdings (gpu_id, user, start_time, end_time, peak_memory_bytes, command)
+        let sql =
+            "INSERT INTO holdings (gpu_id, user, start_time, end_time, peak_memory_bytes, command)
                    VALUES (?, ?, ?, ?, ?, ?)";
         db.run(sql, (gpu, &held.user, start, end, peak, &held.command))?;
     }
@@ -38,9 +42,16 @@ pub fn add(db: &Connection, held: &Held) -> Result<()> {
 
 /// `waiting` are joined to the stored ones in a temporary table, which hides the real one until
 /// the transaction is rolled back.
-pub fn list(db: &Connection, ids: &[HostId], waiting: &[Held], listing: &Listing) -> Result<ListHoldingsResponse> {
+pub fn list(
+    db: &Connection,
+    ids: &[HostId],
+    waiting: &[Held],
+    listing: &Listing,
+) -> Result<ListHoldingsResponse> {
     let Listing { range, size, after, .. } = listing;
-    let (latest, skip) = after.map_or((f64::MAX, 0), |it| (seconds((it >> SKIP_BITS).cast_signed()), it % (1 << SKIP_BITS)));
+    let (latest, skip) = after.map_or((f64::MAX, 0), |it| {
+        (seconds((it >> SKIP_BITS).cast_signed()), it % (1 << SKIP_BITS))
+    });
     // One that ended before the range may go on in memory.
     let since = waiting.iter().map(|held| seconds(held.since)).fold(range.start, f64::min);
     db.execute(
@@ -57,21 +68,23 @@ pub fn list(db: &Connection, ids: &[HostId], waiting: &[Held], listing: &Listing
          ORDER BY start_time DESC, gpu_id DESC, user DESC LIMIT ? OFFSET ?",
         hosts::GPU_COLUMNS
     );
-    let mut holdings = db.all(&sql, (range.start, range.end, latest, size + 1, skip.cast_signed()), |row| {
-        Ok(Holding {
-            gpu: hosts::gpu(row)?,
-            host: row.get(4)?,
-            user: row.get(5)?,
-            start_time: row.get(6)?,
-            end_time: row.get(7)?,
-            peak_memory_bytes: row.get::<_, Option<i64>>(8)?.map(i64::cast_unsigned),
-            command: row.get::<_, Option<String>>(9)?.as_deref().map(redact::text),
-        })
-    })?;
+    let mut holdings =
+        db.all(&sql, (range.start, range.end, latest, size + 1, skip.cast_signed()), |row| {
+            Ok(Holding {
+                gpu: hosts::gpu(row)?,
+                host: row.get(4)?,
+                user: row.get(5)?,
+                start_time: row.get(6)?,
+                end_time: row.get(7)?,
+                peak_memory_bytes: row.get::<_, Option<i64>>(8)?.map(i64::cast_unsigned),
+                command: row.get::<_, Option<String>>(9)?.as_deref().map(redact::text),
+            })
+        })?;
     let next = holdings.split_off(holdings.len().min(*size as usize)).pop();
     let next_page = next.map(|Holding { start_time, .. }| {
         let given = holdings.iter().filter(|it| it.start_time == start_time).count() as u64;
-        millis(start_time).cast_unsigned() << SKIP_BITS | (given + if start_time == latest { skip } else { 0 })
+        millis(start_time).cast_unsigned() << SKIP_BITS
+            | (given + if start_time == latest { skip } else { 0 })
     });
     Ok(ListHoldingsResponse { holdings, next_page })
 }

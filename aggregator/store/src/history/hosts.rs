@@ -35,7 +35,11 @@ pub fn put(db: &Connection, id: HostId, host: &HostRecord) -> Result<()> {
 pub fn all(db: &Connection) -> Result<BTreeMap<HostId, HostRecord>> {
     let hosts = db.all("SELECT id, name, logins, labels FROM hosts", [], |row| {
         let id = row.get(0)?;
-        let present = db.all("SELECT id FROM gpus WHERE host_id = ? AND present ORDER BY number", [id], |row| row.get(0))?;
+        let present = db.all(
+            "SELECT id FROM gpus WHERE host_id = ? AND present ORDER BY number",
+            [id],
+            |row| row.get(0),
+        )?;
         let (name, logins, labels) = (row.get(1)?, from_json(row, 2)?, from_json(row, 3)?);
         Ok((id, HostRecord { name, logins, labels, gpus: gpus(db, id)?, present }))
     })?;
@@ -67,13 +71,23 @@ pub fn set_idle(db: &Connection, host: HostId, idle: &[(GpuId, IdlePeriod)]) -> 
 }
 
 /// The GPUs of a host that were idle at its last reading, by their UUIDs. `newer` is from memory.
-pub fn idle(db: &Connection, host: HostId, newer: Option<Vec<(GpuId, IdlePeriod)>>) -> Result<Vec<(String, IdlePeriod)>> {
+pub fn idle(
+    db: &Connection,
+    host: HostId,
+    newer: Option<Vec<(GpuId, IdlePeriod)>>,
+) -> Result<Vec<(String, IdlePeriod)>> {
     let sql = "SELECT id, idle_since, idle_seen, occupied FROM gpus WHERE host_id = ? AND idle_since NOTNULL";
     let stored = db.all(sql, [host], |row| {
-        Ok((row.get(0)?, IdlePeriod { since: row.get(1)?, last_seen: row.get(2)?, is_occupied: row.get(3)? }))
+        Ok((
+            row.get(0)?,
+            IdlePeriod { since: row.get(1)?, last_seen: row.get(2)?, is_occupied: row.get(3)? },
+        ))
     })?;
     let idle = BTreeMap::from_iter(newer.unwrap_or(stored));
-    Ok(gpus(db, host)?.into_iter().filter_map(|(id, gpu)| Some((gpu.id, *idle.get(&id)?))).collect())
+    Ok(gpus(db, host)?
+        .into_iter()
+        .filter_map(|(id, gpu)| Some((gpu.id, *idle.get(&id)?)))
+        .collect())
 }
 
 /// Reads [`GPU_COLUMNS`] from the start of a row.
@@ -82,4 +96,3 @@ pub fn gpu(row: &Row<'_>) -> Result<Option<RecordedGpu>> {
     let memory_total_bytes = row.get::<_, Option<i64>>(3)?.map(i64::cast_unsigned);
     Ok(Some(RecordedGpu { id, index: row.get(1)?, name: row.get(2)?, memory_total_bytes }))
 }
-

@@ -38,12 +38,17 @@ pub struct PackedBucket {
 
 impl Readings {
     pub fn new(tier: usize, buckets: &[(Millis, Bucket)]) -> Self {
-        Self { tier, packed: blob::encode(&pack(buckets.iter().map(|(start, it)| (start, it)))).into() }
+        Self {
+            tier,
+            packed: blob::encode(&pack(buckets.iter().map(|(start, it)| (start, it)))).into(),
+        }
     }
 
     pub fn by_the_minute(all: &[Self]) -> Self {
         let mut minutes = Buckets::new();
-        for (start, bucket) in all.iter().flat_map(|readings| readings.buckets().unwrap_or_default()) {
+        for (start, bucket) in
+            all.iter().flat_map(|readings| readings.buckets().unwrap_or_default())
+        {
             merge(&mut minutes, TIERS[2], start, &bucket);
         }
         Self::new(2, &Vec::from_iter(minutes))
@@ -60,16 +65,24 @@ impl Readings {
 
 /// Adds a bucket to the one of this width that it falls in.
 pub fn merge(buckets: &mut Buckets, width: Millis, start: Millis, bucket: &Bucket) {
-    buckets.entry(start - start % width).and_modify(|it| it.merge(bucket)).or_insert_with(|| bucket.clone());
+    buckets
+        .entry(start - start % width)
+        .and_modify(|it| it.merge(bucket))
+        .or_insert_with(|| bucket.clone());
 }
 
 pub fn pack<'a>(buckets: impl Iterator<Item = (&'a Millis, &'a Bucket)>) -> Vec<PackedBucket> {
     let (mut last_start, mut last): (Millis, &[Cell]) = (0, &[]);
     let pack = |(&start, Bucket { since, cells }): (&Millis, &'a Bucket)| {
-        let (stride, before) = (start - std::mem::replace(&mut last_start, start), std::mem::replace(&mut last, cells));
+        let (stride, before) = (
+            start - std::mem::replace(&mut last_start, start),
+            std::mem::replace(&mut last, cells),
+        );
         let is_alike = cells.iter().map(Cell::subject).eq(before.iter().map(Cell::subject));
         let weight = cells.first().map_or(0, |cell| cell.weight);
-        let min = |(at, cell): (usize, &Cell)| i64::from(cell.min) - if is_alike { before[at].min.into() } else { 0 };
+        let min = |(at, cell): (usize, &Cell)| {
+            i64::from(cell.min) - if is_alike { before[at].min.into() } else { 0 }
+        };
         let spread = |it: &Cell| {
             let excess = it.sum.wrapping_sub(u64::from(it.min).wrapping_mul(it.weight));
             (it.max.wrapping_sub(it.min), it.weight.wrapping_sub(weight).cast_signed(), excess)
@@ -97,7 +110,8 @@ pub fn unpack(packed: Vec<PackedBucket>) -> Vec<(Millis, Bucket)> {
         for (at, (cell, min)) in last.iter_mut().zip(mins).enumerate() {
             let (max, more_weight, excess) = spreads.get(at).copied().unwrap_or_default();
             cell.min = cell.min.wrapping_add(min as u32);
-            (cell.max, cell.weight) = (cell.min.wrapping_add(max), weight.wrapping_add_signed(more_weight));
+            (cell.max, cell.weight) =
+                (cell.min.wrapping_add(max), weight.wrapping_add_signed(more_weight));
             cell.sum = u64::from(cell.min).wrapping_mul(cell.weight).wrapping_add(excess);
         }
         start = start.wrapping_add(stride);

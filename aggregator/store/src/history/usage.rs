@@ -21,7 +21,11 @@ pub fn add(db: &Connection, (hour, gpu, holder): &UsageKey, tally: &Tally) -> Re
     .map(drop)
 }
 
-pub fn read(db: &Connection, waiting: Vec<(UsageKey, Tally)>, query: &UsageQuery) -> Result<Result<GetUsageResponse, QueryError>> {
+pub fn read(
+    db: &Connection,
+    waiting: Vec<(UsageKey, Tally)>,
+    query: &UsageQuery,
+) -> Result<Result<GetUsageResponse, QueryError>> {
     let first_hour = db.value("SELECT min(hour) FROM usage", [])?.into_iter();
     let first_hour = first_hour.chain(waiting.iter().map(|((hour, ..), _)| *hour)).min();
     let mut totals = match query.open(first_hour) {
@@ -42,12 +46,8 @@ pub fn read(db: &Connection, waiting: Vec<(UsageKey, Tally)>, query: &UsageQuery
             ))
         },
     )?;
-    gpus
-        .iter()
-        .filter(|(_, is_expected)| *is_expected)
-        .for_each(|(gpu, _)| totals.expect(gpu));
-    let gpus =
-        HashMap::<i64, &UsageGpu>::from_iter(gpus.iter().map(|(gpu, _)| (gpu.id, gpu)));
+    gpus.iter().filter(|(_, is_expected)| *is_expected).for_each(|(gpu, _)| totals.expect(gpu));
+    let gpus = HashMap::<i64, &UsageGpu>::from_iter(gpus.iter().map(|(gpu, _)| (gpu.id, gpu)));
 
     let mut statement = db.prepare("SELECT * FROM usage WHERE hour >= ? AND hour < ?")?;
     let mut rows = statement.query([totals.hours.start, totals.hours.end])?;

@@ -39,7 +39,11 @@ impl<'a> ChunkWriter<'a> {
     }
 
     /// Each series' points must come in order.
-    pub fn push(&mut self, key: (SeriesId, u32), points: impl ExactSizeIterator<Item = Point>) -> Result<()> {
+    pub fn push(
+        &mut self,
+        key: (SeriesId, u32),
+        points: impl ExactSizeIterator<Item = Point>,
+    ) -> Result<()> {
         self.size += points.len();
         self.points.entry(key).or_default().extend(points);
         if self.size >= FULL_POINTS {
@@ -73,8 +77,16 @@ impl<'a> ChunkWriter<'a> {
         let columns = Column::all(&std::mem::take(&mut self.points));
         self.size = 0;
         let Some(reach) = columns.iter().map(|column| column.last).max() else { return Ok(()) };
-        let (kind, packed) = (if self.counts.is_some() { THINNED } else { kind }, blob::pack(&columns)?);
-        let row = (self.segment.cast_signed(), self.host, kind, reach.cast_signed(), packed.len() as i64, packed);
+        let (kind, packed) =
+            (if self.counts.is_some() { THINNED } else { kind }, blob::pack(&columns)?);
+        let row = (
+            self.segment.cast_signed(),
+            self.host,
+            kind,
+            reach.cast_signed(),
+            packed.len() as i64,
+            packed,
+        );
         self.db.run("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 }
@@ -82,9 +94,12 @@ impl<'a> ChunkWriter<'a> {
 /// Rewrites a segment's chunks if that is due. With `is_over`, no more are expected.
 pub fn compact(db: &Connection, segment: SegmentId, is_over: bool) -> Result<()> {
     let sql = "SELECT id, host_id, kind, reach FROM chunks WHERE segment = ? ORDER BY id";
-    let chunks: Vec<(i64, HostId, u8, i64)> = db.all(sql, [segment.cast_signed()], |row| row.try_into())?;
+    let chunks: Vec<(i64, HostId, u8, i64)> =
+        db.all(sql, [segment.cast_signed()], |row| row.try_into())?;
     let Some(&(_, host, ..)) = chunks.first() else { return Ok(()) };
-    let rounds = |least_kind| chunks.iter().filter(|it| it.2 >= least_kind).map(|it| it.3 / MAX_POINTS as i64).max();
+    let rounds = |least_kind| {
+        chunks.iter().filter(|it| it.2 >= least_kind).map(|it| it.3 / MAX_POINTS as i64).max()
+    };
     let short = chunks.iter().rev().take_while(|(_, _, kind, _)| *kind == SHORT).count();
     let mut writer = ChunkWriter::new(db, segment, host);
     let rewritten = if rounds(SHORT).unwrap_or(0) > rounds(THINNED).unwrap_or(0) {
@@ -100,7 +115,9 @@ pub fn compact(db: &Connection, segment: SegmentId, is_over: bool) -> Result<()>
     }
     writer.finish()?;
     // Not before, since the new chunks must get higher ids.
-    rewritten.iter().try_for_each(|(id, ..)| db.run("DELETE FROM chunks WHERE id = ?", [id]).map(drop))
+    rewritten
+        .iter()
+        .try_for_each(|(id, ..)| db.run("DELETE FROM chunks WHERE id = ?", [id]).map(drop))
 }
 
 pub fn newest_first(db: &Connection, segment: SegmentId) -> Result<Vec<i64>> {

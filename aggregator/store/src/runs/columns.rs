@@ -28,11 +28,19 @@ impl Column {
     pub fn all(points: &Points) -> Vec<Self> {
         let column = |(&(series, generation), points): (&(SeriesId, u32), &Vec<Point>)| {
             let (first, last) = (points.first()?.index, points.last()?.index);
-            let mut strides = Vec::from_iter(points.windows(2).map(|it| it[1].index.wrapping_sub(it[0].index)));
+            let mut strides =
+                Vec::from_iter(points.windows(2).map(|it| it[1].index.wrapping_sub(it[0].index)));
             if strides.iter().all(|stride| *stride == 1) {
                 strides = Vec::new();
             }
-            let sample = |&Point { value, step, epoch, time, offset, .. }| Sample { name: 0, value, step, epoch, time, offset };
+            let sample = |&Point { value, step, epoch, time, offset, .. }| Sample {
+                name: 0,
+                value,
+                step,
+                epoch,
+                time,
+                offset,
+            };
             let samples = columns::of(&Vec::from_iter(points.iter().map(sample)));
             let samples = SampleColumns { names: Vec::new(), ..samples }.encode_to_vec().into();
             Some(Self { series, generation, first, last, strides, samples })
@@ -43,7 +51,8 @@ impl Column {
     pub fn points(&self) -> Result<Vec<Point>> {
         let mut packed = SampleColumns::decode(&self.samples[..]).map_err(damaged)?;
         packed.names = vec![0; packed.values.as_ref().map_or(0, |values| values.forms.len())];
-        let samples = columns::samples(packed).ok_or_else(|| damaged("a column of points is short"))?;
+        let samples =
+            columns::samples(packed).ok_or_else(|| damaged("a column of points is short"))?;
         let (mut next, mut strides) = (self.first, self.strides.iter());
         let point = |Sample { value, step, epoch, time, offset, .. }| {
             let index = next;

@@ -29,13 +29,20 @@ struct Want<'a> {
 }
 
 /// For each curve, its points. `in_memory` is oldest first.
-pub fn read(db: &Connection, query: &CurveQuery, in_memory: &HashMap<SegmentId, Vec<Column>>) -> Result<Vec<Vec<Point>>> {
+pub fn read(
+    db: &Connection,
+    query: &CurveQuery,
+    in_memory: &HashMap<SegmentId, Vec<Column>>,
+) -> Result<Vec<Vec<Point>>> {
     let mut segments = BTreeMap::<SegmentId, HashMap<SeriesId, Want<'_>>>::new();
     for (curve, (plan, from)) in query.curves.iter().enumerate() {
         for part in &plan.parts {
             let from = part.stored.start + from.saturating_sub(part.first);
             if from < part.stored.end {
-                segments.entry(part.segment).or_default().insert(part.series, Want { curve, part, from });
+                segments
+                    .entry(part.segment)
+                    .or_default()
+                    .insert(part.series, Want { curve, part, from });
             }
         }
     }
@@ -49,7 +56,8 @@ pub fn read(db: &Connection, query: &CurveQuery, in_memory: &HashMap<SegmentId, 
     for (segment, mut wants) in segments {
         let unsaved = query.unsaved.get(&segment).map(Column::all).unwrap_or_default();
         let waiting = [Ok(unsaved), Ok(in_memory.get(&segment).cloned().unwrap_or_default())];
-        let stored = chunks::newest_first(db, segment)?.into_iter().map(|chunk| chunks::read(db, chunk));
+        let stored =
+            chunks::newest_first(db, segment)?.into_iter().map(|chunk| chunks::read(db, chunk));
         for columns in waiting.into_iter().chain(stored) {
             let mut finished = Vec::new();
             for column in columns? {
@@ -57,7 +65,9 @@ pub fn read(db: &Connection, query: &CurveQuery, in_memory: &HashMap<SegmentId, 
                 finished.extend((column.first <= *from).then_some(column.series));
                 let mut points = if column.last < *from { Vec::new() } else { column.points()? };
                 points.retain(|point| (*from..part.stored.end).contains(&point.index));
-                points.iter_mut().for_each(|it| it.index = it.index - part.stored.start + part.first);
+                points
+                    .iter_mut()
+                    .for_each(|it| it.index = it.index - part.stored.start + part.first);
                 thin(&mut points, *curve);
                 curves[*curve].append(&mut points);
             }
@@ -78,10 +88,17 @@ pub fn read(db: &Connection, query: &CurveQuery, in_memory: &HashMap<SegmentId, 
 
 /// The generation and the offset of the point with this stored index or, if that has been thinned
 /// away, of the one before it. `waiting` is oldest first.
-pub fn place(db: &Connection, part: &Part, index: u64, waiting: Vec<Column>) -> Result<Option<(u32, u64)>> {
-    let stored = chunks::newest_first(db, part.segment)?.into_iter().map(|chunk| chunks::read(db, chunk));
+pub fn place(
+    db: &Connection,
+    part: &Part,
+    index: u64,
+    waiting: Vec<Column>,
+) -> Result<Option<(u32, u64)>> {
+    let stored =
+        chunks::newest_first(db, part.segment)?.into_iter().map(|chunk| chunks::read(db, chunk));
     for columns in [Ok(waiting)].into_iter().chain(stored) {
-        let columns = columns?.into_iter().filter(|it| it.series == part.series && it.first <= index);
+        let columns =
+            columns?.into_iter().filter(|it| it.series == part.series && it.first <= index);
         if let Some(column) = columns.max_by_key(|column| column.first) {
             let point = column.points()?.into_iter().rfind(|point| point.index <= index);
             return Ok(point.map(|point| (column.generation, point.offset)));

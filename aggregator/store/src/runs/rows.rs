@@ -17,20 +17,32 @@ pub fn put_run(db: &Connection, id: &str, run: Option<&RunRow>) -> Result<()> {
         return db.run("DELETE FROM runs WHERE id = ?", [id]).map(drop);
     };
     let (host, last_active) = (hosts.first().unwrap_or(&0), last_active.max(0.0));
-    let row = (id, host, is_live, last_active, to_json(hosts), to_json(segments), words, &record[..]);
+    let row =
+        (id, host, is_live, last_active, to_json(hosts), to_json(segments), words, &record[..]);
     db.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
 }
 
-pub fn put_log(db: &Connection, (host, path): &(HostId, String), log: Option<&LogRow>) -> Result<()> {
+pub fn put_log(
+    db: &Connection,
+    (host, path): &(HostId, String),
+    log: Option<&LogRow>,
+) -> Result<()> {
     match log {
-        Some(log) => db.run("INSERT OR REPLACE INTO logs VALUES (?, ?, ?, ?)", (host, path, log.read_time, &log.record[..])),
+        Some(log) => db.run(
+            "INSERT OR REPLACE INTO logs VALUES (?, ?, ?, ?)",
+            (host, path, log.read_time, &log.record[..]),
+        ),
         None => db.run("DELETE FROM logs WHERE host_id = ? AND path = ?", (host, path)),
     }
     .map(drop)
 }
 
 pub fn put_last_lines(db: &Connection, segment: SegmentId, lines: &LastLines) -> Result<()> {
-    db.run("INSERT OR REPLACE INTO last_lines VALUES (?, ?)", (segment.cast_signed(), blob::pack(lines)?)).map(drop)
+    db.run(
+        "INSERT OR REPLACE INTO last_lines VALUES (?, ?)",
+        (segment.cast_signed(), blob::pack(lines)?),
+    )
+    .map(drop)
 }
 
 pub fn last_lines(db: &Connection, segment: SegmentId) -> Result<Option<LastLines>> {
@@ -45,7 +57,9 @@ pub fn logs(db: &Connection, host: HostId) -> Result<Vec<(String, Bytes)>> {
 
 /// `rest` follows the query's `WHERE`.
 pub fn runs(db: &Connection, rest: &str, parameters: impl Params) -> Result<Vec<(String, RunRow)>> {
-    let sql = format!("SELECT id, hosts, is_live, last_active, words, segments, record FROM runs WHERE {rest}");
+    let sql = format!(
+        "SELECT id, hosts, is_live, last_active, words, segments, record FROM runs WHERE {rest}"
+    );
     db.all(&sql, parameters, |row| {
         let run = RunRow {
             hosts: from_json(row, 1)?,

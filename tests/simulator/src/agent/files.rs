@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, convert::Infallible};
 
 use gpuwatch_core::{
     machine::{
-        Answer, FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, Refusal, Stamp,
+        FileInfo, GpuUse, Identity, Listing, Machine, OpenFiles, Read, ReadResult, Refusal, Stamp,
     },
     process::ProcStat,
 };
+use gpuwatch_proto::ProcessId;
 
 use crate::model::Job;
 
@@ -15,6 +16,7 @@ use crate::model::Job;
 pub const UID: u32 = 1000;
 /// A log is deleted this many seconds after its job has ended.
 const KEPT_FOR: f64 = 6.0 * 3600.0;
+const TICKS_A_SECOND: f64 = 100.0;
 
 #[derive(Default)]
 pub struct Files {
@@ -42,11 +44,11 @@ impl Files {
         self.logs.values_mut().for_each(|log| log.advance(time));
     }
 
-    pub fn answer(&self, read: &Read) -> Answer {
+    pub fn answer(&self, read: &Read) -> ReadResult {
         match self.logs.get(&read.path) {
-            None => Answer::Refused(Refusal::Missing),
-            Some(log) if read.unless == Some(log.stamp()) => Answer::Unchanged,
-            Some(log) => Answer::Bytes {
+            None => ReadResult::Refused(Refusal::Missing),
+            Some(log) if read.unless == Some(log.stamp()) => ReadResult::Unchanged,
+            Some(log) => ReadResult::Bytes {
                 stamp: log.stamp(),
                 bytes: log.bytes(read.offset, read.limit.bytes()),
             },
@@ -95,7 +97,7 @@ impl Machine for Files {
         Ok(open.collect())
     }
 
-    async fn read(&mut self, reads: &[Read]) -> Result<Vec<Answer>, Infallible> {
+    async fn read(&mut self, reads: &[Read]) -> Result<Vec<ReadResult>, Infallible> {
         Ok(reads.iter().map(|read| self.answer(read)).collect())
     }
 
@@ -104,8 +106,9 @@ impl Machine for Files {
         Ok(vec![Vec::new(); listings.len()])
     }
 
-    async fn stats(&mut self, _: &[u32]) -> Result<Vec<ProcStat>, Infallible> {
-        Ok(Vec::new())
+    async fn stats(&mut self, pids: &[u32]) -> Result<Vec<ProcStat>, Infallible> {
+        let live = self.live.iter().filter(|job| pids.contains(&job.pid));
+        Ok(live.map(|job| ProcStat { id: process_id(job), ..ProcStat::default() }).collect())
     }
 
     async fn identities(&mut self, _: &[u32]) -> Result<Vec<Identity>, Infallible> {
@@ -119,6 +122,10 @@ impl Machine for Files {
     async fn output(&mut self, _: &[&str]) -> Result<Option<String>, Infallible> {
         Ok(None)
     }
+}
+
+pub fn process_id(job: &Job) -> ProcessId {
+    ProcessId { pid: job.pid, start_ticks: (job.start * TICKS_A_SECOND) as u64, from_slurm: false }
 }
 
 #[cfg(test)]
