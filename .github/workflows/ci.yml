@@ -20,7 +20,7 @@ jobs:
       fail-fast: false
       matrix:
         # The long searches run once a week.
-        script: ${{ fromJSON(github.event_name == 'schedule' && '["tests/soak", "tests/fuzz"]' || '[".ci/run"]') }}
+        script: ${{ fromJSON(github.event_name == 'schedule' && '["tests/soak", "tests/fuzz", "tests/upgrade"]' || '[".ci/run"]') }}
     steps:
       - uses: actions/checkout@v4
         with:

@@ -1,9 +1,9 @@
 //! Jobs that share a directory, follow one another or move their logs. Each keeps its own curves.
 
 use gpuwatch_tests::{Gpus, Lab, Mode, eventually};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::checks::{list, losses, says, steps};
+use crate::checks::{list, losses, outline, says, steps};
 
 in_both_modes!(
     a_crash_is_not_blamed_on_a_process_nearby,
@@ -14,11 +14,6 @@ in_both_modes!(
     parts_rotated_before_the_log_was_found_are_read,
     a_log_that_either_of_two_jobs_could_have_written_is_given_to_neither,
 );
-
-/// Each run's state, and how many points its loss has.
-fn outline(runs: &[Value]) -> Value {
-    runs.iter().map(|run| json!([run["state"], losses(run)])).collect()
-}
 
 fn a_crash_is_not_blamed_on_a_process_nearby(mode: Mode) {
     let (lab, host, _server) = Lab::watching(mode, &[]);

@@ -1,7 +1,7 @@
 //! Ways of looking at JSON that the tests share.
 
 use gpuwatch_tests::{Host, Lab, eventually};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Each curve's name, with the step and value of each point.
 pub type Curves = Vec<(String, Vec<(Value, Value)>)>;
@@ -39,6 +39,11 @@ pub fn steps(lab: &Lab, run: &Value) -> Vec<u64> {
 pub fn losses(run: &Value) -> u64 {
     let loss = list(&run["latest"]).iter().find(|curve| curve["name"] == "loss");
     loss.map_or(0, |curve| curve["count"].as_u64().unwrap())
+}
+
+/// Each run's state, and how many points its loss has.
+pub fn outline(runs: &[Value]) -> Value {
+    runs.iter().map(|run| json!([run["state"], losses(run)])).collect()
 }
 
 #[track_caller]

@@ -96,11 +96,11 @@ fn last_lines_stand_in_for_a_log_that_cannot_be_read(mode: Mode) {
     lab.run_when(|run| run["state"] == "failed");
     let logs = || lab.run(&["logs", text(&id)]);
     assert!(logs().ok().starts_with("warming up 1\n"));
-    let database = rusqlite::Connection::open(lab.path(Lab::DATABASE)).unwrap();
-    let saved =
-        || database.query_row("SELECT text FROM last_lines", [], |row| row.get::<_, String>(0));
     // The shorter save of a live log can already hold the crash, and is then replaced.
-    let saved = eventually(saved, |text| text.as_ref().is_ok_and(|it| it.len() > 16_000)).unwrap();
+    let is_saved = |stored: &String| stored.contains("warming up 4100\n");
+    eventually(|| lab.stored_text(), is_saved);
+    host.stop_sshd();
+    let saved = eventually(logs, |output| output.stderr.contains("out of contact")).ok();
     assert!(saved.starts_with("warming up 4") && saved.contains("password=***"), "{saved}");
     assert!(saved.ends_with("RuntimeError: shapes do not match\n"), "{saved}");
 
@@ -109,7 +109,6 @@ fn last_lines_stand_in_for_a_log_that_cannot_be_read(mode: Mode) {
         assert!(output.stderr.contains("these are the last lines"), "{output:?}");
         assert_eq!(output.ok(), saved);
     };
-    host.stop_sshd();
     stands_in_because("out of contact");
     host.sh("rm job/train.log");
     host.start_sshd();

@@ -178,9 +178,9 @@ fn a_million_names_make_few_curves() {
     let scene = Scene::new();
     let names = (0..MILLION).step_by(500).map(|first| batch("/a.log", first..first + 500));
     let _call = scene.send([reading(Vec::new())].into_iter().chain(names));
-    let is_capped = |run: &Value| says(&run["notes"][0], "the 256 curves that a run may");
+    let is_capped = |run: &Value| says(&run["notes"][0], "past the 2000 that a run keeps");
     let runs = eventually(|| scene.runs_of("bad"), |runs| runs.iter().any(is_capped));
-    assert_eq!(list(&runs[0]["latest"]).len(), 256);
+    assert_eq!(list(&runs[0]["latest"]).len(), 2000);
     scene.assert_unnoticed();
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use gpuwatch_proto::Job;
-use gpuwatch_tests::{Lab, Mode, repository, run};
+use gpuwatch_tests::{Lab, Mode, eventually, repository, run};
 use prost::Message;
 use rusqlite::Connection;
 
@@ -42,6 +42,8 @@ fn no_secret_of_a_job_is_shown_or_stored(mode: Mode) {
         assert!(shown.contains(kept) && !shown.contains(SECRET), "{shown}");
         assert!(!shown.contains("20481024"), "{shown}");
     }
+    let stored = eventually(|| lab.stored_text(), |text| text.contains("loss=0.5"));
+    assert!(!stored.contains(SECRET));
     for file in fs::read_dir(lab.path(".local/state/gpuwatch")).unwrap().flatten() {
         let bytes = fs::read(file.path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&bytes).contains(SECRET), "{file:?}");

@@ -137,10 +137,19 @@ fn a_backup_made_while_serving_can_be_served() {
     assert_eq!(mode & 0o077, 0);
 }
 
-/// Every later version must pass this, with the file as it is.
 #[test]
 fn the_database_of_format_1_is_read() {
-    let lab = restored(&fs::read(repository().join("tests/databases/format-1.db")).unwrap());
+    assert_sample_is_read("format-1.db");
+}
+
+#[test]
+fn the_database_of_format_2_is_read() {
+    assert_sample_is_read("format-2.db");
+}
+
+/// Every later version must pass this, with the files as they are.
+fn assert_sample_is_read(name: &str) {
+    let lab = restored(&fs::read(repository().join("tests/databases").join(name)).unwrap());
     let _server = lab.serve();
     for step in ["0", "10s", "1m", "1h"] {
         let past = lab.json(&["history", "gpu1", "--since", "@0", "--step", step]);

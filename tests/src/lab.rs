@@ -34,6 +34,7 @@ impl Mode {
 pub struct Lab {
     home: TempDir,
     public_key: String,
+    pub aggregator: PathBuf,
     /// More of the aggregator's environment.
     pub environment: Vec<(&'static str, String)>,
     /// Where its servers listen.
@@ -56,6 +57,7 @@ impl Default for Lab {
         let lab = Self {
             home,
             public_key,
+            aggregator: AGGREGATOR.clone(),
             environment: Vec::new(),
             listen: "127.0.0.1:0".into(),
             open_files: None,
@@ -150,10 +152,10 @@ impl Lab {
 
     /// The aggregator, with nothing of the real user's environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut aggregator = Command::new(&*AGGREGATOR);
+        let mut aggregator = Command::new(&self.aggregator);
         if let Some(limit) = self.open_files {
             aggregator = Command::new("prlimit");
-            aggregator.arg(format!("--nofile={limit}")).arg(&*AGGREGATOR);
+            aggregator.arg(format!("--nofile={limit}")).arg(&self.aggregator);
         }
         aggregator.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.home.path());
         aggregator
@@ -205,6 +207,17 @@ impl Lab {
         let address = banner.split("://").nth(1).unwrap().split(',').next().unwrap().into();
         let token = fs::read_to_string(self.path(state).join("token")).unwrap().trim().into();
         Server { process, address, token }
+    }
+
+    /// The runs and last lines in the database, unpacked and read as text.
+    pub fn stored_text(&self) -> String {
+        let database = rusqlite::Connection::open(self.path(Self::DATABASE)).unwrap();
+        let sql = "SELECT pending FROM recovery UNION ALL SELECT lines FROM last_lines
+                   UNION ALL SELECT record FROM runs";
+        let mut query = database.prepare(sql).unwrap();
+        let blobs = query.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().flatten();
+        let bytes = blobs.flat_map(|blob| zstd::decode_all(&blob[..]).unwrap_or(blob));
+        String::from_utf8_lossy(&Vec::from_iter(bytes)).into()
     }
 
     /// Waits for the first host's status to be right.

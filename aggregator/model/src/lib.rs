@@ -2,6 +2,7 @@
 //! [`Model`], and [`Notice`]s for clients and [`changes`] for the store come out. It has no
 //! database, task or clock.
 
+pub mod alerts;
 pub mod changes;
 pub mod charts;
 pub mod history;
@@ -9,6 +10,7 @@ mod hosts;
 pub mod masking;
 mod model;
 mod notice;
+pub mod phrases;
 pub mod registry;
 pub mod runs;
 mod summary;

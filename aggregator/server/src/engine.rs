@@ -112,7 +112,7 @@ impl Engine {
 
     /// Keeps the end of each log, until the shutdown.
     pub fn keep_last_lines(&self) {
-        tokio::spawn(last_lines::keep(self.clone()));
+        tokio::spawn(last_lines::keep(self.fleet.clone(), self.links.clone()));
     }
 
     /// Closes every link, and saves what is left.

@@ -13,7 +13,11 @@ use gpuwatch_model::runs::StaleLines;
 use gpuwatch_proto::{LogText, ReadText};
 use tokio::{task::JoinSet, time::sleep, try_join};
 
-use crate::{clock::wall, engine::Engine, link::Urgency};
+use crate::{
+    clock::wall,
+    fleet::Fleet,
+    link::{Links, Urgency},
+};
 
 const KEPT_BYTES: u64 = 16 << 10;
 /// The same while a job is writing the log, when they are fetched again and again.
@@ -26,7 +30,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 struct NoAnswer;
 
 /// A host is asked for a few logs at a time, and for more only once it has answered.
-pub async fn keep(engine: Engine) {
+pub async fn keep(fleet: Fleet, links: Links) {
     let (mut fetches, mut busy_hosts) = (JoinSet::new(), HashMap::new());
     loop {
         sleep(LOOK_EVERY).await;
@@ -34,16 +38,14 @@ pub async fn keep(engine: Engine) {
             busy_hosts.remove(&done.map_or_else(|error| error.id(), |(id, _)| id));
         }
         let busy = HashSet::<String>::from_iter(busy_hosts.values().cloned());
-        let Ok(due) = engine.fleet.change(move |model| model.take_stale_lines(&busy, wall())).await
-        else {
+        let Ok(due) = fleet.change(move |model| model.take_stale_lines(&busy, wall())).await else {
             return;
         };
         for stale in due {
-            let (engine, host) = (engine.clone(), stale.host.clone());
+            let (fleet, links, host) = (fleet.clone(), links.clone(), stale.host.clone());
             let fetch = fetches.spawn(async move {
-                let text = fetch(&engine, &stale).await.ok()?;
-                engine
-                    .fleet
+                let text = fetch(&links, &stale).await.ok()?;
+                fleet
                     .change(move |model| model.runs.save_last_lines(&stale, text, wall()))
                     .await
                     .ok()
@@ -54,7 +56,7 @@ pub async fn keep(engine: Engine) {
 }
 
 /// The lines that end at the cursor, masked. `None` if the file no longer holds them.
-async fn fetch(engine: &Engine, stale: &StaleLines) -> Result<Option<String>, NoAnswer> {
+async fn fetch(links: &Links, stale: &StaleLines) -> Result<Option<String>, NoAnswer> {
     let cursor = &stale.cursor;
     if cursor.path.starts_with(PANE_PREFIX) || cursor.anchor_end <= stale.start {
         return Ok(None);
@@ -70,8 +72,7 @@ async fn fetch(engine: &Engine, stale: &StaleLines) -> Result<Option<String>, No
             limit: limit as u32,
             ..ReadText::default()
         };
-        let text =
-            engine.links.read_text(&stale.host, stale.login.as_deref(), request, urgency).await;
+        let text = links.read_text(&stale.host, stale.login.as_deref(), request, urgency).await;
         let LogText { mut bytes, .. } = text.ok_or(NoAnswer)?;
         bytes.truncate(limit as usize);
         Ok(bytes)

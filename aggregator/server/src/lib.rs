@@ -4,7 +4,7 @@
 pub mod access;
 mod agent_call;
 pub mod agents;
-pub mod alert_kinds;
+pub mod alert_filter;
 pub mod alerts;
 pub mod api;
 pub mod clock;

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
+use gpuwatch_model::alerts::kinds;
 use gpuwatch_proto::{
     AlertFilter, CreateSilenceRequest, DeleteSilenceRequest, GetFleetRequest, ListAlertsRequest,
     TestAlertsRequest,
 };
 use gpuwatch_server::{
-    alert_kinds,
     names::{Label, Selector},
     settings::Delay,
 };
@@ -204,5 +204,5 @@ async fn test(client: &Client, destinations: Vec<String>, json: bool) -> Result<
 }
 
 fn kind(text: &str) -> Result<String, String> {
-    alert_kinds::named(text).map(|_| text.into())
+    kinds::named(text).map(|_| text.into())
 }

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use gpuwatch_core::{
-    compact::{CurveSet, MAX_CURVES},
+    compact::CurveSet,
     discover::{log_notes, no_curve_in_log},
     ingest::{self, Clock, Ingest, Rules},
     tail::summarize,
@@ -61,15 +61,13 @@ impl Parse {
         let rules = settings.curve_rules();
         let rules = Rules::new(&rules.patterns, &rules.include, &rules.exclude)?;
         let name = self.file.display();
-        let (series, summary, lost_points) =
+        let (series, summary, left_out) =
             read(&self.file, rules).with_context(|| format!("cannot read {name}"))?;
         if summary.binary && series.is_empty() {
             bail!("{name} is a binary file, not a text log. If it is compressed, unpack it first");
         }
         let mut notes = log_notes(&summary);
-        if lost_points > 0 {
-            notes.push(format!("{lost_points} points are left out, of curves past the {MAX_CURVES} that a run may have"));
-        }
+        notes.extend(left_out);
         notes.iter().for_each(|note| render::note(&format!("{name}: {note}")));
 
         let no_curve_reason = series.is_empty().then(|| no_curve_in_log(&summary));
@@ -101,8 +99,8 @@ fn draw(curves: &[Curve]) -> String {
     drawn + &not_drawn(&Vec::from_iter(ranked.map(|it| it.name.clone())), "--json has them all.")
 }
 
-/// Also returns how many points belong to curves for which there was no room.
-fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary, u64)> {
+/// Also returns the note on the curves for which there was no room.
+fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary, Option<String>)> {
     let (input, size): (Box<dyn Read>, _) = if path == "-" {
         (Box::new(io::stdin()), None)
     } else {
@@ -115,9 +113,7 @@ fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary, u64)> 
 
     let clock = Clock { now: wall(), utc_offset: jiff::ZonedDateTime::now().offset().seconds() };
     let (mut ingest, mut curves) = (Ingest::new(Arc::new(rules)), CurveSet::default());
-    let mut points = 0;
     let mut keep = |ingest::Point { name, value, step, epoch, time, offset }: ingest::Point<'_>| {
-        points += 1;
         curves.push(name, Point { value, step, epoch, time, offset, index: 0 });
     };
     let mut chunk = vec![0; CHUNK_BYTES];
@@ -125,7 +121,6 @@ fn read(path: &Path, rules: Rules) -> io::Result<(Vec<Curve>, LogSummary, u64)> 
         ingest.feed(&chunk[..count], clock, &mut keep);
     }
     ingest.finish(clock, &mut keep);
-    let curves = curves.into_curves();
-    let kept: u64 = curves.iter().map(|curve| curve.count).sum();
-    Ok((curves, summarize(ingest.summary()), u64::saturating_sub(points, kept)))
+    let left_out = curves.left_out_note();
+    Ok((curves.into_curves(), summarize(ingest.summary()), left_out))
 }

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use console::Style;
 use gpuwatch_model::units;
+use gpuwatch_model::{alerts::kinds, phrases::quote};
 use gpuwatch_proto::{
     Alert, AlertStatus, Delivery, DeliveryState, DestinationTest, ListAlertsResponse, Severity,
     Silence, Word,
 };
-use gpuwatch_server::{
-    alert_kinds,
-    words::{harmless_line, quote},
-};
+use gpuwatch_server::words::harmless_line;
 
 use super::table::{Cell, Table};
 
@@ -126,7 +124,7 @@ fn errors(alerts: &[Alert]) -> String {
 
 fn covered(silence: &Silence) -> String {
     let mut filter = silence.filter.clone().unwrap_or_default();
-    if filter.kinds.len() == alert_kinds::ALL.len() {
+    if filter.kinds.len() == kinds::ALL.len() {
         filter.kinds.clear();
     }
     let lists = [

@@ -1,9 +1,10 @@
 //! Runs, and the searches for their logs.
 
 use console::{Style, Term, style, truncate_str};
+use gpuwatch_model::phrases::{exit_status, overrun};
 use gpuwatch_model::units;
 use gpuwatch_proto::{Evidence, LogSummary, Outcome, Progress, Run, RunState, Search, Word};
-use gpuwatch_server::words::{exit_status, harmless_line, overrun};
+use gpuwatch_server::words::harmless_line;
 
 use super::{
     fleet::container,

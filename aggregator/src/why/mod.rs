@@ -4,11 +4,11 @@
 mod tests;
 
 use gpuwatch_core::records::is_own_log;
-use gpuwatch_model::{units, why::last_step};
+use gpuwatch_model::{phrases::overrun, units, why::last_step};
 use gpuwatch_proto::{
     Cause, EventKind, ExplainRunResponse, Finding, Outcome, Run, RunEvent, RunState, Word,
 };
-use gpuwatch_server::words::{harmless_line, overrun};
+use gpuwatch_server::words::harmless_line;
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 
 use crate::render::runs;

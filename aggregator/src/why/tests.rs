@@ -87,7 +87,7 @@ fn holding(user: &str, index: u32, (start_time, end_time): (f64, f64)) -> Holdin
 }
 
 fn answer(run: Run, context: HostContext) -> ExplainRunResponse {
-    explain(run, &[context], &Caller::owner("boss"), NOW)
+    explain(run, &[context], false, NOW)
 }
 
 fn kinds(answer: &ExplainRunResponse) -> Vec<FindingKind> {
@@ -144,7 +144,9 @@ Guess: a neighbour had the memory that it needed.
 #[test]
 fn a_viewer_gets_no_log_text_and_is_told_so() {
     let viewer = Caller { user: "ana".into(), role: Role::Viewer };
-    let answer = explain(out_of_memory(), &[calm()], &viewer, NOW);
+    let mut run = out_of_memory();
+    viewer.censor(&mut run);
+    let answer = explain(run, &[calm()], true, NOW);
     assert!(!format!("{answer:?}").contains("CUDA") && answer.log_withheld);
     assert!(shown(&answer).contains("failed (oom)") && shown(&answer).contains("withheld"));
 }
@@ -261,7 +263,7 @@ fn a_full_disk_is_named_only_while_the_live_view_is_fresh() {
         text.contains("The disk at /data was 100.0% full\nGuess: it could not write"),
         "{text}"
     );
-    assert_eq!(explain(vanished(), &[context], &Caller::owner("boss"), END + 600.0).findings, []);
+    assert_eq!(explain(vanished(), &[context], false, END + 600.0).findings, []);
 }
 
 #[test]
@@ -326,7 +328,7 @@ fn each_node_is_looked_at_and_what_it_says_stays_text() {
     let events = vec![event(EventKind::GpuBroken, 3599.0, gpu(3), "lost\n\x1b[2J")];
     let contexts = [calm(), HostContext { host: "gpu2".into(), gpus: vec![3], events, ..calm() }];
     let run = Run { nodes, ..run(RunState::Failed, Outcome::Nccl) };
-    let text = shown(&explain(run, &contexts, &Caller::owner("boss"), NOW));
+    let text = shown(&explain(run, &contexts, false, NOW));
     assert!(text.contains(r#"gpu2: GPU 3 was broken: "lost\n\u{1b}[2J""#), "{text}");
 }
 

@@ -1,9 +1,12 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use gpuwatch_proto::{Availability, GpuReading, GpuSample, GpuState, Mode, RunState};
+use gpuwatch_proto::{
+    Availability, GpuReading, GpuSample, GpuState, Job, Jobs, Mode, ProcessId, Reading, RunState,
+    watch_fleet_response::Change,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::*;
+use crate::*;
 
 fn reading() -> Event {
     let gpu = GpuReading {
@@ -32,125 +35,140 @@ fn source(login: &str) -> Source {
     Source { host: "gpu1".into(), login: login.into() }
 }
 
-fn run(end_time: Option<f64>) -> Event {
-    let run = Run { id: "r".into(), host: "gpu1".into(), pid: Some(1), end_time, ..Run::default() };
-    Event::Runs(RunChanges {
-        changed: vec![RunFacts {
-            run,
-            reporters: vec![("gpu1".into(), None)],
-            ..RunFacts::default()
-        }],
-        ..RunChanges::default()
-    })
+fn jobs(pids: &[u32]) -> Event {
+    let job = |&pid| Job {
+        id: Some(ProcessId { pid, ..ProcessId::default() }),
+        training: true,
+        ..Job::default()
+    };
+    let jobs = Jobs { jobs: pids.iter().map(job).collect(), ..Jobs::default() };
+    Event::Jobs { jobs, reads_gpus: true }
 }
 
-fn state() -> State {
-    State::new(Thresholds::default(), StallLimits { least_seconds: 300.0, confirms: true })
+fn model() -> Model {
+    let limits = StallLimits { least_seconds: 300.0, confirms: true };
+    let mut model = Model::new(Thresholds::default(), limits, Faults::default(), true);
+    model.enrol(&[source("ana")]);
+    model
 }
 
-fn watching() -> State {
-    let mut state = state();
-    for event in [added(), session(), reading(), run(None), Event::Jobs(Vec::new(), Vec::new())] {
-        state.apply(&source("ana"), event, 0.0);
+fn watching() -> Model {
+    let mut model = model();
+    for event in [added(), session(), reading(), jobs(&[1])] {
+        model.apply(&source("ana"), event, 0.0);
     }
-    state
+    model.take_notices(0.0, true);
+    model
 }
 
-fn verdicts(state: &State) -> (bool, GpuState, RunState) {
-    let host = state.hosts(&[]).remove(0);
-    (host.online, host.gpus[0].state(), state.runs(&[])[0].state())
+fn verdicts(model: &mut Model, now: f64) -> (bool, GpuState, RunState) {
+    model.take_notices(now, true);
+    let host = model.hosts(&[]).remove(0);
+    (host.online, host.gpus[0].state(), model.runs(&[])[0].state())
 }
 
 #[test]
 fn a_host_that_falls_silent_is_unknown_until_it_speaks() {
-    let mut state = watching();
-    state.tick(12.0);
-    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Running));
-    state.tick(12.5);
-    assert_eq!(verdicts(&state), (false, GpuState::Unknown, RunState::Unknown));
-    state.apply(&source("ana"), reading(), 13.0);
-    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Running));
+    let mut model = watching();
+    model.tick(12.0);
+    assert_eq!(verdicts(&mut model, 12.0), (true, GpuState::Free, RunState::Running));
+    model.tick(12.5);
+    assert_eq!(verdicts(&mut model, 12.5), (false, GpuState::Unknown, RunState::Unknown));
+    model.apply(&source("ana"), reading(), 13.0);
+    assert_eq!(verdicts(&mut model, 13.0), (true, GpuState::Free, RunState::Running));
 }
 
 #[test]
 fn after_a_reconnection_a_run_is_unknown_until_the_host_has_listed_its_jobs() {
-    let mut state = watching();
+    let mut model = watching();
     for event in [Event::Down("lost".into()), session(), reading()] {
-        state.apply(&source("ana"), event, 1.0);
+        model.apply(&source("ana"), event, 1.0);
     }
-    assert_eq!(verdicts(&state), (true, GpuState::Free, RunState::Unknown));
+    assert_eq!(verdicts(&mut model, 1.0), (true, GpuState::Free, RunState::Unknown));
 }
 
 #[test]
 fn a_host_that_wakes_is_idle_until_its_gpus_have_been_read() {
     let gpus = Some(GpuSample { pending: true, ..GpuSample::default() });
     let pending = Event::Reading(Box::new(Reading { gpus, ..Reading::default() }));
-    let mut state = watching();
+    let mut model = watching();
     for event in [Event::Idle, session(), pending, Event::CaughtUp] {
-        state.apply(&source("ana"), event, 1.0);
+        model.apply(&source("ana"), event, 1.0);
     }
-    assert!(state.hosts(&[])[0].idle);
-    state.apply(&source("ana"), reading(), 2.0);
-    assert!(!state.hosts(&[])[0].idle);
+    assert!(model.hosts(&[])[0].idle);
+    model.apply(&source("ana"), reading(), 2.0);
+    assert!(!model.hosts(&[])[0].idle);
 }
 
 #[test]
 fn a_host_is_connecting_right_up_to_its_first_reading() {
-    let mut state = state();
+    let mut model = model();
     for event in [added(), session()] {
-        state.apply(&source("ana"), event, 0.0);
-        assert!(state.hosts(&[])[0].connecting);
+        model.apply(&source("ana"), event, 0.0);
+        assert!(model.hosts(&[])[0].connecting);
     }
 }
 
 #[test]
 fn an_outage_leaves_a_gap_in_the_sparkline_and_its_error_behind() {
-    let mut state = watching();
-    state.apply(&source("ana"), Event::Down("lost".into()), 1.5);
-    state.apply(&source("ana"), Event::Down("lost".into()), 2.5);
-    assert_eq!(state.summary(&[], 2.5).availability(), Availability::NoData);
+    let mut model = watching();
+    model.apply(&source("ana"), Event::Down("lost".into()), 1.5);
+    model.apply(&source("ana"), Event::Down("lost".into()), 2.5);
+    assert_eq!(model.summary(&[], 2.5).availability(), Availability::NoData);
     for event in [added(), session(), reading()] {
-        state.apply(&source("ana"), event, 3.0);
+        model.apply(&source("ana"), event, 3.0);
     }
-    let host = state.hosts(&[]).remove(0);
+    let host = model.hosts(&[]).remove(0);
     assert_eq!(host.gpus[0].sparkline, [0, 255, 255, 0]);
     assert_eq!((&host.error, host.last_error(), host.last_error_time), (&None, "lost", Some(1.5)));
 }
 
 #[test]
 fn new_thresholds_apply_at_once_and_watchers_share_a_summary() {
-    let mut state = watching();
-    assert_eq!(state.recent_summary(&[], 0.0).free_gpus, 1);
-    state.set_thresholds(
+    let mut model = watching();
+    assert_eq!(model.recent_summary(&[], 0.0).free_gpus, 1);
+    model.set_thresholds(
         Thresholds { memory_percent: "0".parse().unwrap(), ..Default::default() },
         0.0,
     );
-    assert_eq!(verdicts(&state).1, GpuState::Busy);
-    assert_eq!(state.recent_summary(&["gpu1".into()], 0.1).free_gpus, 0);
-    assert_eq!([0.1, 0.5].map(|now| state.recent_summary(&[], now).free_gpus), [1, 0]);
+    assert_eq!(verdicts(&mut model, 0.0).1, GpuState::Busy);
+    assert_eq!(model.recent_summary(&["gpu1".into()], 0.1).free_gpus, 0);
+    assert_eq!([0.1, 0.5].map(|now| model.recent_summary(&[], now).free_gpus), [1, 0]);
 }
 
 #[test]
 fn an_ended_run_is_listed_for_a_day() {
-    let mut state = watching();
-    state.apply(&source("ana"), run(Some(5.0)), 5.0);
-    state.tick(LISTED_SECONDS + 5.0);
-    assert_eq!(state.runs(&[]).len(), 1);
-    state.tick(LISTED_SECONDS + 6.0);
-    assert_eq!(state.take_changes().pop().unwrap().change, Change::RunRemoved("r".into()));
+    let mut model = watching();
+    model.apply(&source("ana"), jobs(&[]), 5.0);
+    let mut listed_at = |now| {
+        model.tick(now);
+        model.take_notices(now, false);
+        model.runs(&[]).len()
+    };
+    assert_eq!([5.0, LISTED_SECONDS + 5.0, LISTED_SECONDS + 8.0].map(&mut listed_at), [1, 1, 0]);
+}
+
+#[test]
+fn a_connection_that_was_lost_while_the_server_slept_is_no_outage_of_the_hosts() {
+    let mut model = watching();
+    model.wake(300.0);
+    model.apply(&source("ana"), Event::Down("timed out".into()), 300.0);
+    model.tick(301.0);
+    assert!(model.hosts(&[])[0].connecting);
+    assert!(model.take_changes(|_| false).news.iter().all(|(_, time, _)| *time < 300.0));
 }
 
 #[test]
 fn a_login_that_leads_to_another_machine_is_pointed_out() {
-    let mut state = state();
+    let mut model = model();
     for (login, boot_id, reads_gpus) in [("ana", "a", true), ("bo", "a", false), ("cy", "b", false)]
     {
         let session = Session { boot_id: boot_id.into(), reads_gpus, ..Session::default() };
         for event in [added(), Event::Session(session), reading()] {
-            state.apply(&source(login), event, 0.0);
+            model.apply(&source(login), event, 0.0);
         }
     }
-    let [warning] = &state.hosts(&[])[0].warnings[..] else { panic!("not one warning") };
+    let [warning] = &model.hosts(&[])[0].warnings[..] else { panic!("not one warning") };
     assert!(warning.starts_with("cy reaches another machine than ana does"), "{warning}");
 }
 
@@ -158,51 +176,36 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn the_stores_latest_news_of_a_run_stands_in_whatever_order_the_links_bring_it(
-        news in prop::collection::vec(any::<bool>(), 1..6)
-            .prop_flat_map(|exists| Just(Vec::from_iter((1_u32..).zip(exists))).prop_shuffle()),
-    ) {
-        let mut state = watching();
-        for &(serial, exists) in &news {
-            let mut changes = RunChanges { serial: serial.into(), ..RunChanges::default() };
-            let run = Run { id: "r".into(), host: "gpu1".into(), pid: Some(serial), ..Run::default() };
-            match exists {
-                true => changes.changed.push(RunFacts { run, ..RunFacts::default() }),
-                false => changes.removed.push(run.id),
-            }
-            state.apply(&source("ana"), Event::Runs(changes), 1.0);
-        }
-        let (latest, exists) = news.into_iter().max().unwrap();
-        prop_assert_eq!(state.runs(&[]).pop().and_then(|run| run.pid), exists.then_some(latest));
-    }
-
-    #[test]
     fn a_watcher_that_applies_every_change_sees_what_a_snapshot_shows(
         steps in prop::collection::vec((0..12_u8, "ana|bo", prop_oneof![0.0..20.0, Just(LISTED_SECONDS)]), 0..40),
     ) {
-        let (mut state, mut now) = (state(), 0.0);
-        let (mut hosts, mut runs) = (Vec::new(), Vec::new());
+        let (mut model, mut now) = (model(), 0.0);
+        let (mut hosts, mut runs) = (Vec::new(), BTreeMap::new());
         for (kind, login, pause) in steps {
             now += pause;
             let events = [
                 added(), Event::Removed, Event::Down("lost".into()), session(), reading(),
-                Event::Jobs(Vec::new(), Vec::new()), Event::CaughtUp, run(None), run(Some(now)),
+                jobs(&[]), Event::CaughtUp, jobs(&[1]), jobs(&[2]),
                 Event::Idle, Event::Session(Session::default()),
             ];
-            match events.into_iter().nth(kind.into()) {
-                Some(event) => state.apply(&source(&login), event, now),
-                None => state.tick(now),
+            if kind == 0 {
+                model.enrol(&[source("ana"), source("bo")]);
             }
-            for change in state.take_changes().iter().map(|notice| notice.change.clone()) {
+            match events.into_iter().nth(kind.into()) {
+                Some(event) => model.apply(&source(&login), event, now),
+                None => model.tick(now),
+            }
+            for change in model.take_notices(now, true).iter().map(|notice| notice.change.clone()) {
                 match change {
                     Change::Host(host) => hosts = vec![host],
-                    Change::Run(run) => runs = vec![run],
+                    Change::Run(run) => _ = runs.insert(run.id.clone(), run),
                     Change::HostRemoved(_) => hosts.clear(),
-                    Change::RunRemoved(_) => runs.clear(),
+                    Change::RunRemoved(id) => _ = runs.remove(&id),
                     Change::Snapshot(_) | Change::Summary(_) => unreachable!(),
                 }
             }
-            prop_assert_eq!((&hosts, &runs), (&state.hosts(&[]), &state.runs(&[])));
+            let listed = BTreeMap::from_iter(model.runs(&[]).into_iter().map(|it| (it.id.clone(), it)));
+            prop_assert_eq!((&hosts, &runs), (&model.hosts(&[]), &listed));
             prop_assert!(hosts.iter().all(|host| host.online || host.gpus.iter().all(|gpu| gpu.state() == GpuState::Unknown)));
         }
     }

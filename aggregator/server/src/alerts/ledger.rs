@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuwatch_model::alerts::{
+    detector::{Detector, Patience},
+    incidents::Incidents,
+    kinds,
+};
 use gpuwatch_proto::{Alert, AlertMessage, watch_fleet_response::Change};
 use gpuwatch_store::{SavedAlerts, UnsavedAlerts};
 
 use super::{
-    detector::{Detector, Patience},
-    incidents::Incidents,
     outbox::{Outbox, Routes},
     silences::Silence,
 };
-use crate::{alert_kinds, http::Answer};
+use crate::http::Answer;
 
 pub struct Ledger {
     pub patience: Patience,
@@ -35,7 +38,7 @@ impl Ledger {
     pub fn observe(&mut self, change: &Change, now: f64) {
         let is_wanted = |kind: &_| self.routes.values().any(|filter| filter.kinds.contains(kind));
         self.detector.unwanted =
-            alert_kinds::OPTIONAL.into_iter().filter(|kind| !is_wanted(kind)).collect();
+            kinds::OPTIONAL.into_iter().filter(|kind| !is_wanted(kind)).collect();
         self.detector.observe(change, now);
         self.route(BTreeSet::new(), now);
     }

@@ -1,12 +1,10 @@
 //! Alerts: one message for each incident, and one when it clears.
 //!
-//! The [`detector`] watches the fleet as any client does, and keeps the [`incidents`]. The
+//! The model's detector follows the fleet as any client does, and keeps the incidents. The
 //! [`outbox`] decides who is told. Together they are the [`ledger`], which does no I/O.
 //! [`alerting`] feeds it, saves it, and hands its messages to the [`services`].
 
 mod alerting;
-mod detector;
-mod incidents;
 mod ledger;
 mod outbox;
 mod services;
@@ -18,14 +16,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use gpuwatch_model::alerts::{
+    detector::Patience,
+    incidents::short_hash,
+    kinds::{self, Nature},
+};
 use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, DestinationTest, ListAlertsResponse};
 use gpuwatch_store::{Archive, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use self::{detector::Patience, incidents::short_hash, ledger::Ledger};
+use self::ledger::Ledger;
 use crate::{
-    alert_kinds::{self, Nature},
     clock::{steady, wall},
     database,
     http::Answer,
@@ -73,7 +75,7 @@ impl Alerts {
     pub async fn list(&self, active_only: bool) -> Result<ListAlertsResponse> {
         self.load().await?;
         let (ledger, time) = (self.ledger(), wall());
-        let is_listed = |alert: &&Alert| match alert_kinds::nature(alert.kind()) {
+        let is_listed = |alert: &&Alert| match kinds::nature(alert.kind()) {
             Nature::Notice => !active_only && !alert.deliveries.is_empty(),
             _ => !active_only || alert.end_time.is_none(),
         };

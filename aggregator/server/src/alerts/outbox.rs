@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuwatch_model::alerts::{
+    incidents::{Incidents, NEWS_SECONDS, short_hash},
+    kinds::{self, Nature},
+};
 use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus, Delivery, DeliveryState};
 
-use super::{
-    incidents::{Incidents, NEWS_SECONDS, short_hash},
-    silences::Silence,
-};
-use crate::{
-    alert_kinds::{self, Filter, Nature},
-    http::Answer,
-};
+use super::silences::Silence;
+use crate::{alert_filter::Filter, http::Answer};
 
 /// For each destination.
 pub const MAX_QUEUED: usize = 1000;
@@ -58,8 +56,7 @@ impl Outbox {
             let is_active = alert.end_time.is_none();
             let is_covered = silences.iter().any(|silence| silence.covers(alert, now));
             // A condition that outlasts its silence is still worth telling. A mishap is not.
-            let is_due =
-                *is_fresh || is_active && alert_kinds::nature(alert.kind()) == Nature::Condition;
+            let is_due = *is_fresh || is_active && kinds::nature(alert.kind()) == Nature::Condition;
             let was_missed = !is_due && alert.silenced && alert.deliveries.is_empty();
             if (is_active || *is_fresh) && alert.silenced != (is_covered || was_missed) {
                 incidents.edit(id, |alert| alert.silenced = is_covered || was_missed);

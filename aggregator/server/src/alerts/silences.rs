@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use gpuwatch_proto::{self as proto, Alert, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::{access::Caller, alert_kinds::Filter, state_file::StateFile};
+use crate::{access::Caller, alert_filter::Filter, state_file::StateFile};
 
 const MAX_PER_CREATOR: usize = 100;
 

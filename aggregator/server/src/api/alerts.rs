@@ -10,7 +10,7 @@ use tonic::Status;
 use super::auth::Pass;
 use crate::{
     access::{Caller, random_bytes},
-    alert_kinds::Filter,
+    alert_filter::Filter,
     alerts::Silence,
     clock::wall,
     engine::Engine,

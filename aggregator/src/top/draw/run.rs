@@ -1,7 +1,7 @@
 //! One run: how far it has come, its curves, its GPUs and its log.
 
+use gpuwatch_model::phrases::overrun;
 use gpuwatch_proto::Run;
-use gpuwatch_server::words::overrun;
 
 use super::{
     charts,

@@ -1,15 +1,15 @@
 //! A message in words. They are plain text, with no control character, for each service to escape.
 
 use gpuwatch_model::units;
+use gpuwatch_model::{
+    alerts::kinds::{self, Nature},
+    phrases::quote,
+};
 use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus};
 use hyper::Uri;
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::{
-    alert_kinds::{self, Nature},
-    settings::WebUrl,
-    words::{harmless_line, quote},
-};
+use crate::{settings::WebUrl, words::harmless_line};
 
 /// Well within ntfy's 4,096 bytes, which is the least that a service takes.
 const MAX_BODY_BYTES: usize = 3000;
@@ -102,7 +102,7 @@ fn several(alerts: &[Alert]) -> String {
 }
 
 fn time_label(kind: AlertKind) -> &'static str {
-    match (kind, alert_kinds::nature(kind)) {
+    match (kind, kinds::nature(kind)) {
         (AlertKind::RunStalled, _) => "Last progress",
         (_, Nature::Condition) => "Since",
         _ => "Time",

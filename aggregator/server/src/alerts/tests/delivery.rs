@@ -1,7 +1,8 @@
+use gpuwatch_model::alerts::incidents::MAX_KEPT;
 use gpuwatch_proto::DeliveryState;
 
 use super::*;
-use crate::alerts::{Silence, incidents::MAX_KEPT, outbox::MAX_QUEUED};
+use crate::alerts::{Silence, outbox::MAX_QUEUED};
 
 fn stall_and_resume(world: &mut World) {
     world.run(world.stalled());

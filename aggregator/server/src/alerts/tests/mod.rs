@@ -7,17 +7,15 @@ mod runs;
 
 use std::collections::BTreeMap;
 
+use gpuwatch_model::alerts::{detector::Patience, kinds};
 use gpuwatch_proto::{
     Alert, AlertMessage, Cause, Host, Outcome, Problem, ProblemKind, Run, RunState, Stall, Word,
     watch_fleet_response::Change,
 };
 use gpuwatch_store::SavedAlerts;
 
-use super::{detector::Patience, ledger::Ledger};
-use crate::{
-    alert_kinds::{self, Filter},
-    http::Answer,
-};
+use super::ledger::Ledger;
+use crate::{alert_filter::Filter, http::Answer};
 
 const PATIENCE: Patience = Patience { host_gone_after: 90.0, clear_after: 120.0 };
 const START: f64 = 1e9;
@@ -47,7 +45,7 @@ impl World {
     }
 
     fn route(&mut self, name: &str, words: &[&str]) {
-        let kinds = words.iter().flat_map(|word| alert_kinds::named(word).unwrap()).collect();
+        let kinds = words.iter().flat_map(|word| kinds::named(word).unwrap()).collect();
         self.ledger.routes.insert(name.into(), Filter { kinds, ..Filter::default() });
     }
 

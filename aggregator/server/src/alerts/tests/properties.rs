@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
+use gpuwatch_model::alerts::incidents::Key;
 use gpuwatch_proto::{AlertStatus, DeliveryState};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::alerts::incidents::Key;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -95,7 +95,7 @@ proptest! {
             prop_assert!(alert.end_time.is_some() || active.insert(Key::of(alert)));
             let was_told = |status| told.contains(&(alert.id.clone(), status));
             let was_refused = alert.deliveries.iter().any(|it| it.state() == DeliveryState::Refused);
-            if alert_kinds::defaults().contains(&alert.kind()) && !was_refused {
+            if kinds::defaults().contains(&alert.kind()) && !was_refused {
                 prop_assert!(was_told(AlertStatus::Raised));
                 let has_cleared = alert.resolution.is_some() && alert.replaced_by.is_none();
                 prop_assert!(!has_cleared || was_told(AlertStatus::Cleared));

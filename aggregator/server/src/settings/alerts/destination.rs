@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use lettre::message::Mailbox;
 use serde::Deserialize;
 
+use gpuwatch_model::alerts::kinds;
+
 use super::values::{Kinds, List, MailAddress, MailTls, SmtpServer, WebUrl};
 use crate::{
-    alert_kinds::{self, Filter},
+    alert_filter::Filter,
     names::{Label, Selector},
     settings::{Credentials, Secret, Variable},
 };
@@ -130,7 +132,7 @@ impl TryFrom<Table> for AlertDestination {
         };
         let wanted = Vec::from_iter(table.kinds.0.into_iter().flat_map(|kinds| kinds.0));
         let filter = Filter {
-            kinds: if wanted.is_empty() { alert_kinds::defaults() } else { wanted },
+            kinds: if wanted.is_empty() { kinds::defaults() } else { wanted },
             users: table.users.0,
             hosts: table.hosts.0,
             labels: table.labels.0,

@@ -2,12 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
+use gpuwatch_model::alerts::kinds;
 use gpuwatch_proto::AlertKind;
 use hyper::{Uri, http::uri::Authority};
 use lettre::message::Mailbox;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::{alert_kinds, names::Label, settings::values::deserialize_by_parsing};
+use crate::{names::Label, settings::values::deserialize_by_parsing};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DestinationName(pub String);
@@ -76,7 +77,7 @@ impl FromStr for Kinds {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        alert_kinds::named(text).map(Self)
+        kinds::named(text).map(Self)
     }
 }
 

@@ -1,14 +1,10 @@
-//! What sets the kinds of alert apart, and the filters that choose among them.
-
-mod filter;
+//! What sets the kinds of alert apart.
 
 use gpuwatch_proto::{
     Alert,
     AlertKind::{self, *},
     Outcome, Severity, Word,
 };
-
-pub use self::filter::Filter;
 
 pub const ALL: [AlertKind; 17] = [
     RunFailed,

@@ -1,6 +1,6 @@
 //! Which alerts a destination wants, or a silence covers.
 
-use gpuwatch_model::Source;
+use gpuwatch_model::{Source, alerts::kinds};
 use gpuwatch_proto::{Alert, AlertFilter, AlertKind, Word};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ pub struct Filter {
 
 impl Filter {
     pub fn matches(&self, alert: &Alert) -> bool {
-        allows(&self.kinds, |kind| super::includes(*kind, alert))
+        allows(&self.kinds, |kind| kinds::includes(*kind, alert))
             && allows(&self.users, |user| alert.user.as_ref() == Some(user))
             && allows(&self.labels, |label| alert.labels.contains(&label.0))
             && allows(&self.hosts, |hosts| hosts.terms.iter().any(|term| is_on(term, alert)))
@@ -41,7 +41,7 @@ impl TryFrom<AlertFilter> for Filter {
     type Error = String;
 
     fn try_from(AlertFilter { kinds, users, hosts, labels }: AlertFilter) -> Result<Self, String> {
-        let kinds: Result<Vec<_>, _> = kinds.iter().map(|word| super::named(word)).collect();
+        let kinds: Result<Vec<_>, _> = kinds.iter().map(|word| kinds::named(word)).collect();
         Ok(Self {
             kinds: kinds?.concat(),
             users,

@@ -12,7 +12,7 @@ use gpuwatch_proto::{Alert, AlertKind, Host, Run, watch_fleet_response::Change};
 pub use self::holds::Patience;
 use self::holds::{Holds, Sign};
 use super::incidents::{Incidents, Key, Subject};
-use crate::alert_kinds::{self, Nature};
+use crate::alerts::kinds::{self, Nature};
 
 /// A host or a run may be missing from the fleet for a moment, as when the server starts.
 const MISSING_SECONDS: f64 = 60.0;
@@ -113,10 +113,8 @@ impl Detector {
             Subject::Run(id) => self.runs.contains_key(id),
         };
         self.holds.retain(is_listed);
-        let conditions = self
-            .incidents
-            .all_active()
-            .filter(|it| alert_kinds::nature(it.kind()) == Nature::Condition);
+        let conditions =
+            self.incidents.all_active().filter(|it| kinds::nature(it.kind()) == Nature::Condition);
         let orphans: BTreeSet<Key> =
             conditions.map(Key::of).filter(|key| !is_listed(&key.subject)).collect();
         let before = std::mem::take(&mut self.missing);
@@ -132,7 +130,7 @@ impl Detector {
 }
 
 fn draft(kind: AlertKind, title: String, start_time: f64) -> Alert {
-    let severity = alert_kinds::severity(kind).into();
+    let severity = kinds::severity(kind).into();
     Alert { kind: kind.into(), severity, title: shortened(&title), start_time, ..Alert::default() }
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use gpuwatch_model::units;
 use gpuwatch_proto::{
     Alert, AlertKind, Disk, Figure, Gpu, GpuReading, GpuState, Host, Problem, ProblemKind, Xid,
     XidCause,
 };
 
 use super::{Detector, Sign, draft, shortened};
-use crate::alerts::incidents::{Key, MISHAP_SECONDS, Subject};
+use crate::{
+    alerts::incidents::{Key, MISHAP_SECONDS, Subject},
+    units,
+};
 
 /// An Xid can repeat many times a second, and each change to its alert is saved.
 const REPEAT_SECONDS: f64 = 60.0;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use gpuwatch_model::units;
 use gpuwatch_proto::{
     Alert,
     AlertKind::{self, *},
@@ -12,7 +11,7 @@ use gpuwatch_proto::{
 use super::{Detector, RunView, Sign, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
-    words,
+    phrases, units,
 };
 
 /// Spikes, and errors that a run survives, come in bursts.
@@ -138,7 +137,7 @@ impl Detector {
             RunKilled => ("has vanished", Some("short of its end and with no error".into())),
             RunStalled => ("has stalled", stall(run)),
             NonFiniteLoss => ("has a loss that is not finite", None),
-            RunShortOfTime => ("is short of time", words::overrun(run)),
+            RunShortOfTime => ("is short of time", phrases::overrun(run)),
             LossSpike => ("has had a loss spike", None),
             ErrorSurvived => ("has survived an error", None),
             RunFinished => ("has finished", None),
@@ -154,7 +153,7 @@ impl Detector {
             .clone()
             .filter(|_| matches!(kind, RunFailed | RunKilled | RunStalled | NonFiniteLoss));
         Alert {
-            detail: joined([position(run), more, words::exit_status(run)]),
+            detail: joined([position(run), more, phrases::exit_status(run)]),
             host: Some(run.host.clone()),
             other_hosts,
             labels: labels.into_iter().collect(),
