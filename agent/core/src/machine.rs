@@ -9,6 +9,8 @@ use crate::{
 };
 
 /// A host, as one account sees it. What has vanished or is hidden is left out of an answer.
+///
+/// It is `async` for the shell's sake. The agent's answers are always ready, so need no runtime.
 #[expect(async_fn_in_trait, reason = "callers are generic, so they see whether a future is Send")]
 pub trait Machine {
     /// Contact with the host is lost.
@@ -49,6 +51,7 @@ pub enum GpuUse {
 }
 
 /// What the logic will ask next unless something has changed. A shell asks it all ahead, at once.
+/// A wrong forecast costs a round trip, and never changes an answer.
 #[derive(Debug, Default)]
 pub struct Forecast {
     pub stats: Vec<u32>,

@@ -42,6 +42,7 @@ impl Waiter {
             // It may have just fired, which removes it too.
             let _ = inotify::remove_watch(inotify, watch);
         }
+        // One-shot, so that a busy log does not wake the agent at every line.
         let events =
             WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF | WatchFlags::ONESHOT;
         for file in files {

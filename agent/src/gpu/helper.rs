@@ -109,6 +109,7 @@ fn explain_death(helper: &Path, mark: &str) -> String {
 
 /// Beside the agent, whose name holds a hash that covers the helper too. A plain
 /// file, unlike one in memory, is something that an administrator can inspect.
+/// Security monitors also take a program that runs from memory for malware.
 fn unpack() -> io::Result<PathBuf> {
     let agent = env::current_exe()?;
     let path =

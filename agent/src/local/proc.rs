@@ -1,4 +1,4 @@
-//! Files in /proc.
+//! Files in /proc. No library reads them for the agent, since the recipes need the parsers anyway.
 
 use std::{
     cell::RefCell,

@@ -1,4 +1,5 @@
 //! Fetches the end of each log that has grown, for when the log can no longer be read.
+//! It uses the request that `logs` does, so the agent needs no code for this.
 
 use std::{
     collections::{HashMap, HashSet},

@@ -209,7 +209,8 @@ impl Client {
         })
     }
 
-    /// It never takes the store's lock: it reads what is saved, and keeps what it learns in memory.
+    /// It reads what is saved, and keeps what it learns in memory. It takes the server's lock only
+    /// to upgrade an old database.
     async fn standalone(reach: Reach, state: &StateDir, need: Need<'_>) -> Result<Self> {
         let mut settings = Settings::load()?;
         settings.idle_stop.0 = None;

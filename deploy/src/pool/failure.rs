@@ -1,4 +1,5 @@
 //! Decides whether the last failure to connect still stands, or the host is to be tried again.
+//! The pool remembers failures so that no caller can retry a refused login in a loop.
 
 use std::time::{Duration, Instant};
 

@@ -3,6 +3,7 @@
 //! A [`GpuWatch`] hands out [`GpuQuery`]s and reads their [`Output`]s. The agent runs
 //! them on threads and the recipes in a shell's background, so both choose the same
 //! source and read it the same way.
+//! GPU calls are not part of `Machine`, because one can outlast a reading.
 
 mod call;
 pub mod free;

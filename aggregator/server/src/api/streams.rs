@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{clock::wall, engine::Engine, fleet::Stopped, link::FollowGuard};
 
+/// Each stream asks for the summary this often, so its cost does not grow with the readings.
 const SUMMARY_PERIOD: Duration = Duration::from_secs(1);
 /// After this much silence, a reply that says nothing is sent at the next look at the summary.
 const HEARTBEAT: Duration = Duration::from_secs(3);
@@ -110,7 +111,7 @@ fn every(period: Duration) -> Interval {
     ticks
 }
 
-/// Points come from the store; the fleet only says when to look. `limit` is for those so far.
+/// Points come from the store; the model only says when to look. `limit` is for those so far.
 pub fn curves(
     engine: Engine,
     mut run: Run,

@@ -1,5 +1,8 @@
 //! The fleet as Prometheus metrics: one set of samples, which is scraped as text or pushed by
 //! remote write. Any role may read them, so they hold no log text and no command lines.
+//!
+//! The samples are made afresh each time. With no registry to keep an old value alive, what is
+//! unknown is simply absent.
 
 mod catalogue;
 mod dcgm;

@@ -1,4 +1,5 @@
-//! The samples of a host's runs.
+//! The samples of a host's runs. A curve gives only its newest value, since its points' times come
+//! from logs and can be older than a receiver accepts.
 
 use std::cmp::Reverse;
 

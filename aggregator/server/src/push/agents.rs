@@ -1,6 +1,7 @@
 //! Which key reports for which login, and the join tokens that are still unused.
 //!
-//! A certificate counts only while its key is listed here. Taking the key out revokes it.
+//! A certificate counts only while its key is listed here. Taking the key out revokes it,
+//! which is enough because no other server checks these certificates.
 
 use std::collections::BTreeMap;
 

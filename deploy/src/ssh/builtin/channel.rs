@@ -13,7 +13,8 @@ use crate::pipes::Pipes;
 
 const INPUT_BYTES: usize = 64 << 10;
 const OUTPUT_BYTES: usize = 1 << 20;
-/// One unread channel stalls the whole connection, so one that stays full for this long is closed.
+/// russh has no flow control for one channel, so an unread one stalls the whole connection, and
+/// every host behind it. One that stays full for this long is closed.
 const STALL_DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) fn into_pipes(channel: Channel<Msg>) -> Pipes {
