@@ -13,7 +13,7 @@ use tokio::{net::unix::pipe, sync::mpsc};
 
 use crate::{
     Outcome,
-    outbox::{Closed, Outbox},
+    outbox::{Closed, ReportSender},
     program,
     refusal::Refusal,
     watch::{self, Watch},
@@ -52,7 +52,7 @@ async fn attach() -> Outcome {
     let mut client = Client::over(Box::new(tokio::io::join(stdin, stdout))).await?;
 
     let (readings, mut urgent) = mpsc::channel(QUEUED_READINGS);
-    let (log_reports, reports) = Outbox::open(move |context| urgent.poll_recv(context));
+    let (log_reports, reports) = ReportSender::open(move |context| urgent.poll_recv(context));
     let mut directives = client.attach(Version::OURS, reports).await.map_err(Refusal)?;
     let deliver = Box::new(move |reading| {
         readings.blocking_send(report::Kind::Reading(reading)).map_err(|_| Closed)

@@ -20,7 +20,7 @@ const FULL_BYTES: usize = 64 << 10;
 const GATHERING: Duration = Duration::from_millis(20);
 
 /// Where the follower hands in its reports. Sending blocks while the link is busy.
-pub struct Outbox {
+pub struct ReportSender {
     sender: mpsc::Sender<Vec<Kind>>,
     held: Vec<Kind>,
     held_bytes: usize,
@@ -35,7 +35,7 @@ impl From<Infallible> for Closed {
     }
 }
 
-impl ReportSink for Outbox {
+impl ReportSink for ReportSender {
     type Error = Closed;
 
     async fn send(&mut self, reports: Vec<Kind>) -> Result<(), Closed> {
@@ -43,7 +43,7 @@ impl ReportSink for Outbox {
     }
 }
 
-impl Outbox {
+impl ReportSender {
     /// Also returns what to send: each of the `urgent` reports ahead of any in the outbox.
     pub fn open(
         urgent: impl FnMut(&mut Context<'_>) -> Poll<Option<Kind>> + Send + 'static,

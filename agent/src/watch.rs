@@ -10,15 +10,15 @@ use crate::{
     follower::{Follower, slurm},
     gpu::Gpus,
     local,
-    outbox::Outbox,
+    outbox::ReportSender,
     refusal::Refusal,
-    sampler::{self, Deliver, Order},
+    sampler::{self, Deliver, SamplerCommand},
 };
 
 pub struct Watch {
     /// The part of `Start` that concerns the sampler.
     sampling: Start,
-    sampler: SyncSender<Order>,
+    sampler: SyncSender<SamplerCommand>,
     follower: Follower,
 }
 
@@ -29,7 +29,7 @@ impl Watch {
         last: Option<Self>,
         mut start: Start,
         deliver: Deliver,
-        log_reports: Outbox,
+        log_reports: ReportSender,
     ) -> Outcome<Self> {
         let interval = Duration::try_from_secs_f64(start.interval)?;
         let login = local::login();
@@ -47,7 +47,7 @@ impl Watch {
         let follower = Follower::spawn(start, login, log_reports)?;
         let kept = last.filter(|last| {
             last.sampling == sampling
-                && last.sampler.try_send(Order::Serve(follower.clone())).is_ok()
+                && last.sampler.try_send(SamplerCommand::Serve(follower.clone())).is_ok()
         });
         let sampler = match kept {
             Some(kept) => kept.sampler,
@@ -65,8 +65,8 @@ impl Watch {
             directive::Kind::Followed(followed) => {
                 return self.follower.set_followed(followed.logs);
             }
-            directive::Kind::ReadNow(now) => Order::ReadNow(now.id),
-            directive::Kind::LentGpus(lent) => Order::Borrow(lent.gpus),
+            directive::Kind::ReadNow(now) => SamplerCommand::ReadNow(now.id),
+            directive::Kind::LentGpus(lent) => SamplerCommand::Borrow(lent.gpus),
             _ => return,
         };
         // The queue fills only if the sampler is stuck, which its silence shows.

@@ -28,10 +28,10 @@ pub use api::{
 pub use encoding::Encoding;
 pub use health::Echo;
 use input::{Framing, Lines};
-use parser::{LineParser, Memory};
+use parser::{LineParser, ParserState};
 pub use rules::{Rules, RulesError};
 
-/// Raise this with any change to what [`Framing`] or [`Memory`] hold.
+/// Raise this with any change to what [`Framing`] or [`ParserState`] hold.
 const STATE_VERSION: u8 = 8;
 
 /// Reads one log. The points depend only on its bytes: not on how they are cut into chunks, nor
@@ -44,12 +44,12 @@ pub struct Ingest {
 impl Ingest {
     /// Starts at the beginning of a file.
     pub fn new(rules: Arc<Rules>) -> Self {
-        Ingest { lines: Lines::default(), parser: LineParser::new(rules, Memory::default()) }
+        Ingest { lines: Lines::default(), parser: LineParser::new(rules, ParserState::default()) }
     }
 
     /// Goes on from a checkpoint: the next byte fed is the one at `from.offset`.
     pub fn resume(rules: Arc<Rules>, from: &Checkpoint) -> Result<Self, StateError> {
-        let (framing, memory): (Framing, Memory) = match from.state.split_first() {
+        let (framing, memory): (Framing, ParserState) = match from.state.split_first() {
             Some((&STATE_VERSION, state)) => {
                 postcard::from_bytes(state).map_err(|_| StateError::Damaged)?
             }

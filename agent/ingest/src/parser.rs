@@ -18,7 +18,7 @@ const MAX_RECORDS_PER_LINE: u64 = 64;
 
 /// All that the reader carries from one line to the next.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct ParserState {
     gauge: BinaryGauge,
     skipped_lines: u64,
     tables: Tables,
@@ -28,7 +28,7 @@ pub struct Memory {
 }
 
 pub struct LineParser {
-    memory: Memory,
+    memory: ParserState,
     rules: Arc<Rules>,
     patterns: Patterns,
     cleaned: String,
@@ -37,7 +37,7 @@ pub struct LineParser {
 }
 
 impl LineParser {
-    pub fn new(rules: Arc<Rules>, memory: Memory) -> Self {
+    pub fn new(rules: Arc<Rules>, memory: ParserState) -> Self {
         LineParser {
             memory,
             patterns: Patterns::new(rules.clone()),
@@ -48,7 +48,7 @@ impl LineParser {
         }
     }
 
-    pub fn memory(&self) -> &Memory {
+    pub fn memory(&self) -> &ParserState {
         &self.memory
     }
 
@@ -106,7 +106,7 @@ impl LineParser {
     /// Forgets all but the headers: a job that resumes a table does not print its header again.
     pub fn next_segment(&mut self) {
         let tables = std::mem::take(&mut self.memory.tables);
-        self.memory = Memory { tables, ..Memory::default() };
+        self.memory = ParserState { tables, ..ParserState::default() };
     }
 
     pub fn breaks(&self) -> &[Break] {

@@ -34,7 +34,7 @@ use crate::{
     clock::{HostClock, processor_time, steady},
     exits,
     local::{self, Local},
-    outbox::{Closed, Outbox},
+    outbox::{Closed, ReportSender},
     waker::Waker,
 };
 
@@ -49,20 +49,20 @@ const SETTLE: Duration = Duration::from_millis(10);
 /// The other threads' side of the follower. Its calls never block.
 #[derive(Clone)]
 pub struct Follower {
-    news: Arc<Mutex<News>>,
+    news: Arc<Mutex<LatestInputs>>,
     text_requests: SyncSender<ReadText>,
     waker: Waker,
 }
 
 /// Only the newest of each matters.
 #[derive(Default)]
-struct News {
+struct LatestInputs {
     jobs: Option<Vec<JobTree>>,
     followed: Option<Vec<String>>,
 }
 
 impl Follower {
-    pub fn spawn(start: Start, login: Login, outbox: Outbox) -> io::Result<Self> {
+    pub fn spawn(start: Start, login: Login, outbox: ReportSender) -> io::Result<Self> {
         let (waiter, waker) = Waiter::new()?;
         let (text_requests, asked) = mpsc::sync_channel(QUEUED_TEXT_REQUESTS);
         let follower = Self { news: Arc::default(), text_requests, waker };
@@ -119,7 +119,7 @@ struct FollowerThread {
     local: Local,
     clock: HostClock,
     waiter: Waiter,
-    outbox: Outbox,
+    outbox: ReportSender,
     /// How far each file had been read at the last tick.
     sizes: BTreeMap<String, u64>,
     /// The files that have not grown since the tick before that.
@@ -132,11 +132,11 @@ struct FollowerThread {
 }
 
 impl FollowerThread {
-    fn run(mut self, news: &Mutex<News>, asked: &Receiver<ReadText>) -> Result<(), Closed> {
+    fn run(mut self, news: &Mutex<LatestInputs>, asked: &Receiver<ReadText>) -> Result<(), Closed> {
         let mut written = BTreeSet::new();
         loop {
             asked.try_iter().for_each(|request| self.texts.push(request, steady()));
-            let News { jobs, followed } = std::mem::take(&mut *lock(news));
+            let LatestInputs { jobs, followed } = std::mem::take(&mut *lock(news));
             if let Some(followed) = followed {
                 self.followed = followed;
             }
@@ -206,6 +206,6 @@ impl FollowerThread {
     }
 }
 
-fn lock(news: &Mutex<News>) -> MutexGuard<'_, News> {
+fn lock(news: &Mutex<LatestInputs>) -> MutexGuard<'_, LatestInputs> {
     news.lock().unwrap_or_else(PoisonError::into_inner)
 }

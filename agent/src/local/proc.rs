@@ -32,9 +32,9 @@ pub fn reread(file: &File) -> String {
 
 /// For files that are read at every tick. To open one costs more than to read it.
 #[derive(Default)]
-pub struct HeldFiles(RefCell<BTreeMap<String, Held>>);
+pub struct HeldFiles(RefCell<BTreeMap<String, OpenStat>>);
 
-struct Held {
+struct OpenStat {
     file: File,
     is_used: bool,
 }
@@ -43,7 +43,7 @@ impl HeldFiles {
     /// Empty if the file cannot be read.
     pub fn text(&self, path: &str) -> String {
         let mut held = self.0.borrow_mut();
-        if let Some(Held { file, is_used }) = held.get_mut(path)
+        if let Some(OpenStat { file, is_used }) = held.get_mut(path)
             && let Ok(bytes) = read_all(file, MAX_FILE_BYTES)
         {
             *is_used = true;
@@ -53,7 +53,7 @@ impl HeldFiles {
         let Ok(file) = File::open(path) else { return String::new() };
         let text = reread(&file);
         if held.len() < MAX_HELD_FILES {
-            held.insert(path.into(), Held { file, is_used: true });
+            held.insert(path.into(), OpenStat { file, is_used: true });
         }
         text
     }

@@ -20,7 +20,7 @@ use crate::{
     Outcome,
     clock::{steady, wall},
     local::command,
-    outbox::Outbox,
+    outbox::ReportSender,
     refusal::Refusal,
     watch::{self, Watch},
 };
@@ -66,7 +66,7 @@ impl Resident<'_> {
             self.save();
         }
         let mut client = dial::dial(&self.credentials).await?;
-        let (log_reports, reports) = Outbox::open(self.readings.outlet());
+        let (log_reports, reports) = ReportSender::open(self.readings.outlet());
         let mut directives = timeout(ANSWER_DEADLINE, client.attach(Version::OURS, reports))
             .await?
             .map_err(Refusal)?;

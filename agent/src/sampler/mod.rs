@@ -32,7 +32,7 @@ const QUEUED_ORDERS: usize = 64;
 /// Where readings go. It may block.
 pub type Deliver = Box<dyn Fn(Reading) -> Result<(), Closed> + Send>;
 
-pub enum Order {
+pub enum SamplerCommand {
     ReadNow(u64),
     Borrow(Vec<GpuReading>),
     /// A new connection has begun, and this is its follower.
@@ -46,7 +46,7 @@ pub fn spawn(
     (gpus, has_slurm): (Gpus, bool),
     deliver: Deliver,
     follower: Follower,
-) -> io::Result<SyncSender<Order>> {
+) -> io::Result<SyncSender<SamplerCommand>> {
     let (sender, orders) = mpsc::sync_channel(QUEUED_ORDERS);
     let sampler = Sampler {
         interval,
@@ -78,7 +78,7 @@ struct Sampler {
     tracker: Tracker,
     /// Those of all the jobs, as of the last reading.
     members: BTreeSet<u32>,
-    orders: Receiver<Order>,
+    orders: Receiver<SamplerCommand>,
     follower: Follower,
     /// The GPUs, where another account's agent reads them.
     lent: Vec<GpuReading>,
@@ -109,12 +109,12 @@ impl Sampler {
     fn rest_until(&mut self, next: Duration) -> Result<Duration, Closed> {
         loop {
             match self.orders.recv_timeout(next.saturating_sub(steady())) {
-                Ok(Order::Borrow(gpus)) => self.lent = gpus,
-                Ok(Order::ReadNow(id)) => {
+                Ok(SamplerCommand::Borrow(gpus)) => self.lent = gpus,
+                Ok(SamplerCommand::ReadNow(id)) => {
                     self.answers = id;
                     return Ok(steady());
                 }
-                Ok(Order::Serve(follower)) => {
+                Ok(SamplerCommand::Serve(follower)) => {
                     (self.follower, self.lent, self.answers) = (follower, Vec::new(), 0);
                     return Ok(steady());
                 }

@@ -19,9 +19,9 @@ const KEPT_ONCE_RECEIVED: Duration = Duration::from_secs(10);
 /// Both queues have the oldest first, and all that is packed is older than all that is loose.
 #[derive(Default)]
 pub struct Backlog {
-    packed: VecDeque<Held<LateReadings>>,
+    packed: VecDeque<ReadingBlock<LateReadings>>,
     /// Encoded, which takes a third of the room.
-    loose: VecDeque<Held<Vec<u8>>>,
+    loose: VecDeque<ReadingBlock<Vec<u8>>>,
     /// The number of the last reading that was taken, sent on this connection, and received.
     taken: u64,
     sent: u64,
@@ -32,7 +32,7 @@ pub struct Backlog {
 }
 
 /// The readings whose numbers are above `after`, up to `last`, which was taken at `time`.
-struct Held<T> {
+struct ReadingBlock<T> {
     after: u64,
     last: u64,
     time: Duration,
@@ -48,7 +48,7 @@ impl Backlog {
         }
         let (after, last) = (self.taken, self.taken + 1);
         let readings = Reading { number: last, ..reading }.encode_to_vec();
-        self.loose.push_back(Held { after, last, time: now, readings });
+        self.loose.push_back(ReadingBlock { after, last, time: now, readings });
         self.taken = last;
 
         let mut bytes: usize = self.packed.iter().map(|held| held.readings.packed.len()).sum();
@@ -97,13 +97,13 @@ impl Backlog {
     fn pack_loose(&mut self) {
         let (Some(first), Some(last)) = (self.loose.front(), self.loose.back()) else { return };
         let readings = late::pack(self.loose.iter().filter_map(decode));
-        let held = Held { after: first.after, last: last.last, time: last.time, readings };
+        let held = ReadingBlock { after: first.after, last: last.last, time: last.time, readings };
         self.packed.push_back(held);
         self.loose.clear();
     }
 }
 
-fn decode(held: &Held<Vec<u8>>) -> Option<Reading> {
+fn decode(held: &ReadingBlock<Vec<u8>>) -> Option<Reading> {
     Reading::decode(&held.readings[..]).ok()
 }
 

@@ -62,13 +62,13 @@ pub fn with_storage_problems(
     error: Option<&str>,
     warning: Option<&str>,
 ) -> Summary {
-    for (severity, detail) in [(Severity::Warning, warning), (Severity::Fault, error)] {
-        let Some(detail) = detail else { continue };
-        let at = summary
-            .problems
-            .partition_point(|it| severity != Severity::Fault && it.severity() == Severity::Fault);
-        let problem = problems::new(ProblemKind::Storage, None, detail);
-        summary.problems.insert(at, Problem { severity: severity.into(), ..problem });
+    for (kind, detail) in [(ProblemKind::DatabaseLimit, warning), (ProblemKind::Storage, error)] {
+        let Some(problem) = detail.map(|detail| problems::new(kind, None, detail)) else {
+            continue;
+        };
+        let is_worse =
+            |it: &Problem| it.severity() == Severity::Fault && it.severity != problem.severity;
+        summary.problems.insert(summary.problems.partition_point(is_worse), problem);
         summary.problems.truncate(MAX_PROBLEMS);
         summary.total_problems += 1;
     }
@@ -122,7 +122,7 @@ mod tests {
         };
         let (full, down) = (with(ProblemKind::DiskFull, "a"), with(ProblemKind::HostOffline, "z"));
         let hosts = [[&full; 500].as_slice(), &[&down]].concat();
-        let summary = with_storage_error(of(&hosts, &[], 0.0), Some("the disk is full"));
+        let summary = with_storage_problems(of(&hosts, &[], 0.0), Some("the disk is full"), None);
         assert_eq!((summary.problems.len(), summary.total_problems), (MAX_PROBLEMS, 502));
         let first = [0, 1, 2].map(|at| summary.problems[at].kind());
         assert_eq!(first, [ProblemKind::Storage, ProblemKind::HostOffline, ProblemKind::DiskFull]);

@@ -6,7 +6,10 @@ pub const GIBIBYTE: f64 = (1_u64 << 30) as f64;
 
 /// A file's size.
 pub fn size(bytes: u64) -> String {
-    format!("{:.1} MB", bytes as f64 / 1e6)
+    match bytes as f64 {
+        bytes @ ..1e9 => format!("{:.1} MB", bytes / 1e6),
+        bytes => format!("{:.1} GB", bytes / 1e9),
+    }
 }
 
 /// Such as "19.4/79.6 GiB".

@@ -20,7 +20,7 @@ use crate::{
     fault_file,
     fleet::Fleet,
     last_lines,
-    link::{Audience, Links, Surroundings},
+    link::{LinkContext, Links, Watchers},
     live_settings::LiveSettings,
     metrics::Metrics,
     names::{own_name, source_of},
@@ -35,7 +35,7 @@ pub struct Engine {
     pub fleet: Fleet,
     pub store: Store,
     pub links: Links,
-    pub audience: Audience,
+    pub audience: Watchers,
     pub owner: Caller,
     pub prompts: Arc<PromptRouter>,
     pub push_server: PushServer,
@@ -70,7 +70,7 @@ impl Engine {
         if !store.is_scratch() {
             tokio::spawn(fault_file::keep(changed_faults));
         }
-        let audience = Audience::new(settings.idle_stop.0);
+        let audience = Watchers::new(settings.idle_stop.0);
         let (owner, prompts) =
             (Caller::owner(&settings.user), Arc::new(PromptRouter::new(terminal)));
         let pool = Pool::new(settings.ssh.limits(), prompts.clone());
@@ -80,7 +80,7 @@ impl Engine {
         let tunables = Tunables::of(&settings);
         let alerts = Alerts::new(settings.alerts.clone(), store.clone());
         let sharing = Sharing::start(fleet.clone()).await;
-        let links = Links::new(Surroundings {
+        let links = Links::new(LinkContext {
             settings,
             ssh_config,
             pool: pool.clone(),

@@ -23,7 +23,7 @@ pub struct Client(reqwest::Client);
 
 /// What has become of something that was sent.
 #[derive(Debug, PartialEq)]
-pub enum Answer {
+pub enum DeliveryResult {
     Taken,
     /// It must be sent again, after no less than `wait`.
     Failed {
@@ -70,7 +70,7 @@ impl Client {
     }
 }
 
-impl Answer {
+impl DeliveryResult {
     pub fn failed(why: String) -> Self {
         Self::Failed { why, wait: Duration::ZERO }
     }

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::common::{exit_code, names};
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render,
 };
 
@@ -111,10 +111,10 @@ struct Silence {
 }
 
 impl Alerts {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let need = match &self.action {
-            Some(Action::Silence(Silence { run: Some(run), .. })) => Need::Run(run),
-            _ => Need::Record,
+            Some(Action::Silence(Silence { run: Some(run), .. })) => Prerequisite::Run(run),
+            _ => Prerequisite::Record,
         };
         let is_local = reach.server.is_none();
         let client = Client::connect(reach, need).await?;

@@ -10,7 +10,7 @@ use gpuwatch_proto::{Curve, GetCurvesRequest, Run};
 
 use crate::{
     client::{
-        Client, FleetClient, Need, Reach,
+        Client, ConnectOptions, FleetClient, Prerequisite,
         curves::{fetch, look_up},
     },
     render::{
@@ -48,8 +48,8 @@ pub struct Curves {
 }
 
 impl Curves {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Run(&self.run)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Run(&self.run)).await?;
         let run = look_up(&mut client.fleet(), &self.run).await;
         // What is on record is still worth showing, and a host's error explains a run that is not found.
         client.reached_all().await?;

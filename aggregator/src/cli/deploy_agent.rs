@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use super::common::{exit_code, program};
 use crate::{
-    client::{Client, HostResolver, Need, Reach, describe},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite, describe},
     render,
 };
 
@@ -117,11 +117,11 @@ struct Failure {
 }
 
 impl DeployAgent {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let specs = HostResolver::new(&settings, &reach).to_enrol(&self.hosts)?;
         let specs: Vec<HostSpec> = specs.into_iter().map(|spec| self.with_flags(spec)).collect();
-        let client = Client::connect(reach, Need::Control(&specs)).await?;
+        let client = Client::connect(reach, Prerequisite::Control(&specs)).await?;
 
         let mut outcomes = Outcomes::default();
         let enrolments =

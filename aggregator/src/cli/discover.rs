@@ -9,7 +9,7 @@ use gpuwatch_server::names::Selector;
 use serde_json::json;
 
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render,
 };
 
@@ -25,8 +25,9 @@ pub struct Discover {
 }
 
 impl Discover {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Logs(slice::from_ref(&self.host))).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client =
+            Client::connect(reach, Prerequisite::Logs(slice::from_ref(&self.host))).await?;
         if !client.reached_all().await? {
             return Ok(ExitCode::FAILURE);
         }

@@ -12,7 +12,7 @@ use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Offer, ReleaseCl
 use gpuwatch_server::{
     clock::steady,
     names::{Label, Selector},
-    settings::{Memory, Span, Timeout},
+    settings::{ByteSize, Span, Timeout},
     sharing::CLAIM_SECONDS,
 };
 use serde_json::json;
@@ -24,7 +24,7 @@ use super::{
     moment::with_unit,
 };
 use crate::{
-    client::{Client, FleetClient, Need, Reach, Redial},
+    client::{Client, ConnectOptions, FleetClient, Prerequisite, Redial},
     render::{self, sharing},
 };
 
@@ -50,7 +50,7 @@ pub struct Free {
     count: u32,
     /// Each with this much memory unused, such as 40G or 500MiB
     #[arg(long, value_name = "SIZE")]
-    mem: Option<Memory>,
+    mem: Option<ByteSize>,
     /// With this in their name, such as H100 or 'a100 80gb'
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -78,7 +78,7 @@ pub struct Free {
 }
 
 impl Free {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let wanted = FindFreeGpusRequest {
             hosts: names(&self.hosts),
             count: self.count,
@@ -89,7 +89,7 @@ impl Free {
             claim_seconds: self.claim,
             uuids: self.uuids,
         };
-        let client = Client::connect(reach.clone(), Need::Readings(&self.hosts)).await?;
+        let client = Client::connect(reach.clone(), Prerequisite::Readings(&self.hosts)).await?;
         let mut reply = client.fleet().find_free_gpus(wanted.clone()).await?.into_inner();
         if reply.offer.is_none() {
             client.reached_all().await?;
@@ -125,11 +125,11 @@ impl Free {
 }
 
 /// Releases a claim that cannot be printed, since nobody has learnt which GPUs it has.
-async fn hand_over(offer: &Offer, as_json: bool, reach: Reach) -> Result<()> {
+async fn hand_over(offer: &Offer, as_json: bool, reach: ConnectOptions) -> Result<()> {
     let printed = print(offer, as_json);
     if let (Err(_), Some(claim)) = (&printed, &offer.claim) {
         let request = ReleaseClaimsRequest { claims: vec![claim.id.clone()] };
-        Client::connect(reach, Need::Record).await?.fleet().release_claims(request).await?;
+        Client::connect(reach, Prerequisite::Record).await?.fleet().release_claims(request).await?;
     }
     Ok(printed?)
 }

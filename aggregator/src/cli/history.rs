@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::moment::{self, Moment};
 use crate::{
-    client::{Client, FleetClient, Need, Reach, history::each_page},
+    client::{Client, ConnectOptions, FleetClient, Prerequisite, history::each_page},
     render::{self, csv::Csv},
 };
 
@@ -59,8 +59,8 @@ struct Json {
 }
 
 impl History {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let mut fleet = Client::connect(reach, Need::Record).await?.fleet();
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let mut fleet = Client::connect(reach, Prerequisite::Record).await?.fleet();
         let range = Some(moment::range(self.since, self.until));
         let request = GetHistoryRequest {
             host: self.host.clone(),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{common::names, moment::with_unit};
 use crate::{
-    client::{Client, Reach},
+    client::{Client, ConnectOptions},
     render::{
         self,
         sharing::{self, IdleGpu},
@@ -40,7 +40,7 @@ pub struct Idle {
 }
 
 impl Idle {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let client = Client::to_server(&reach).await?.context(
             "no server is running, and one reading cannot show how long a GPU has been idle. Start `aggregator serve`",
         )?;

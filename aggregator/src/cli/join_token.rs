@@ -25,7 +25,7 @@ use serde_json::json;
 
 use super::deploy_agent::add_missing;
 use crate::{
-    client::{Client, HostResolver, Need, Reach},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite},
     render,
 };
 
@@ -75,7 +75,7 @@ struct AgentFile {
 }
 
 impl JoinToken {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let specs = HostResolver::new(&settings, &reach).to_enrol(&self.hosts)?;
         for HostSpec { name, push, .. } in &specs {
@@ -84,7 +84,7 @@ impl JoinToken {
                 "{name} is watched over SSH. Use `aggregator deploy-agent {name} --push URL`, or another name"
             );
         }
-        let client = Client::connect(reach, Need::Control(&[])).await?;
+        let client = Client::connect(reach, Prerequisite::Control(&[])).await?;
         let (mut invitations, mut invited) = (Vec::new(), Vec::new());
         for spec in specs {
             let request = InviteRequest { host: Some(self.with_flags(spec)) };

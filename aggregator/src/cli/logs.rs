@@ -8,7 +8,7 @@ use gpuwatch_proto::FollowLogRequest;
 use serde_json::json;
 
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render::{self, LogCleaner},
 };
 
@@ -38,8 +38,8 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Run(&self.run)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Run(&self.run)).await?;
         client.reached_all().await?;
         let request = FollowLogRequest {
             run: self.run,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::{
-    client::{LastingClient, Reach},
+    client::{ConnectOptions, LastingClient},
     mcp, render, terminal,
 };
 
@@ -25,7 +25,7 @@ Examples:
 pub struct Mcp {}
 
 impl Mcp {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         if io::stdin().is_terminal() {
             render::note(
                 "This is for an assistant to start: see `aggregator mcp --help`. Ctrl-D ends it.",

@@ -10,7 +10,7 @@ use gpuwatch_server::{
 };
 
 use crate::{
-    client::{Client, HostResolver, Need, Reach},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite},
     render,
 };
 
@@ -29,7 +29,7 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let resolver = HostResolver::new(&settings, &reach);
         let kept = resolver.enrolled(slice::from_ref(&self.host))?;
@@ -45,7 +45,7 @@ impl Merge {
             spec.host = Some(name.clone());
         }
         settings::save_hosts(&others)?;
-        Client::connect(reach, Need::Control(&[])).await?.announce_settings().await?;
+        Client::connect(reach, Prerequisite::Control(&[])).await?.announce_settings().await?;
         let logins: Vec<&str> = kept.iter().chain(&others).map(|spec| spec.name.as_str()).collect();
         render::note(&format!("{name}: one host, watched through {}", logins.join(", ")));
         Ok(ExitCode::SUCCESS)

@@ -41,7 +41,7 @@ use std::{path, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use crate::client::Reach;
+use crate::client::ConnectOptions;
 
 /// The commands that can ask another machine's server, and the options for that.
 const REMOTE_COMMANDS: [&str; 16] = [
@@ -75,7 +75,7 @@ pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    reach: Reach,
+    reach: ConnectOptions,
 }
 
 #[derive(Subcommand)]

@@ -13,7 +13,7 @@ use gpuwatch_server::{
 
 use super::common::{exit_code, names};
 use crate::{
-    client::{Client, HostResolver, Need, Reach},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite},
     render,
 };
 
@@ -25,10 +25,10 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    pub(super) async fn set_paused(self, paused: bool, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn set_paused(self, paused: bool, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let enrolled = HostResolver::new(&settings, &reach).enrolled(&self.hosts);
-        let client = Client::connect(reach, Need::Control(&[])).await?;
+        let client = Client::connect(reach, Prerequisite::Control(&[])).await?;
         // Each host, with the reason if it is out of contact.
         let mut hosts: Vec<(String, Option<String>)> = if client.is_standalone {
             enrolled?.iter().map(|spec| (source_of(spec).host, None)).collect()

@@ -9,7 +9,7 @@ use gpuwatch_server::words::harmless_line;
 use serde_json::json;
 
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render::{self, claims},
 };
 
@@ -32,8 +32,8 @@ pub struct Release {
 }
 
 impl Release {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let mut fleet = Client::connect(reach, Need::Record).await?.fleet();
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let mut fleet = Client::connect(reach, Prerequisite::Record).await?.fleet();
         let request = ReleaseClaimsRequest { claims: self.claims };
         let releases = fleet.release_claims(request).await?.into_inner().releases;
         if self.json {

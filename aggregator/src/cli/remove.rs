@@ -13,7 +13,7 @@ use gpuwatch_server::{
 
 use super::{common::exit_code, deploy_agent::HOSTS_AT_ONCE};
 use crate::{
-    client::{Client, HostResolver, Need, Reach, describe},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite, describe},
     render,
 };
 
@@ -29,10 +29,10 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let hosts = HostResolver::new(&settings, &reach).to_remove(&self.hosts)?;
-        let client = Client::connect(reach, Need::Control(&hosts)).await?;
+        let client = Client::connect(reach, Prerequisite::Control(&hosts)).await?;
 
         let removals = hosts.into_iter().map(async |host| {
             let name = host.name.clone();

@@ -8,7 +8,7 @@ use gpuwatch_proto::{FindFreeGpusRequest, GetFleetRequest, Host};
 use gpuwatch_wrapper::{Found, Offer, Options};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::client::{self, Client, Reach};
+use crate::client::{self, Client, ConnectOptions};
 
 /// Run a job here, and keep its output and its exit status
 ///
@@ -47,7 +47,7 @@ struct GpuFinder {
 
 impl Run {
     /// It needs the process to itself, so it is called outside any runtime.
-    pub(super) fn run(self, reach: Reach) -> ExitCode {
+    pub(super) fn run(self, reach: ConnectOptions) -> ExitCode {
         let Self { name, gpus, wait, command } = self;
         let mut finder = None;
         let mut find = move |count| match &mut finder {
@@ -62,7 +62,7 @@ impl Run {
 }
 
 impl GpuFinder {
-    fn start(reach: Reach) -> Result<Self> {
+    fn start(reach: ConnectOptions) -> Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         Ok(Self { client: runtime.block_on(Client::to_this_machine(reach))?, runtime })
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::common::{exit_code, names};
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render,
 };
 
@@ -33,8 +33,8 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Logs(&self.hosts)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Logs(&self.hosts)).await?;
         let request = ListRunsRequest { hosts: names(&self.hosts) };
         let mut runs = client.fleet().list_runs(request).await?.into_inner().runs;
         let me = client.me(self.mine).await?;

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use gpuwatch_server::{
     access::{Caller, Sessions, Tokens},
     alerts::Alerting,
-    api::{self, Gate},
+    api::{self, Authenticator},
     connections,
     engine::Engine,
     metrics::RemoteWrite,
@@ -31,7 +31,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use super::{common::program, listen::Listen, login_link};
 use crate::{
-    client::{HostResolver, Reach},
+    client::{ConnectOptions, HostResolver},
     render,
     signals::interruption,
     terminal::Terminal,
@@ -67,7 +67,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let mut settings = Settings::load()?;
         if let Some(interval) = self.interval {
             (settings.interval, settings.ssh_interval) = (interval, interval);
@@ -127,7 +127,7 @@ impl Serve {
             tracing::warn!("with --plain-text, tokens and logs cross the network unencrypted");
         }
 
-        let gate = Gate::by_token(tokens, sessions);
+        let gate = Authenticator::by_token(tokens, sessions);
         let connections = connections::accept(port.listener, open_files as usize / 2);
         let public = async {
             let (engine, agents) = (engine.clone(), engine.push_server.clone());

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use gpuwatch_proto::{GetFleetRequest, GetFleetResponse, Gpu};
+use gpuwatch_proto::{GetFleetRequest, GetFleetResponse, Gpu, ProblemKind};
 use gpuwatch_server::{names::Selector, words::harmless_line};
 use serde_json::json;
 
 use super::common::{exit_code, names};
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     mcp::text::{self, Budget, HostSnapshot},
     render,
 };
@@ -45,8 +45,8 @@ pub struct Status {
 }
 
 impl Status {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Readings(&self.hosts)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Readings(&self.hosts)).await?;
         let request = GetFleetRequest {
             hosts: names(&self.hosts),
             refresh: self.refresh && !client.is_standalone,
@@ -87,8 +87,10 @@ impl Status {
                 host.error = None;
             }
             render::print(&render::fleet(&hosts))?;
-            if let Some(error) = storage_error {
-                render::print(&format!("\nWarning: {}\n", harmless_line(&error)))?;
+            let problems = summary.iter().flat_map(|summary| &summary.problems);
+            let limits = problems.filter(|it| it.kind() == ProblemKind::DatabaseLimit);
+            for warning in storage_error.iter().chain(limits.map(|it| &it.detail)) {
+                render::print(&format!("\nWarning: {}\n", harmless_line(warning)))?;
             }
         }
         Ok(exit_code(client.reached_all().await?))

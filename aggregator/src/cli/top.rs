@@ -8,7 +8,7 @@ use gpuwatch_server::names::Selector;
 
 use super::common::{INTERRUPTED, names};
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     top::{self, Ending, Feed},
 };
 
@@ -33,9 +33,9 @@ pub struct Top {
 }
 
 impl Top {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         top::require_terminal()?;
-        let client = Client::connect(reach.clone(), Need::Stream(&self.hosts)).await?;
+        let client = Client::connect(reach.clone(), Prerequisite::Stream(&self.hosts)).await?;
         let mine = client.me(self.mine).await?.map(|me| format!("user={me}"));
         let filter = Vec::from_iter(mine.into_iter().chain(self.filter)).join(" ");
 

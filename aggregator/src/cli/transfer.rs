@@ -28,7 +28,7 @@ use tonic::{Code, Status};
 
 use super::common::INTERRUPTED;
 use crate::{
-    client::{Client, HostResolver, Need, Reach, describe},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite, describe},
     render,
     signals::interruption,
 };
@@ -78,7 +78,7 @@ enum Direction {
 }
 
 impl Put {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let attempt = async |client: &Client, host| self.attempt(client, host).await;
         transfer(reach, &self.host, (Direction::There, self.json), attempt).await
     }
@@ -124,7 +124,7 @@ impl Put {
 }
 
 impl Get {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let attempt = async |client: &Client, host| self.attempt(client, host).await;
         transfer(reach, &self.host, (Direction::Back, self.json), attempt).await
     }
@@ -182,14 +182,14 @@ impl Get {
 
 /// Makes attempts until one works, and reports it. An attempt also returns the local path.
 async fn transfer(
-    reach: Reach,
+    reach: ConnectOptions,
     host: &Selector,
     (direction, json): (Direction, bool),
     attempt: impl AsyncFn(&Client, HostSpec) -> Result<(Receipt, PathBuf)>,
 ) -> Result<ExitCode> {
     let settings = Settings::load()?;
     let host = HostResolver::new(&settings, &reach).one_to_use(host)?;
-    let client = Client::connect(reach, Need::Control(std::slice::from_ref(&host))).await?;
+    let client = Client::connect(reach, Prerequisite::Control(std::slice::from_ref(&host))).await?;
     let mut retries = settings.ssh.limits().retries;
     let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
     let attempts = async {

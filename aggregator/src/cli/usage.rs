@@ -12,7 +12,7 @@ use super::{
     moment::{self, Moment},
 };
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render,
 };
 
@@ -58,7 +58,7 @@ enum By {
 }
 
 impl Usage {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let by = match self.by {
             By::User => Grouping::User,
             By::Host => Grouping::Host,
@@ -68,7 +68,7 @@ impl Usage {
         let range = Some(moment::range(self.since, self.until));
         let request =
             GetUsageRequest { hosts: names(&self.hosts), range, by: by.into(), step_hours: 0 };
-        let mut fleet = Client::connect(reach, Need::Record).await?.fleet();
+        let mut fleet = Client::connect(reach, Prerequisite::Record).await?.fleet();
         let account = fleet.get_usage(request).await?.into_inner();
         if self.json {
             render::print_json(&account)?;

@@ -9,7 +9,7 @@ use gpuwatch_server::settings::Timeout;
 
 use crate::{
     client::{
-        Client, Need, Reach,
+        Client, ConnectOptions, Prerequisite,
         curves::look_up,
         waiting::{self, Waited},
     },
@@ -40,8 +40,8 @@ pub struct Wait {
 }
 
 impl Wait {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach.clone(), Need::Run(&self.run)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach.clone(), Prerequisite::Run(&self.run)).await?;
         client.reached_all().await?;
         let (redial, limit) = (client.redial(reach), self.timeout.and_then(|it| it.0));
         let run = look_up(&mut client.fleet(), &self.run).await?;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::common::names;
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render,
 };
 
@@ -35,8 +35,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Stream(&self.hosts)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Stream(&self.hosts)).await?;
         let me = client.me(self.mine).await?;
         let is_shown = |run: &Run| me.is_none() || run.user == me;
         let mut shown = HashSet::new();

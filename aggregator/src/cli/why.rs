@@ -7,7 +7,7 @@ use clap::Args;
 use gpuwatch_proto::ExplainRunRequest;
 
 use crate::{
-    client::{Client, Need, Reach},
+    client::{Client, ConnectOptions, Prerequisite},
     render, why,
 };
 
@@ -30,8 +30,8 @@ pub struct Why {
 }
 
 impl Why {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
-        let client = Client::connect(reach, Need::Run(&self.run)).await?;
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        let client = Client::connect(reach, Prerequisite::Run(&self.run)).await?;
         let reply = client.fleet().explain_run(ExplainRunRequest { run: self.run }).await;
         // What is on record is still worth showing, and a host's error explains a run that is not found.
         client.reached_all().await?;

@@ -17,10 +17,9 @@ use gpuwatch_server::{
     settings::Settings,
     state_dir::StateDir,
 };
-use gpuwatch_store::Store;
 use tokio::{sync::Mutex, task::AbortHandle};
 
-use super::{Client, FleetClient, HostResolver, Reach, is_connecting};
+use super::{Client, ConnectOptions, FleetClient, HostResolver, is_connecting};
 use crate::terminal::Terminal;
 
 /// Unless the settings have an `idle_stop`. It spans the pauses of a conversation.
@@ -28,7 +27,7 @@ const IDLE_STOP: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct LastingClient {
-    reach: Reach,
+    reach: ConnectOptions,
     own_engine: Arc<Mutex<Option<LastAsked>>>,
 }
 
@@ -55,7 +54,7 @@ struct OwnEngine {
 }
 
 impl LastingClient {
-    pub fn new(reach: Reach) -> Self {
+    pub fn new(reach: ConnectOptions) -> Self {
         Self { reach, own_engine: Arc::default() }
     }
 
@@ -89,7 +88,7 @@ impl LastingClient {
 
 impl OwnEngine {
     /// It never takes the store's lock, so a server can start at any time.
-    async fn start(reach: &Reach) -> Result<Self> {
+    async fn start(reach: &ConnectOptions) -> Result<Self> {
         let (mut settings, state) = (Settings::load()?, StateDir::locate()?);
         let idle_stop = *settings.idle_stop.0.get_or_insert(IDLE_STOP);
         let hosts = HostResolver::new(&settings, reach).to_read(&[])?;
@@ -119,7 +118,7 @@ impl OwnEngine {
 
     /// The names come from a model. So of the hosts that are not enrolled, only those that the
     /// user's SSH config names are logged in to, and nothing is installed on them.
-    async fn add_aliases(&self, reach: &Reach, named: &[Term]) -> Result<()> {
+    async fn add_aliases(&self, reach: &ConnectOptions, named: &[Term]) -> Result<()> {
         for term in named {
             let (Term::Name(name), term) = (term, term.clone()) else { continue };
             let watched = self

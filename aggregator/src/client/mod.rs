@@ -21,7 +21,6 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
-use gpuwatch_model::Source;
 use gpuwatch_proto::{
     GetCallerRequest, GetFleetRequest, Host, HostSpec, ReloadRequest, WatchFleetRequest,
     control_service_client::ControlServiceClient, fleet_service_client::FleetServiceClient,
@@ -53,7 +52,7 @@ use crate::{render, terminal::Terminal};
 
 pub use self::{
     lasting::{LastingClient, WaitFor},
-    reach::Reach,
+    reach::ConnectOptions,
     resolver::HostResolver,
 };
 
@@ -72,7 +71,7 @@ pub type Redial = Box<dyn Fn() -> BoxFuture<'static, Result<FleetClient>> + Send
 
 /// What a command needs started, and waited for, if there is no server.
 #[derive(Clone, Copy)]
-pub enum Need<'a> {
+pub enum Prerequisite<'a> {
     /// Nothing, but these may be logged in to.
     Control(&'a [HostSpec]),
     /// A reading from each of these hosts, or from all.
@@ -109,23 +108,23 @@ impl Interceptor for Bearer {
 }
 
 impl Client {
-    pub async fn connect(reach: Reach, need: Need<'_>) -> Result<Self> {
+    pub async fn connect(reach: ConnectOptions, need: Prerequisite<'_>) -> Result<Self> {
         let Some(client) = Self::to_server(&reach).await? else {
             return Self::standalone(reach, &StateDir::locate()?, need).await;
         };
-        if let (None, Need::Control(logins)) = (&reach.server, need) {
+        if let (None, Prerequisite::Control(logins)) = (&reach.server, need) {
             attend::start(client.control(), logins).await?;
         }
         Ok(client)
     }
 
     /// An engine of its own, even if a server is running: that may not watch this machine.
-    pub async fn to_this_machine(reach: Reach) -> Result<Self> {
-        Self::standalone(reach, &StateDir::locate()?, Need::ThisMachine).await
+    pub async fn to_this_machine(reach: ConnectOptions) -> Result<Self> {
+        Self::standalone(reach, &StateDir::locate()?, Prerequisite::ThisMachine).await
     }
 
     /// `None` if no server is named, and this user has none running.
-    pub async fn to_server(reach: &Reach) -> Result<Option<Self>> {
+    pub async fn to_server(reach: &ConnectOptions) -> Result<Option<Self>> {
         if let Some(url) = &reach.server {
             return Self::remote(url, reach.ca.as_deref()).await.map(Some);
         }
@@ -151,7 +150,7 @@ impl Client {
     }
 
     /// A server that has gone is waited for. To stand in for it would log in to every host.
-    pub fn redial(&self, reach: Reach) -> Option<Redial> {
+    pub fn redial(&self, reach: ConnectOptions) -> Option<Redial> {
         let redial: Redial = Box::new(move || {
             let reach = reach.clone();
             async move {
@@ -211,19 +210,26 @@ impl Client {
 
     /// It reads what is saved, and keeps what it learns in memory. It takes the server's lock only
     /// to upgrade an old database.
-    async fn standalone(reach: Reach, state: &StateDir, need: Need<'_>) -> Result<Self> {
+    async fn standalone(
+        reach: ConnectOptions,
+        state: &StateDir,
+        need: Prerequisite<'_>,
+    ) -> Result<Self> {
         let mut settings = Settings::load()?;
         settings.idle_stop.0 = None;
         let resolver = HostResolver::new(&settings, &reach);
-        let uses_runs = !matches!(need, Need::Control(_) | Need::Readings(_) | Need::ThisMachine);
+        let uses_runs = !matches!(
+            need,
+            Prerequisite::Control(_) | Prerequisite::Readings(_) | Prerequisite::ThisMachine
+        );
         let store = if uses_runs { upgrade::scratch_store(state)? } else { Store::scratch(None)? };
         let hosts = match need {
-            Need::Control(_) | Need::Record => Vec::new(),
-            Need::ThisMachine => vec![this_machine()],
-            Need::Readings(named) | Need::Logs(named) | Need::Stream(named) => {
-                resolver.to_read(named)?
-            }
-            Need::Run(prefix) => {
+            Prerequisite::Control(_) | Prerequisite::Record => Vec::new(),
+            Prerequisite::ThisMachine => vec![this_machine()],
+            Prerequisite::Readings(named)
+            | Prerequisite::Logs(named)
+            | Prerequisite::Stream(named) => resolver.to_read(named)?,
+            Prerequisite::Run(prefix) => {
                 let on_record = store.0.archive().hosts_of_runs(prefix)?;
                 let mut hosts = resolver.to_read(&[])?;
                 // The run's hosts may have been renamed since.
@@ -238,9 +244,11 @@ impl Client {
             Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
         let (client, _) = Self::to_engine(engine).await?;
         match need {
-            Need::Control(_) | Need::Stream(_) | Need::Record => {}
-            Need::Readings(_) | Need::ThisMachine => client.wait_while(is_connecting).await?,
-            Need::Logs(_) | Need::Run(_) => {
+            Prerequisite::Control(_) | Prerequisite::Stream(_) | Prerequisite::Record => {}
+            Prerequisite::Readings(_) | Prerequisite::ThisMachine => {
+                client.wait_while(is_connecting).await?
+            }
+            Prerequisite::Logs(_) | Prerequisite::Run(_) => {
                 client.wait_while(|host| is_connecting(host) || host.backfilling).await?
             }
         }

@@ -7,7 +7,7 @@ use clap::Args;
 /// How hosts, or a server, are reached.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Connection")]
-pub struct Reach {
+pub struct ConnectOptions {
     /// Use this SSH config file instead of your own
     #[arg(short = 'F', long, global = true, value_name = "FILE", env = "GPUWATCH_SSH_CONFIG")]
     pub ssh_config: Option<PathBuf>,

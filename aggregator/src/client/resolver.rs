@@ -3,7 +3,6 @@
 use std::{cell::LazyCell, path::PathBuf};
 
 use anyhow::{Result, bail};
-use gpuwatch_model::Source;
 use gpuwatch_proto::HostSpec;
 use gpuwatch_server::{
     engine::this_machine,
@@ -11,7 +10,7 @@ use gpuwatch_server::{
     settings::Settings,
 };
 
-use super::reach::Reach;
+use super::reach::ConnectOptions;
 
 pub struct HostResolver<'a> {
     settings: &'a Settings,
@@ -20,7 +19,7 @@ pub struct HostResolver<'a> {
 }
 
 impl<'a> HostResolver<'a> {
-    pub fn new(settings: &'a Settings, reach: &Reach) -> Self {
+    pub fn new(settings: &'a Settings, reach: &ConnectOptions) -> Self {
         Self {
             settings,
             enrolled: settings.enrolled().collect(),

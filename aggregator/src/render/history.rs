@@ -4,9 +4,9 @@ use console::{Style, style};
 use gpuwatch_model::{
     history::{Unit, figure_names, label_and_unit},
     units,
-    words::harmless_line,
 };
 use gpuwatch_proto::{FleetEvent, GetHistoryResponse, Holding, RecordedGpu, Series, Word};
+use gpuwatch_server::words::harmless_line;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{

@@ -8,7 +8,7 @@ mod slot;
 
 use std::{collections::HashMap, sync::Arc};
 
-use self::registry::Registry;
+use self::registry::PoolState;
 pub use self::remote::Remote;
 use crate::{
     Destination, Limits, Login, Prompter, Target,
@@ -17,11 +17,11 @@ use crate::{
 use parking_lot::Mutex;
 
 #[derive(Clone)]
-pub struct Pool(Arc<Registry>);
+pub struct Pool(Arc<PoolState>);
 
 impl Pool {
     pub fn new(limits: Limits, prompter: Arc<dyn Prompter>) -> Self {
-        Self(Arc::new(Registry {
+        Self(Arc::new(PoolState {
             limits,
             prompter,
             passphrases: Passphrases::default(),

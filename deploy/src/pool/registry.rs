@@ -10,7 +10,7 @@ use crate::{
     ssh::{Passphrases, Route},
 };
 
-pub(super) struct Registry {
+pub(super) struct PoolState {
     pub limits: Limits,
     pub prompter: Arc<dyn Prompter>,
     pub passphrases: Passphrases,
@@ -19,7 +19,7 @@ pub(super) struct Registry {
     pub slots: Mutex<HashMap<Option<Route>, Arc<Slot>>>,
 }
 
-impl Registry {
+impl PoolState {
     pub fn jump_login(&self, name: &Destination) -> Login {
         let logins = self.jump_logins.lock();
         let spelt_otherwise = || Some(logins.iter().find(|(known, _)| known.is_same(name))?.1);

@@ -9,7 +9,7 @@ use std::{
 use super::{
     connection::Connection,
     failure::{LastFailure, Requester},
-    registry::Registry,
+    registry::PoolState,
     slot::Slot,
 };
 use crate::{
@@ -26,7 +26,7 @@ const QUESTION_PATIENCE: Duration = Duration::from_secs(3);
 /// An account on a host. It connects when it has to.
 #[derive(Clone)]
 pub struct Remote {
-    pool: Arc<Registry>,
+    pool: Arc<PoolState>,
     slot: Arc<Slot>,
     login: Login,
     insisted: Option<Instant>,
@@ -44,7 +44,7 @@ struct JumpTarget {
 type Connected = Result<Arc<Connection>, ConnectError>;
 
 impl Remote {
-    pub(super) fn new(pool: Arc<Registry>, slot: Arc<Slot>, login: Login) -> Self {
+    pub(super) fn new(pool: Arc<PoolState>, slot: Arc<Slot>, login: Login) -> Self {
         Self { pool, slot, login, insisted: None }
     }
 

@@ -22,7 +22,7 @@ impl Default for Thresholds {
 
 /// What one figure says.
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+enum Indication {
     Low,
     High,
     /// The hardware has no such figure.
@@ -35,17 +35,17 @@ pub fn state(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
         return GpuState::Broken;
     }
     let sign = |figure, percent: Option<f64>, threshold: f64| match (percent, gpu.gap(figure)) {
-        (Some(percent), _) if percent < threshold => Sign::Low,
-        (Some(_), _) => Sign::High,
-        (None, Some(gap)) if gap.error.is_none() => Sign::Absent,
-        (None, _) => Sign::Unreadable,
+        (Some(percent), _) if percent < threshold => Indication::Low,
+        (Some(_), _) => Indication::High,
+        (None, Some(gap)) if gap.error.is_none() => Indication::Absent,
+        (None, _) => Indication::Unreadable,
     };
     let total = gpu.memory_total_bytes.filter(|total| *total > 0);
     let used = gpu.memory_used_bytes.map(|used| used.saturating_sub(desktop_bytes(gpu)));
     let memory = used.zip(total).map(|(used, total)| 100.0 * used as f64 / total as f64);
     // Unified memory stays "used" after its process has gone, so it counts only for want of a list.
     let memory = if gpu.unified_memory && !gpu.may_hide_processes {
-        Sign::Absent
+        Indication::Absent
     } else {
         sign(Figure::Memory, memory, thresholds.memory_percent)
     };
@@ -59,16 +59,16 @@ pub fn state(gpu: &GpuReading, thresholds: Thresholds) -> GpuState {
     ];
     let is_exclusive = gpu.compute_mode() == ComputeMode::Exclusive;
     let is_computed_on = gpu.processes.iter().any(GpuProcess::computes) || has_hidden_process(gpu);
-    let needs_list = signs.contains(&Sign::Absent);
-    if signs.contains(&Sign::Unreadable) {
+    let needs_list = signs.contains(&Indication::Absent);
+    if signs.contains(&Indication::Unreadable) {
         GpuState::Unknown
-    } else if signs.contains(&Sign::High)
+    } else if signs.contains(&Indication::High)
         || is_exclusive && is_computed_on
         || needs_list && gpu.job_processes().next().is_some()
     {
         GpuState::Busy
     } else if (needs_list || is_exclusive) && gpu.gap(Figure::Processes).is_some()
-        || gpu.may_hide_processes && memory == Sign::Absent
+        || gpu.may_hide_processes && memory == Indication::Absent
     {
         GpuState::Unknown
     } else {

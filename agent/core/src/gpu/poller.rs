@@ -25,14 +25,14 @@ pub(super) struct DriverPoller {
     known_gpus: KnownGpus,
     /// What the last round said, apart from the GPUs, and how it failed if it did.
     last: Option<(GpuSample, Option<Severity>)>,
-    round: Option<Round>,
+    round: Option<QueryGroup>,
     /// How long the last two rounds took.
     took: [Duration; 2],
     has_called: bool,
 }
 
 /// The queries that lead to one answer.
-struct Round {
+struct QueryGroup {
     began: Duration,
     /// How many calls the one under way has, and how many of those come before the search's own.
     calls: usize,
@@ -63,7 +63,7 @@ impl DriverPoller {
 
     /// Returns more calls if the round needs them.
     pub fn read(&mut self, mut outputs: Vec<Output>, now: Duration) -> Option<Vec<DriverCall>> {
-        let Round { began, calls, preliminary } = self.round.take()?;
+        let QueryGroup { began, calls, preliminary } = self.round.take()?;
         outputs.resize(calls, Output::too_long());
         let step = self.search.read(&outputs[preliminary..], now);
         let more = self.take(step, began, now);
@@ -124,7 +124,7 @@ impl DriverPoller {
                     calls.insert(0, DriverCall::AwaitStuck);
                 }
                 self.round =
-                    Some(Round { began, calls: calls.len(), preliminary: is_first.into() });
+                    Some(QueryGroup { began, calls: calls.len(), preliminary: is_first.into() });
                 return Some(calls);
             }
             Step::Found(mut sample) => {

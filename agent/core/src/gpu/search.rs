@@ -6,7 +6,7 @@ use gpuwatch_proto::GpuSample;
 
 use super::{
     DriverCall, Output,
-    sources::{self, GpuSource, Severity, SourceResult, Trouble},
+    sources::{self, GpuSource, Severity, SourceError, SourceResult},
 };
 
 /// The pause before a source that failed is tried again doubles, between these.
@@ -22,7 +22,7 @@ struct Candidate {
     name: &'static str,
     /// `None` for one that this connection can never use.
     source: Option<Box<dyn GpuSource>>,
-    trouble: Option<Trouble>,
+    trouble: Option<SourceError>,
     pause: Duration,
     next_try: Duration,
     /// How many calls it has in the query that is under way.
@@ -41,7 +41,7 @@ impl Search {
         let candidates = names.iter().map(|name| {
             let (source, trouble) = match sources::named(name, setup) {
                 Ok(source) => (Some(source), None),
-                Err(why) => (None, Some(Trouble::absent(why))),
+                Err(why) => (None, Some(SourceError::absent(why))),
             };
             let zero = Duration::ZERO;
             Candidate { name, source, trouble, pause: zero, next_try: zero, calls: 0 }
@@ -67,7 +67,7 @@ impl Search {
                     return Step::Found(self.credit(at, sample));
                 }
                 SourceResult::Again => return self.ask_from(at, now),
-                SourceResult::Trouble(trouble) => {
+                SourceResult::Failed(trouble) => {
                     candidate.trouble = Some(trouble);
                     candidate.pause = (2 * candidate.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                     (candidate.next_try, next) = (now + candidate.pause, at + 1);
@@ -102,7 +102,7 @@ impl Search {
         let troubles =
             self.candidates.iter().filter_map(|it| Some((it.name, it.trouble.as_ref()?)));
         match troubles.rev().max_by_key(|(_, trouble)| trouble.severity) {
-            Some((name, Trouble { severity, why })) if *severity > Severity::Absent => {
+            Some((name, SourceError { severity, why })) if *severity > Severity::Absent => {
                 let (source, error) = (Some(name.into()), Some(why.clone()));
                 Step::Failed(*severity, GpuSample { source, error, ..GpuSample::default() })
             }

@@ -22,7 +22,7 @@ struct Number {
 
 /// A column, and the last number that was set in each of its lanes.
 #[derive(Default)]
-struct Lanes {
+struct DeltaColumn {
     column: Column,
     last: [Number; LANES],
     /// How many forms and differences have been read.
@@ -30,7 +30,7 @@ struct Lanes {
 }
 
 pub fn of(samples: &[Sample]) -> SampleColumns {
-    let [mut values, mut steps, mut epochs, mut times, mut offsets] = <[Lanes; 5]>::default();
+    let [mut values, mut steps, mut epochs, mut times, mut offsets] = <[DeltaColumn; 5]>::default();
     for sample in samples {
         values.push_real(sample.name, Some(sample.value));
         steps.push(0, sample.step.map(Number::of_bits));
@@ -47,8 +47,10 @@ pub fn of(samples: &[Sample]) -> SampleColumns {
 /// `None` if a column is short, or has a form that does not exist.
 pub fn samples(all: SampleColumns) -> Option<Vec<Sample>> {
     let [mut values, mut steps, mut epochs, mut times, mut offsets] =
-        [all.values, all.steps, all.epochs, all.times, all.offsets]
-            .map(|column| Lanes { column: column.unwrap_or_default(), ..Lanes::default() });
+        [all.values, all.steps, all.epochs, all.times, all.offsets].map(|column| DeltaColumn {
+            column: column.unwrap_or_default(),
+            ..DeltaColumn::default()
+        });
     let sample = |name| {
         Some(Sample {
             name,
@@ -81,7 +83,7 @@ impl Number {
     }
 }
 
-impl Lanes {
+impl DeltaColumn {
     /// The last one's form is tried first, so that a trailing zero does not change it.
     fn push_real(&mut self, lane: u32, real: Option<f64>) {
         let last_form = self.last[lane as usize % LANES].form;

@@ -12,7 +12,7 @@ const FULL_BYTES: usize = 32 << 10;
 const MAX_SAMPLE_BYTES: usize = 48;
 
 #[derive(Default)]
-pub(super) struct Pending {
+pub(super) struct UnsentBatch {
     /// There is something to report, though perhaps no point.
     pub changed: bool,
     /// The offsets of the segment's first and last points, sent or not.
@@ -23,7 +23,7 @@ pub(super) struct Pending {
     bytes: usize,
 }
 
-impl Pending {
+impl UnsentBatch {
     pub fn is_full(&self) -> bool {
         self.bytes >= FULL_BYTES
     }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use gpuwatch_proto::{Backlog, Cursor, ProcessId};
 
-use super::{pauses::PauseDetector, pending::Pending, writer::Writer};
+use super::{pauses::PauseDetector, pending::UnsentBatch, writer::Writer};
 use crate::{
     ingest::{Checkpoint, Ingest, Rules},
     machine::{Refusal, Stamp},
@@ -50,7 +50,7 @@ pub struct Tail {
     /// When it was last read to its end.
     pub(super) caught_up: Option<f64>,
     pub(super) backlog: Option<Backlog>,
-    pub(super) pending: Pending,
+    pub(super) pending: UnsentBatch,
     pub(super) pauses: PauseDetector,
 }
 
@@ -82,7 +82,7 @@ impl Tail {
         let position = cursor.offset;
         let checkpoint = Checkpoint { offset: position, state: std::mem::take(&mut cursor.parser) };
         let ingest = Ingest::resume(rules.clone(), &checkpoint).ok();
-        let mut pending = Pending::default();
+        let mut pending = UnsentBatch::default();
         pending.points = cursor.has_points.then_some((cursor.segment_start, position));
         Self {
             replay: (ingest.is_none() && position > 0).then_some(Replay::Unverified),

@@ -24,7 +24,7 @@ const MAX_LOOKAHEAD_BYTES: usize = 64 << 20;
 
 /// How surely what follows a name is its value.
 #[derive(Clone, Copy, PartialEq)]
-enum Joint {
+enum Separator {
     /// `=`, `:`, a table's bar or a row of dots.
     Sure,
     /// A space or a comma, which prose has too.
@@ -128,9 +128,9 @@ impl<'a> Scanner<'a> {
         let (before, after) = (&line[..end - name.len()], &line[end..]);
         let Some((joint, rest)) = joint(before, name, after) else { return 0 };
         let secrecy = match joint {
-            Joint::Sure => secrecy,
-            Joint::Loose if names::is_compound(name) && !is_prose(rest) => secrecy,
-            Joint::Loose => Secrecy::IfRandom,
+            Separator::Sure => secrecy,
+            Separator::Loose if names::is_compound(name) && !is_prose(rest) => secrecy,
+            Separator::Loose => Secrecy::IfRandom,
         };
         if let Some((_, credential)) = rest.split_once(' ').filter(|it| is_among(SCHEMES, it.0)) {
             return self.read_credential(self.offset_of(credential));
@@ -248,7 +248,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// What joins a name to its value, and the rest of the line from that value on.
-fn joint<'a>(before: &str, name: &str, after: &'a str) -> Option<(Joint, &'a str)> {
+fn joint<'a>(before: &str, name: &str, after: &'a str) -> Option<(Separator, &'a str)> {
     let unquoted = after.trim_start_matches(['"', '\'', '\\']);
     let is_quoted = unquoted.len() < after.len();
     let unquoted = if is_quoted { unquoted.trim_start_matches(']') } else { unquoted };
@@ -256,13 +256,15 @@ fn joint<'a>(before: &str, name: &str, after: &'a str) -> Option<(Joint, &'a str
     let gap = &unquoted[..unquoted.len() - rest.len()];
     let is_flag = name.starts_with('-');
     let is_first_in_brackets = before.trim_end_matches(['"', '\'', '\\']).ends_with(['(', '[']);
-    let sure_if = |is_sure| if is_sure { Joint::Sure } else { Joint::Loose };
+    let sure_if = |is_sure| if is_sure { Separator::Sure } else { Separator::Loose };
     let (joint, value) = match rest.chars().next()? {
         '=' if rest.starts_with("==") => return None,
-        '=' | ':' | '：' => (Joint::Sure, rest.trim_start_matches(['=', ':', '：', '>'])),
-        '.' if rest.starts_with("..") => (Joint::Sure, rest.trim_start_matches(['.', ' ', ':'])),
+        '=' | ':' | '：' => (Separator::Sure, rest.trim_start_matches(['=', ':', '：', '>'])),
+        '.' if rest.starts_with("..") => {
+            (Separator::Sure, rest.trim_start_matches(['.', ' ', ':']))
+        }
         ',' => (sure_if(is_quoted && (is_flag || is_first_in_brackets)), &rest[1..]),
-        first if BARS.contains(&first) => (Joint::Sure, &rest[first.len_utf8()..]),
+        first if BARS.contains(&first) => (Separator::Sure, &rest[first.len_utf8()..]),
         _ if gap.is_empty() => return None,
         _ => (sure_if(is_flag || gap != " "), rest),
     };

@@ -1,7 +1,7 @@
 //! Whether a line reports metrics, lists settings or only talks.
 
 use super::pending::MAX_HELD;
-use crate::shapes::{Field, Hints, Link, Record};
+use crate::shapes::{Binding, Field, Hints, Record};
 use crate::text::{Form, Role, Unit};
 
 /// With this many stray words a line is a sentence.
@@ -21,7 +21,7 @@ pub enum Kind {
 
 /// What to do with one field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trust {
+pub enum FieldVerdict {
     Sure,
     /// A metric if it comes back.
     Doubtful,
@@ -86,20 +86,22 @@ impl Kind {
         if is_doubtful { Kind::Unsure } else { self }
     }
 
-    pub fn trust(self, field: &Field) -> Trust {
+    pub fn trust(self, field: &Field) -> FieldVerdict {
         let role = field.meaning.role;
         let is_whole = field.number.form == Form::Whole;
         match (self, field.link) {
-            (_, Link::Pattern) => Trust::Sure,
-            (Kind::Settings | Kind::Prose, _) => Trust::None,
-            (Kind::Metrics, _) if is_whole && role == Role::Setting => Trust::Doubtful,
-            (Kind::Metrics, Link::Joined) => Trust::Sure,
-            (Kind::Metrics, Link::Spaced) if role.is_familiar() || !is_whole => Trust::Sure,
-            (Kind::Metrics, Link::Loose) if role.is_result() => Trust::Sure,
-            (Kind::Unsure, Link::Spaced | Link::Loose) if is_whole && !role.is_familiar() => {
-                Trust::None
+            (_, Binding::Pattern) => FieldVerdict::Sure,
+            (Kind::Settings | Kind::Prose, _) => FieldVerdict::None,
+            (Kind::Metrics, _) if is_whole && role == Role::Setting => FieldVerdict::Doubtful,
+            (Kind::Metrics, Binding::Joined) => FieldVerdict::Sure,
+            (Kind::Metrics, Binding::Spaced) if role.is_familiar() || !is_whole => {
+                FieldVerdict::Sure
             }
-            _ => Trust::Doubtful,
+            (Kind::Metrics, Binding::Loose) if role.is_result() => FieldVerdict::Sure,
+            (Kind::Unsure, Binding::Spaced | Binding::Loose) if is_whole && !role.is_familiar() => {
+                FieldVerdict::None
+            }
+            _ => FieldVerdict::Doubtful,
         }
     }
 }
@@ -137,7 +139,7 @@ fn has_only_open_batch(record: &Record) -> bool {
 /// `precision: 16` and `error 404` are whole numbers, which results seldom are.
 fn is_result(field: &Field, is_row: bool) -> bool {
     match (field.meaning.role, field.link) {
-        (_, Link::Loose | Link::Pattern) => false,
+        (_, Binding::Loose | Binding::Pattern) => false,
         (Role::Loss, _) if field.meaning.is_main_loss => true,
         (role, _) => role.is_result() && (is_row || field.number.form == Form::Decimal),
     }

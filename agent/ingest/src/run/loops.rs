@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 
 use super::pace::Pace;
-use super::reach::Reach;
+use super::reach::EpochCounts;
 use crate::shapes::{Count, Record};
 use crate::text::Unit;
 
@@ -41,7 +41,7 @@ pub struct Loop {
     /// Its count comes from a bar.
     pub is_drawn: bool,
     pub pace: Pace,
-    pub reach: Reach,
+    pub reach: EpochCounts,
     began_at_zero: bool,
     claimed_total: Option<u64>,
     has_risen: bool,
@@ -175,7 +175,7 @@ impl Loops {
             evaluates: false,
             is_drawn: false,
             pace: Pace::default(),
-            reach: Reach::default(),
+            reach: EpochCounts::default(),
             began_at_zero: current == 0,
             claimed_total: None,
             has_risen: false,

@@ -21,8 +21,8 @@ use super::shapes::{Field, Record};
 use super::text::Role;
 use super::{Break, Point, Progress, Summary};
 use breaks::BreakDetector;
-use kind::{Kind, Trust};
-use pending::Occasion;
+use kind::{FieldVerdict, Kind};
+use pending::LineContext;
 use points::{Context, Points, SeenNames};
 use position::{Place, Position};
 use progress::progress_of;
@@ -112,7 +112,7 @@ impl Run {
         }
         let kind = Kind::of(record).in_context(record, self.is_among_settings, self.has_curves());
         self.section.apply(record, kind);
-        let has_fields = record.fields.iter().any(|field| kind.trust(field) != Trust::None);
+        let has_fields = record.fields.iter().any(|field| kind.trust(field) != FieldVerdict::None);
         let is_measurement = has_fields && kind == Kind::Metrics && record.hints.prose < 2;
         let (loops, stride, is_done) = (&self.position.loops, self.stride, self.ending.is_done());
         let is_under_way = || !is_done && progress_of(loops, stride).is_some_and(|it| !it.complete);
@@ -136,7 +136,9 @@ impl Run {
             return;
         }
         let fields = record.fields.iter_mut().filter(|field| field.scale.is_some());
-        fields.filter(|it| kind.trust(it) != Trust::None).for_each(|it| self.units.convert(it));
+        fields
+            .filter(|it| kind.trust(it) != FieldVerdict::None)
+            .for_each(|it| self.units.convert(it));
         self.position.resolve(record);
         if kind == Kind::Metrics {
             let mut breaks = self.breaks;
@@ -179,12 +181,12 @@ impl Run {
         }
     }
 
-    fn occasion_of(&self, record: &Record) -> Occasion {
+    fn occasion_of(&self, record: &Record) -> LineContext {
         let hints = record.hints;
         let first_name = record.fields.first().map(|field| field.meaning.id).unwrap_or_default();
         let counts = record.fields.len() << 16 ^ hints.prose << 1 ^ usize::from(hints.is_indented);
         let is_dense = record.fields.len() >= DENSE_FIELDS + hints.prose;
-        Occasion {
+        LineContext {
             layout: first_name.with(counts as u64),
             metric_lines: self.metric_lines,
             setting_lines: self.setting_lines,

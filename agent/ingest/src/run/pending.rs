@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::position::Place;
-use crate::shapes::{Field, Link};
+use crate::shapes::{Binding, Field};
 use crate::text::{Fingerprint, Form, Role};
 
 /// A line with more names than this is taken for metrics at once.
@@ -13,7 +13,7 @@ const START_UP_EXPIRY: u64 = 200;
 
 /// The circumstances in which a line was printed.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Occasion {
+pub struct LineContext {
     /// Lines from the same print statement have the same layout.
     pub layout: Fingerprint,
     /// How many lines of metrics, and how many of settings, came before it.
@@ -32,7 +32,7 @@ pub struct HeldValue {
     pub time: Option<f64>,
     pub offset: u64,
     id: Fingerprint,
-    occasion: Occasion,
+    occasion: LineContext,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -42,17 +42,17 @@ pub struct PendingMetrics {
 }
 
 /// One sighting of a doubtful field.
-pub struct Sighting<'a> {
+pub struct PendingValue<'a> {
     pub id: Fingerprint,
     pub field: &'a Field,
     pub place: Place,
     pub time: Option<f64>,
-    pub occasion: Occasion,
+    pub occasion: LineContext,
 }
 
 impl PendingMetrics {
     /// Says whether this sighting shows a metric. If not, holds its value or an earlier one.
-    pub fn review(&mut self, now: &Sighting) -> bool {
+    pub fn review(&mut self, now: &PendingValue) -> bool {
         let earlier = self.held.iter().position(|held| held.id == now.id);
         if let Some(at) = earlier {
             let held = &self.held[at];
@@ -97,7 +97,7 @@ impl PendingMetrics {
     }
 }
 
-fn shows_metric(held: &HeldValue, now: &Sighting) -> bool {
+fn shows_metric(held: &HeldValue, now: &PendingValue) -> bool {
     let (then, field, now) = (held.occasion, now.field, now.occasion);
     let has_changed = held.value != field.number.value;
     if field.meaning.role == Role::Setting {
@@ -108,8 +108,8 @@ fn shows_metric(held: &HeldValue, now: &Sighting) -> bool {
     }
     // With no sign of a training loop, a key may just recur in two sections of a configuration.
     let stands_alone = now.setting_lines == then.setting_lines && now.is_bare;
-    let is_measured = field.link == Link::Joined
-        || field.link == Link::Spaced && field.number.form == Form::Decimal;
+    let is_measured = field.link == Binding::Joined
+        || field.link == Binding::Spaced && field.number.form == Form::Decimal;
     let is_result = field.meaning.role.is_result() || field.meaning.role == Role::ValueField;
     has_changed && (is_result || stands_alone && is_measured)
 }

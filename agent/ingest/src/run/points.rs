@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::curves::{Curves, Latest};
-use super::kind::{Kind, Trust};
-use super::pending::{Occasion, PendingMetrics, Sighting};
+use super::kind::{FieldVerdict, Kind};
+use super::pending::{LineContext, PendingMetrics, PendingValue};
 use super::position::Place;
 use crate::Point;
-use crate::shapes::{Field, Link, Record};
+use crate::shapes::{Binding, Field, Record};
 use crate::text::{Fingerprint, Split};
 
 /// What all the points of one record share.
@@ -15,7 +15,7 @@ use crate::text::{Fingerprint, Split};
 pub struct Context {
     pub kind: Kind,
     pub place: Place,
-    pub occasion: Occasion,
+    pub occasion: LineContext,
     /// The record is from a rank that is behind another.
     pub lags: bool,
 }
@@ -76,7 +76,7 @@ impl Points {
         for field in &record.fields {
             let trust = kind.trust(field);
             let (name, id) = curve_name(field, record, buffer);
-            if trust == Trust::None || !seen.insert(id) {
+            if trust == FieldVerdict::None || !seen.insert(id) {
                 continue;
             }
             let new = Latest { id, value: field.number.value, moment, layout, rank: record.rank };
@@ -86,10 +86,13 @@ impl Points {
                 continue;
             }
             let is_established = latest.as_deref().is_some_and(|latest| {
-                latest.layout == layout || occasion.is_in_loop && field.link != Link::Loose
+                latest.layout == layout || occasion.is_in_loop && field.link != Binding::Loose
             });
-            let sighting = || Sighting { id, field, place, time, occasion };
-            if trust == Trust::Doubtful && !is_established && !self.pending.review(&sighting()) {
+            let sighting = || PendingValue { id, field, place, time, occasion };
+            if trust == FieldVerdict::Doubtful
+                && !is_established
+                && !self.pending.review(&sighting())
+            {
                 continue;
             }
             let mut give = |value, Place { step, epoch }, time, offset| {
@@ -132,7 +135,7 @@ fn curve_name<'a>(
         Some(split)
             if split.is_held_out()
                 && field.meaning.split.is_none()
-                && field.link != Link::Pattern =>
+                && field.link != Binding::Pattern =>
         {
             buffer.clear();
             buffer.extend([split.prefix(), record.name(field)]);

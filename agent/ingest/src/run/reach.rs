@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Reach {
+pub struct EpochCounts {
     /// The count before this epoch, which is 0 for a loop that restarts.
     start: u64,
     latest: u64,
@@ -12,7 +12,7 @@ pub struct Reach {
     before: Option<u64>,
 }
 
-impl Reach {
+impl EpochCounts {
     pub fn note(&mut self, count: u64, is_new_epoch: bool, restarts: bool) {
         if is_new_epoch || restarts {
             // A bar's first frame may still show the name of the epoch before.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{BOX_WALLS, Delimiter};
 
-use super::record::{Link, MAX_FIELDS, Record};
+use super::record::{Binding, MAX_FIELDS, Record};
 use crate::text::{Number, Quantity, starts_word};
 
 const MAX_CELL_BYTES: usize = 64;
@@ -71,7 +71,12 @@ impl Block {
         for (name, row) in self.names.lines().zip(self.rows.drain(..)) {
             let key = record.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
             record.offset = row.offset;
-            record.add_nested(name, key, Quantity { number: row.number, unit: "" }, Link::Joined);
+            record.add_nested(
+                name,
+                key,
+                Quantity { number: row.number, unit: "" },
+                Binding::Joined,
+            );
         }
         record.close_given("");
         record.is_cut = self.is_cut;

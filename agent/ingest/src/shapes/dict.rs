@@ -1,6 +1,6 @@
 //! JSON objects and Python dicts. Whatever has been read counts, even if the end is cut off.
 
-use super::record::{Link, MAX_DEPTH, Record, TooDeep};
+use super::record::{Binding, MAX_DEPTH, Record, TooDeep};
 use crate::Clock;
 use crate::text::{Grammar, Meaning, Quantity, Role, before, head, take_group, take_quoted};
 
@@ -114,9 +114,11 @@ impl<'a> DictReader<'a, '_> {
         match quantity {
             _ if place.is_setting => {}
             Some(quantity) if place.index == 0 => {
-                self.record.add_nested(self.path, place.key, quantity, Link::Joined);
+                self.record.add_nested(self.path, place.key, quantity, Binding::Joined);
             }
-            Some(quantity) => self.record.add_item(self.path, place.index, quantity, Link::Joined),
+            Some(quantity) => {
+                self.record.add_item(self.path, place.index, quantity, Binding::Joined)
+            }
             None if text == "null" => {}
             None => {
                 if place.key.role == Role::MessageField {

@@ -15,7 +15,7 @@ pub(super) use bar::{Bar, find_bar};
 pub(super) use block::Block;
 pub(super) use pattern::Patterns;
 pub(super) use prefix::read_prefix;
-pub(super) use record::{Count, Field, Hints, Link, Record, TooDeep};
+pub(super) use record::{Binding, Count, Field, Hints, Record, TooDeep};
 pub(super) use spread::Spread;
 pub(super) use table::Tables;
 

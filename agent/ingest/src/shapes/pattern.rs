@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regex_lite::CaptureLocations;
 
-use super::{Field, Link, Record};
+use super::{Binding, Field, Record};
 use crate::Rules;
 use crate::text::Quantity;
 
@@ -40,14 +40,14 @@ impl Patterns {
 fn add_group(name: &str, quantity: Quantity, record: &mut Record) {
     let key = record.lexicon.meaning(name);
     let is_guess_at_it = |field: &Field| {
-        matches!(field.link, Link::Loose | Link::Spaced)
+        matches!(field.link, Binding::Loose | Binding::Spaced)
             && field.number.value == quantity.number.value
     };
     record.fields.retain(|field| field.meaning.id != key.id && !is_guess_at_it(field));
     match name {
         "step" => record.step = None,
         "epoch" => record.epoch = None,
-        _ => return record.add_field(name, quantity.number, Link::Pattern),
+        _ => return record.add_field(name, quantity.number, Binding::Pattern),
     }
     record.hints.prose = 0;
     record.add_counter(key, quantity);

@@ -24,7 +24,7 @@ pub struct TooDeep;
 
 /// How a value is tied to its name, from the most doubtful to the surest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum Binding {
     /// Within a sentence.
     Loose,
     Spaced,
@@ -40,7 +40,7 @@ pub struct Field {
     pub meaning: Meaning,
     pub number: Number,
     pub scale: Option<Scale>,
-    pub link: Link,
+    pub link: Binding,
     /// The split that the words around it give it.
     pub context: Option<Split>,
     pub offset: u64,
@@ -168,7 +168,7 @@ impl Record {
     }
 
     /// Takes a named number, where `key` is what the name means.
-    pub fn add_number(&mut self, name: &str, key: Meaning, quantity: Quantity, link: Link) {
+    pub fn add_number(&mut self, name: &str, key: Meaning, quantity: Quantity, link: Binding) {
         if !self.add_non_field(key, quantity, link) {
             let at = self.fields.len();
             self.push_field(name, key, quantity.number, link);
@@ -177,7 +177,7 @@ impl Record {
     }
 
     /// Takes a number with a nested name, where `key` is what the last part means.
-    pub fn add_nested(&mut self, path: &str, key: Meaning, quantity: Quantity, link: Link) {
+    pub fn add_nested(&mut self, path: &str, key: Meaning, quantity: Quantity, link: Binding) {
         if !self.add_non_field(key, quantity, link) {
             let at = self.fields.len();
             self.add_field(path, quantity.number, link);
@@ -194,7 +194,7 @@ impl Record {
     }
 
     /// Takes a counter, a rank, a time or the like, and says whether it was one.
-    fn add_non_field(&mut self, key: Meaning, quantity: Quantity, link: Link) -> bool {
+    fn add_non_field(&mut self, key: Meaning, quantity: Quantity, link: Binding) -> bool {
         let number = quantity.number;
         match key.role {
             Role::Counter(_) | Role::Tally(_) if self.add_counter(key, quantity) => {}
@@ -205,7 +205,7 @@ impl Record {
             // `Done (t=0.4s)` times a chore, not the training.
             Role::Time if self.hints.prose > 0 && self.fields.is_empty() && !self.has_counter() => {
             }
-            Role::ValueField if link == Link::Joined => {
+            Role::ValueField if link == Binding::Joined => {
                 self.given_value = Some(number);
                 self.join_given();
             }
@@ -216,7 +216,7 @@ impl Record {
     }
 
     /// Takes an item of a list. The first has the list's name; the others add their index.
-    pub fn add_item(&mut self, name: &mut String, index: usize, quantity: Quantity, link: Link) {
+    pub fn add_item(&mut self, name: &mut String, index: usize, quantity: Quantity, link: Binding) {
         let key = self.lexicon.meaning(name.rsplit('/').next().unwrap_or(name));
         if index == 0 {
             self.add_nested(name, key, quantity, link);
@@ -255,7 +255,7 @@ impl Record {
         }
     }
 
-    pub fn add_field(&mut self, name: &str, number: Number, link: Link) {
+    pub fn add_field(&mut self, name: &str, number: Number, link: Binding) {
         let meaning = self.lexicon.meaning(name);
         self.push_field(name, meaning, number, link);
     }
@@ -263,14 +263,14 @@ impl Record {
     /// Takes a field whose split holds for it alone.
     pub fn add_for_split(&mut self, name: &str, number: Number, split: Split) {
         let at = self.fields.len();
-        self.add_field(name, number, Link::Joined);
+        self.add_field(name, number, Binding::Joined);
         if let Some(field) = self.fields.get_mut(at) {
             field.context = Some(split);
         }
     }
 
     #[inline]
-    fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Link) {
+    fn push_field(&mut self, name: &str, mut meaning: Meaning, number: Number, link: Binding) {
         self.is_cut |= self.fields.len() >= MAX_FIELDS;
         if !meaning.is_printable || name.len() > MAX_NAME_BYTES || self.is_cut {
             return;
@@ -362,7 +362,7 @@ impl Record {
     pub fn close_given(&mut self, name: &str) {
         self.given_name.clear();
         if let Some(number) = self.given_value.take() {
-            self.add_field(if name.is_empty() { "value" } else { name }, number, Link::Joined);
+            self.add_field(if name.is_empty() { "value" } else { name }, number, Binding::Joined);
         }
     }
 
@@ -373,9 +373,9 @@ impl Record {
             let mut name = std::mem::take(&mut self.given_name);
             let key = self.lexicon.meaning(&name);
             if key.role == Role::ValueField {
-                self.add_field(&name, number, Link::Joined);
+                self.add_field(&name, number, Binding::Joined);
             } else {
-                self.add_number(&name, key, Quantity { number, unit: "" }, Link::Joined);
+                self.add_number(&name, key, Quantity { number, unit: "" }, Binding::Joined);
             }
             name.clear();
             self.given_name = name;

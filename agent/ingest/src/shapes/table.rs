@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::cells::{Delimiter, is_blank};
 
-use super::{Link, Record};
+use super::{Binding, Record};
 use crate::Clock;
 use crate::redact;
 use crate::text::{Form, Grammar, Meaning, Quantity, Role, Split, starts_with_digit, starts_word};
@@ -133,7 +133,7 @@ impl Tables {
 
 /// How the cells of a row find their columns.
 #[derive(Clone, Copy)]
-struct Layout {
+struct ColumnMatch {
     header: Delimiter,
     row: Delimiter,
     /// Some cells are blank, so each is under the name that it overlaps.
@@ -158,16 +158,16 @@ impl Header {
             let Some(split) = record.lexicon.meaning(column).split else { continue };
             record.marker = Some(split);
             if let Some(quantity) = cells.next().and_then(cell_value) {
-                record.add_field(name, quantity.number, Link::Joined);
+                record.add_field(name, quantity.number, Binding::Joined);
             }
         }
         Some(())
     }
 
-    fn layout_of(&self, line: &str) -> Option<Layout> {
+    fn layout_of(&self, line: &str) -> Option<ColumnMatch> {
         let columns = |delimiter: Delimiter| delimiter.cells(&self.text).count();
         let layout = |header, row, by_position| {
-            Some(Layout { header, row, by_position, is_numbered: false })
+            Some(ColumnMatch { header, row, by_position, is_numbered: false })
         };
         let own = self.delimiter;
         if own != Delimiter::Space && own.cells(line).count() == columns(own) {
@@ -180,7 +180,7 @@ impl Header {
                 layout(own, Delimiter::Space, false)
             }
             Delimiter::Space if cells == columns(own) + 1 && self.leaves_room_for_number(line) => {
-                Some(Layout { header: own, row: own, by_position: false, is_numbered: true })
+                Some(ColumnMatch { header: own, row: own, by_position: false, is_numbered: true })
             }
             Delimiter::Space if cells == columns(Delimiter::Gap) => {
                 layout(Delimiter::Gap, own, false)
@@ -205,7 +205,7 @@ impl Header {
     fn columns<'a>(
         &'a self,
         line: &'a str,
-        layout: Layout,
+        layout: ColumnMatch,
     ) -> impl Iterator<Item = (Option<&'a str>, &'a str)> {
         let mut names = layout.header.cells(&self.text);
         layout.row.cells(line).skip(layout.is_numbered.into()).map(move |(cell, place)| {
@@ -217,7 +217,7 @@ impl Header {
         })
     }
 
-    fn fits(&self, line: &str, layout: Layout, record: &mut Record) -> bool {
+    fn fits(&self, line: &str, layout: ColumnMatch, record: &mut Record) -> bool {
         let (mut numbers, mut words) = (0, 0);
         for (name, cell) in self.columns(line, layout) {
             let Some(name) = name else { return false };
@@ -232,7 +232,7 @@ impl Header {
         numbers >= 2 && numbers > words
     }
 
-    fn read(&self, line: &str, layout: Layout, clock: Clock, record: &mut Record) {
+    fn read(&self, line: &str, layout: ColumnMatch, clock: Clock, record: &mut Record) {
         for (name, cell) in self.columns(line, layout) {
             let name = without_stray_bracket(name.unwrap_or_default());
             let key = column_meaning(name, record);
@@ -243,7 +243,7 @@ impl Header {
                 Some(quantity) if name.is_empty() => {
                     record.index = Some(quantity.number.value as u32)
                 }
-                Some(quantity) => record.add_nested(name, key, quantity, Link::Joined),
+                Some(quantity) => record.add_nested(name, key, quantity, Binding::Joined),
                 None if is_blank(cell) => {}
                 None if matches!(key.role, Role::NameField | Role::Time) => {
                     record.add_text(key, cell, clock)

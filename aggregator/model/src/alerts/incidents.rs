@@ -6,7 +6,7 @@ use data_encoding::HEXLOWER;
 use gpuwatch_proto::{Alert, AlertKind};
 use ring::digest::{SHA256, digest};
 
-use crate::alerts::kinds::{self, Nature};
+use crate::alerts::kinds::{self, Lifetime};
 
 /// As long as a failed run is a problem in the fleet's summary.
 pub const MISHAP_SECONDS: f64 = 3600.0;
@@ -111,7 +111,7 @@ impl Incidents {
             alert.id = short_hash(&alert.id);
         }
         self.close(&key, None, Some(&alert.id), now);
-        alert.end_time = (kinds::nature(key.kind) == Nature::Notice).then_some(now);
+        alert.end_time = (kinds::nature(key.kind) == Lifetime::Notice).then_some(now);
         self.put(alert, true)
     }
 
@@ -153,7 +153,8 @@ impl Incidents {
     /// Ends the mishaps that are no longer news, and forgets what is long over.
     pub fn expire(&mut self, now: f64) {
         let lapsed = self.all_active().filter(|alert| {
-            kinds::nature(alert.kind()) == Nature::Mishap && now - alert.start_time > MISHAP_SECONDS
+            kinds::nature(alert.kind()) == Lifetime::Mishap
+                && now - alert.start_time > MISHAP_SECONDS
         });
         for key in Vec::from_iter(lapsed.map(Key::of)) {
             self.close(&key, None, None, now);

@@ -31,7 +31,7 @@ pub const ALL: [AlertKind; 17] = [
 pub const OPTIONAL: [AlertKind; 2] = [GpuHeld, RunShortOfTime];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Nature {
+pub enum Lifetime {
     /// It is active for as long as it holds.
     Condition,
     /// It happens once, and is active while it is news.
@@ -40,12 +40,12 @@ pub enum Nature {
     Notice,
 }
 
-pub fn nature(kind: AlertKind) -> Nature {
+pub fn nature(kind: AlertKind) -> Lifetime {
     match kind {
-        RunFailed | RunKilled | Xid => Nature::Mishap,
-        LossSpike | ErrorSurvived | RunFinished | RunEnded | Unspecified => Nature::Notice,
+        RunFailed | RunKilled | Xid => Lifetime::Mishap,
+        LossSpike | ErrorSurvived | RunFinished | RunEnded | Unspecified => Lifetime::Notice,
         RunStalled | NonFiniteLoss | GpuBroken | ThermalThrottling | DiskFilling | DiskFull
-        | HostGone | Storage | GpuHeld | RunShortOfTime => Nature::Condition,
+        | HostGone | Storage | GpuHeld | RunShortOfTime => Lifetime::Condition,
     }
 }
 
@@ -69,7 +69,7 @@ pub fn includes(kind: AlertKind, alert: &Alert) -> bool {
 
 pub fn defaults() -> Vec<AlertKind> {
     ALL.into_iter()
-        .filter(|kind| nature(*kind) != Nature::Notice && !OPTIONAL.contains(kind))
+        .filter(|kind| nature(*kind) != Lifetime::Notice && !OPTIONAL.contains(kind))
         .collect()
 }
 

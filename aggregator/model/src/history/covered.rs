@@ -1,4 +1,5 @@
 //! The time that a host's recorded readings stand for. A late reading may add only what lies outside it.
+//! With it, late readings need no cursor, and it does not matter which account is back first.
 
 use std::collections::BTreeMap;
 

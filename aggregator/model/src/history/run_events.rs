@@ -3,7 +3,7 @@
 use gpuwatch_proto::{EventKind, Run, RunEvent, RunState, Word};
 
 /// A time, what happened then, and a detail.
-type Happening = (f64, EventKind, Option<String>);
+type TimedEvent = (f64, EventKind, Option<String>);
 
 /// What has been told of a run.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct RunEvents {
 
 impl RunEvents {
     /// The store knows each by its time, so one that is told again after a restart has the same.
-    pub fn news(&mut self, run: &Run, now: f64) -> Vec<Happening> {
+    pub fn news(&mut self, run: &Run, now: f64) -> Vec<TimedEvent> {
         let mut news = Vec::new();
         if !std::mem::replace(&mut self.has_started, true) {
             news.push((run.start_time.min(now), EventKind::RunStarted, run.user.clone()));

@@ -8,12 +8,12 @@ const NEW_SECONDS: f64 = 300.0;
 /// The processes that tell no start time, each with when it was first seen.
 #[derive(Default)]
 pub struct Arrivals {
-    seen: Vec<(Arrival, f64)>,
+    seen: Vec<(NewProcess, f64)>,
     has_read: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Arrival {
+struct NewProcess {
     gpu: Option<u32>,
     /// `None` for one that shows only by its memory.
     pid: Option<u32>,
@@ -32,7 +32,7 @@ impl Arrivals {
             }
             let undated = jobs(gpu).filter(|it| it.start_time.is_none()).map(|it| Some(it.pid));
             for pid in undated.chain(has_hidden_process(gpu).then_some(None)) {
-                let arrival = Arrival { gpu: gpu.index, pid };
+                let arrival = NewProcess { gpu: gpu.index, pid };
                 // Memory that was in use from the first may be a desktop's, outside the container.
                 let first_seen = if pid.is_some() || self.has_read { now } else { f64::MIN };
                 let known = before.iter().find(|(known, _)| *known == arrival);

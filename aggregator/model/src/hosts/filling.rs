@@ -16,7 +16,7 @@ const RELIEF: f64 = 2.0;
 
 /// By mount point.
 #[derive(Default)]
-pub struct Filling(HashMap<String, Trend>);
+pub struct DiskForecasts(HashMap<String, Trend>);
 
 #[derive(Default)]
 struct Trend {
@@ -25,7 +25,7 @@ struct Trend {
     full_time: Option<f64>,
 }
 
-impl Filling {
+impl DiskForecasts {
     /// Sets each disk's `full_time`.
     pub fn read(&mut self, disks: &mut [Disk], now: f64) {
         self.0.retain(|mount, _| disks.iter().any(|disk| disk.mount == *mount));
@@ -69,7 +69,7 @@ mod tests {
 
     /// The first minute of four hours at which it is said to be filling, and the minutes said to be left.
     fn warning(gigabytes_left: fn(u32) -> u32) -> Option<(u32, u32)> {
-        let mut filling = Filling::default();
+        let mut filling = DiskForecasts::default();
         (0..240).find_map(|minute| {
             let available_bytes = Some(u64::from(gigabytes_left(minute)) << 30);
             let mut disks = [Disk { available_bytes, ..Disk::default() }];

@@ -9,28 +9,28 @@ const RELIEF_SECONDS: f64 = 120.0;
 
 /// By the GPUs' indexes.
 #[derive(Default)]
-pub struct Heat(BTreeMap<u32, IdlePeriod>);
+pub struct ThrottlingTracker(BTreeMap<u32, HotPeriod>);
 
-struct IdlePeriod {
+struct HotPeriod {
     start: f64,
     last: f64,
     reasons: String,
 }
 
-impl IdlePeriod {
+impl HotPeriod {
     fn has_lasted(&self) -> bool {
         self.last - self.start >= ONSET_SECONDS
     }
 }
 
-impl Heat {
+impl ThrottlingTracker {
     pub fn read<'a>(&mut self, gpus: impl Iterator<Item = &'a GpuReading>, now: f64) {
         for gpu in gpus {
             let reasons = gpu.throttle_reasons.iter().filter(|reason| reason.contains("thermal"));
             let reasons = Vec::from_iter(reasons.map(String::as_str)).join(", ");
             if let Some(index) = gpu.index.filter(|_| !reasons.is_empty()) {
                 let start = self.0.get(&index).map_or(now, |period| period.start);
-                self.0.insert(index, IdlePeriod { start, last: now, reasons });
+                self.0.insert(index, HotPeriod { start, last: now, reasons });
             }
         }
         self.0.retain(|_, period| {
@@ -53,7 +53,7 @@ mod tests {
     fn throttling_is_slow_to_count_and_slower_to_clear() {
         const HOT: &str = "sw_thermal_slowdown";
         const CAPPED: &str = "sw_power_cap";
-        let mut heat = Heat::default();
+        let mut heat = ThrottlingTracker::default();
         for (now, reason, expected) in [
             (0.0, HOT, false),
             (9.0, HOT, false),

@@ -4,7 +4,7 @@ use gpuwatch_proto::{
     Disk, Figure, Gpu, GpuState, Host, Outcome, Problem, ProblemKind, Run, RunState, Severity, Word,
 };
 
-use super::heat::Heat;
+use super::heat::ThrottlingTracker;
 
 /// After that it is still listed among the runs.
 const FAILURE_IS_NEWS_SECONDS: f64 = 3600.0;
@@ -27,7 +27,11 @@ pub fn new(kind: ProblemKind, host: Option<&str>, detail: &str) -> Problem {
 }
 
 /// The worst first.
-pub fn of_host(host: &Host, heat: &Heat, slurm_trouble: Option<String>) -> Vec<Problem> {
+pub fn of_host(
+    host: &Host,
+    heat: &ThrottlingTracker,
+    slurm_trouble: Option<String>,
+) -> Vec<Problem> {
     let problem = |kind, detail: &str| new(kind, Some(&host.name), detail);
     let mut problems = Vec::new();
     if host.online {
@@ -138,8 +142,9 @@ mod tests {
             (Host { logins: vec![Login::default()], ..up() }, &[LoginOffline]),
             (Host { warnings: vec!["twins".into()], ..up() }, &[Enrolment]),
         ] {
-            let kinds =
-                Vec::from_iter(of_host(&host, &Heat::default(), None).iter().map(Problem::kind));
+            let kinds = Vec::from_iter(
+                of_host(&host, &ThrottlingTracker::default(), None).iter().map(Problem::kind),
+            );
             assert_eq!(kinds, expected, "{host:?}");
         }
     }

@@ -22,18 +22,18 @@ pub struct SlurmView {
     /// The link's. A query and its answer each wait for a reading.
     pub interval: f64,
     /// Known once a job has been seen on a GPU that the two orders number differently.
-    order: Option<Order>,
+    order: Option<GpuNumbering>,
 }
 
 /// How Slurm numbers a node's GPUs. It depends on `gres.conf`, and no command tells.
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum GpuNumbering {
     /// As the driver does, with `AutoDetect=nvml` or `Links`.
     Pci,
     DeviceFile,
 }
 
-impl Order {
+impl GpuNumbering {
     const BOTH: [Self; 2] = [Self::Pci, Self::DeviceFile];
 
     fn index(self, gpu: &GpuReading) -> Option<usize> {
@@ -86,7 +86,7 @@ impl SlurmView {
         let gpus = Vec::from_iter(gpus.iter().filter_map(|gpu| gpu.reading.as_ref()));
         let Some(report) = self.report().filter(|it| it.slots.len() == gpus.len()) else { return };
         let is_placed = |job: &u32| report.slots.iter().any(|slot| slot.job == Some(*job));
-        let fits = |order: Order| {
+        let fits = |order: GpuNumbering| {
             gpus.iter().all(|gpu| {
                 let given = order.index(gpu).and_then(|at| report.slots.get(at)?.job);
                 let jobs = gpu.job_processes().filter_map(|process| process.slurm_job_id);
@@ -94,17 +94,18 @@ impl SlurmView {
                 jobs.peek().is_none() || jobs.any(|job| Some(job) == given)
             })
         };
-        match Order::BOTH.map(fits) {
-            [true, false] => self.order = Some(Order::Pci),
-            [false, true] => self.order = Some(Order::DeviceFile),
+        match GpuNumbering::BOTH.map(fits) {
+            [true, false] => self.order = Some(GpuNumbering::Pci),
+            [false, true] => self.order = Some(GpuNumbering::DeviceFile),
             _ => {}
         }
     }
 
     /// A GPU's slot by each order that may hold. They are the same once the order is known.
     fn slots_of(&self, gpu: &GpuReading) -> Option<[&SlurmSlot; 2]> {
-        let slot = |order: Order| self.report()?.slots.get(self.order.unwrap_or(order).index(gpu)?);
-        let [by_pci, by_file] = Order::BOTH.map(slot);
+        let slot =
+            |order: GpuNumbering| self.report()?.slots.get(self.order.unwrap_or(order).index(gpu)?);
+        let [by_pci, by_file] = GpuNumbering::BOTH.map(slot);
         by_pci.zip(by_file).map(Into::into)
     }
 

@@ -1,4 +1,5 @@
 //! A GPU's utilisation in its last readings, a byte each.
+//! It is whole in every message, so a client loses nothing when changes are coalesced.
 
 use gpuwatch_proto::{Gpu, GpuReading};
 

@@ -9,9 +9,9 @@ use gpuwatch_proto::{
 use super::{
     arrivals::Arrivals,
     claim::{Claim, Hold},
-    filling::Filling,
+    filling::DiskForecasts,
     gpu_state::{self, Thresholds},
-    heat::Heat,
+    heat::ThrottlingTracker,
     idleness::Idleness,
     link::Link,
     problems,
@@ -38,8 +38,8 @@ pub struct HostState {
     /// Why the GPUs cannot be read, by the last reading.
     gpu_error: Option<String>,
     read_interval: Duration,
-    heat: Heat,
-    filling: Filling,
+    heat: ThrottlingTracker,
+    filling: DiskForecasts,
     pub idleness: Idleness,
     arrivals: Arrivals,
 }

@@ -15,7 +15,7 @@ use crate::{
     notice::Notice,
     registry::{HostId, Registry, Source},
     runs::RunTable,
-    verdicts::{Listing, StallLimits},
+    verdicts::{ListedRuns, StallLimits},
 };
 
 pub struct Model {
@@ -24,7 +24,7 @@ pub struct Model {
     pub(super) rules: GpuRules,
     pub(super) stall_limits: StallLimits,
     pub(super) hosts: BTreeMap<String, HostState>,
-    pub(super) listing: Listing,
+    pub(super) listing: ListedRuns,
     /// `None` for a command with no server, which records no history.
     pub(super) recorder: Option<Recorder>,
     /// The runs that are to be judged again, each with whether its facts have changed.
@@ -51,7 +51,7 @@ impl Model {
             rules: GpuRules { thresholds, claims: Vec::new() },
             stall_limits,
             hosts: BTreeMap::new(),
-            listing: Listing::default(),
+            listing: ListedRuns::default(),
             recorder: records_history.then(Recorder::default),
             due: HashMap::new(),
             notices: Vec::new(),

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
+use gpuwatch_core::gpu::free;
 use gpuwatch_proto::{
     Availability, GpuReading, GpuSample, GpuState, Job, Jobs, Mode, ProcessId, Reading, RunState,
     watch_fleet_response::Change,
@@ -45,9 +46,14 @@ fn jobs(pids: &[u32]) -> Event {
     Event::Jobs { jobs, reads_gpus: true }
 }
 
+fn thresholds(memory_percent: f64) -> Thresholds {
+    let free = free::Thresholds { memory_percent, ..Default::default() };
+    Thresholds { free, held_after_seconds: 3600.0 }
+}
+
 fn model() -> Model {
     let limits = StallLimits { least_seconds: 300.0, confirms: true };
-    let mut model = Model::new(Thresholds::default(), limits, Faults::default(), true);
+    let mut model = Model::new(thresholds(5.0), limits, Faults::default(), true);
     model.enrol(&[source("ana")]);
     model
 }
@@ -127,10 +133,7 @@ fn an_outage_leaves_a_gap_in_the_sparkline_and_its_error_behind() {
 fn new_thresholds_apply_at_once_and_watchers_share_a_summary() {
     let mut model = watching();
     assert_eq!(model.recent_summary(&[], 0.0).free_gpus, 1);
-    model.set_thresholds(
-        Thresholds { memory_percent: "0".parse().unwrap(), ..Default::default() },
-        0.0,
-    );
+    model.set_thresholds(thresholds(0.0), 0.0);
     assert_eq!(verdicts(&mut model, 0.0).1, GpuState::Busy);
     assert_eq!(model.recent_summary(&["gpu1".into()], 0.1).free_gpus, 0);
     assert_eq!([0.1, 0.5].map(|now| model.recent_summary(&[], now).free_gpus), [1, 0]);

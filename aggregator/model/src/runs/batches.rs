@@ -14,7 +14,7 @@ use gpuwatch_proto::{Cursor, LogBatch, Point, ProcessId, Sample};
 
 use super::{
     progress_gaps,
-    record::{RunRecord, Segment},
+    record::{MAX_SERIES, RunRecord, Segment},
     series::{Position, Series},
     summaries,
     table::{Reporter, RunTable},
@@ -24,15 +24,14 @@ use crate::changes::SegmentId;
 const MAX_NAME_BYTES: usize = 512;
 /// Of one run. Each takes memory, whether or not it is shown.
 const MAX_SEGMENTS: usize = 4096;
-const MAX_SERIES: usize = 32_768;
 /// A log whose steps keep going back is not starting over, but counting something else.
 const MAX_ROUNDS: u32 = 64;
 
 /// A segment, with its run.
-type Target = (SegmentId, String);
+type SegmentInRun = (SegmentId, String);
 
 /// A batch, with its cursor taken out.
-struct Arrival<'a> {
+struct IncomingBatch<'a> {
     from: Reporter<'a>,
     cursor: &'a Cursor,
     batch: &'a LogBatch,
@@ -69,7 +68,7 @@ impl RunTable {
         }
         let parser = std::mem::take(&mut cursor.parser);
         let write_time = now - batch.idle_seconds.clamp(0.0, now).max(0.0);
-        let arrival = Arrival { from, cursor: &cursor, batch: &batch, write_time, now };
+        let arrival = IncomingBatch { from, cursor: &cursor, batch: &batch, write_time, now };
         let targets = self.place(&arrival);
         if let Some(file) = self.edit_file(from.host, &cursor.path) {
             (file.cursor, file.read_time) = (Cursor { parser, ..cursor.clone() }, now);
@@ -83,8 +82,8 @@ impl RunTable {
     }
 
     /// The segments that a batch is of: one for each of its writers.
-    fn place(&mut self, arrival: &Arrival<'_>) -> Vec<Target> {
-        let Arrival { from, cursor, batch, .. } = *arrival;
+    fn place(&mut self, arrival: &IncomingBatch<'_>) -> Vec<SegmentInRun> {
+        let IncomingBatch { from, cursor, batch, .. } = *arrival;
         let Some(file) = self.file(from.host, &cursor.path) else { return Vec::new() };
         let find = |(id, run): (&SegmentId, &String)| {
             let run = self.runs.get(run)?;
@@ -154,8 +153,13 @@ impl RunTable {
     }
 
     /// Ends the file's segments, and begins one for each of its present writers.
-    fn begin(&mut self, arrival: &Arrival<'_>, job: Option<ProcessId>, start: u64) -> Vec<Target> {
-        let Arrival { from, cursor, now, .. } = *arrival;
+    fn begin(
+        &mut self,
+        arrival: &IncomingBatch<'_>,
+        job: Option<ProcessId>,
+        start: u64,
+    ) -> Vec<SegmentInRun> {
+        let IncomingBatch { from, cursor, now, .. } = *arrival;
         let Some(file) = self.edit_file(from.host, &cursor.path) else { return Vec::new() };
         let before = Vec::from_iter(std::mem::take(&mut file.segments));
         let mut earlier =
@@ -227,7 +231,10 @@ impl RunTable {
         self.targets_of(arrival)
     }
 
-    fn targets_of(&self, Arrival { from, cursor, .. }: &Arrival<'_>) -> Vec<Target> {
+    fn targets_of(
+        &self,
+        IncomingBatch { from, cursor, .. }: &IncomingBatch<'_>,
+    ) -> Vec<SegmentInRun> {
         Vec::from_iter(
             self.file(from.host, &cursor.path).into_iter().flat_map(|it| it.segments.clone()),
         )
@@ -235,7 +242,7 @@ impl RunTable {
 
     fn create_for_log(
         &mut self,
-        &Arrival { from, cursor, write_time, now, .. }: &Arrival<'_>,
+        &IncomingBatch { from, cursor, write_time, now, .. }: &IncomingBatch<'_>,
     ) -> String {
         let place =
             if cursor.segment == 0 { String::new() } else { format!(" {}", cursor.segment_start) };
@@ -246,7 +253,7 @@ impl RunTable {
         id
     }
 
-    fn close(&mut self, targets: &[Target], now: f64) {
+    fn close(&mut self, targets: &[SegmentInRun], now: f64) {
         for (segment, id) in targets {
             let is_open = self
                 .runs
@@ -265,10 +272,10 @@ impl RunTable {
     /// Gives a segment to the job that has been writing it all along.
     fn hand_over(
         &mut self,
-        (segment, old_id): &Target,
+        (segment, old_id): &SegmentInRun,
         from: Reporter<'_>,
         job: ProcessId,
-    ) -> Option<Target> {
+    ) -> Option<SegmentInRun> {
         let (run, attempt) = self.attempt(&from.key(job))?;
         let (id, launch, has_points) = (run.id.clone(), attempt.launch, run.has_points());
         let old = self.edit(old_id)?;
@@ -297,8 +304,8 @@ impl RunTable {
         Some((*segment, id))
     }
 
-    fn feed(&mut self, mut target: Target, arrival: &Arrival<'_>) -> Option<()> {
-        let Arrival { cursor, batch, write_time, now, .. } = *arrival;
+    fn feed(&mut self, mut target: SegmentInRun, arrival: &IncomingBatch<'_>) -> Option<()> {
+        let IncomingBatch { cursor, batch, write_time, now, .. } = *arrival;
         let segment = self.edit(&target.1)?.segment_mut(target.0)?;
         if segment.cursor.generation != cursor.generation {
             (segment.start, segment.is_at_new_file) = (0, true);
@@ -343,8 +350,8 @@ impl RunTable {
     /// Adds samples to a segment until its steps start over. Returns how many it took.
     fn append(
         &mut self,
-        (id, run): &Target,
-        arrival: &Arrival<'_>,
+        (id, run): &SegmentInRun,
+        arrival: &IncomingBatch<'_>,
         samples: &[Sample],
     ) -> Option<usize> {
         let run = self.runs.get_mut(run)?;
@@ -362,15 +369,18 @@ impl RunTable {
                 segment.series[0].replaying == 0
                     && segment.series[0].starts_over_at(Position::of(it))
             };
-            if may_start_over && lead.is_some_and(starts_over) {
+            let series =
+                |segments: &[Segment]| segments.iter().map(|it| it.series.len()).sum::<usize>();
+            let has_room =
+                || series(earlier) + series(later) + segment.series.len() <= MAX_SERIES / 2;
+            if may_start_over && lead.is_some_and(starts_over) && has_room() {
                 break;
             }
             taken += line.len();
             for sample in line {
                 let Some(name) = names.get(sample.name as usize) else { continue };
                 if places[sample.name as usize].is_none() {
-                    let count =
-                        || earlier.iter().chain(&*later).map(|it| it.series.len()).sum::<usize>();
+                    let count = || series(earlier) + series(later);
                     let has_room =
                         *others.get_or_insert_with(count) + segment.series.len() < MAX_SERIES;
                     match admit(segment, name, sample.value, has_room) {
@@ -452,7 +462,10 @@ fn first_line<'a>(segment: &'a Segment, batch: &'a LogBatch) -> Vec<(&'a Sample,
 
 /// Some loggers write their whole file out again, to add a row or a column. A flat curve also
 /// begins a new file with its first point, so something on the line must have gone back.
-fn is_rewritten(segment: &Segment, Arrival { cursor, batch, .. }: &Arrival<'_>) -> bool {
+fn is_rewritten(
+    segment: &Segment,
+    IncomingBatch { cursor, batch, .. }: &IncomingBatch<'_>,
+) -> bool {
     let line = first_line(segment, batch);
     let goes_back = |(sample, series): &(&Sample, &Series)| {
         let is_first_again = series.count == 1 || series.last_value != sample.value;
@@ -465,7 +478,7 @@ fn is_rewritten(segment: &Segment, Arrival { cursor, batch, .. }: &Arrival<'_>) 
 fn is_rotation(
     run: &RunRecord,
     segment: &Segment,
-    Arrival { cursor, batch, .. }: &Arrival<'_>,
+    IncomingBatch { cursor, batch, .. }: &IncomingBatch<'_>,
 ) -> bool {
     let line = first_line(segment, batch);
     match line.iter().find_map(|(sample, series)| Position::of(sample).compare(series.last)) {

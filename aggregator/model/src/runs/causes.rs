@@ -7,7 +7,7 @@ use gpuwatch_proto::{Cause, Evidence, LogSummary, Outcome, Run};
 
 /// How near an error is likely to be to the root of a failure, the nearest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Nearness {
+enum RootLikelihood {
     OwnError,
     SuddenDeath,
     Loss,
@@ -17,9 +17,9 @@ enum Nearness {
     Report,
 }
 
-struct Suspect<'a> {
+struct CandidateCause<'a> {
     cause: Cause,
-    nearness: Nearness,
+    nearness: RootLikelihood,
     log: &'a LogSummary,
 }
 
@@ -27,8 +27,8 @@ struct Suspect<'a> {
 pub fn explain<'a>(run: &mut Run, logs: impl Iterator<Item = (&'a str, &'a LogSummary)>) {
     let logs: Vec<_> =
         logs.filter(|(_, log)| log.error.is_none() || !run.latest.is_empty()).collect();
-    let suspects = logs.iter().filter_map(|&(path, log)| Suspect::of(path, log));
-    if let Some(Suspect { cause, log, .. }) = choose(suspects.collect()) {
+    let suspects = logs.iter().filter_map(|&(path, log)| CandidateCause::of(path, log));
+    if let Some(CandidateCause { cause, log, .. }) = choose(suspects.collect()) {
         run.outcome = cause.outcome;
         run.evidence = match log.outcome == cause.outcome {
             true => log.evidence.clone(),
@@ -40,37 +40,37 @@ pub fn explain<'a>(run: &mut Run, logs: impl Iterator<Item = (&'a str, &'a LogSu
     }
 }
 
-impl<'a> Suspect<'a> {
+impl<'a> CandidateCause<'a> {
     fn of(path: &str, log: &'a LogSummary) -> Option<Self> {
         let mut cause = log.cause.clone()?;
         cause.log = Some(path.into());
         cause.rank = cause.rank.or_else(|| rank_in_path(path));
         let nearness = match (cause.outcome(), Echo::of(&cause.text)) {
-            (Outcome::Nan, _) => Nearness::Loss,
-            (Outcome::Nccl, _) => Nearness::Collective,
-            (Outcome::Cancelled, _) => Nearness::Signal,
-            (Outcome::Traceback, Some(Echo::SuddenDeath)) => Nearness::SuddenDeath,
-            (Outcome::Traceback, Some(Echo::LostPeer)) => Nearness::LostPeer,
-            (Outcome::Traceback, Some(Echo::Report)) => Nearness::Report,
-            (Outcome::Traceback | Outcome::Oom, _) => Nearness::OwnError,
+            (Outcome::Nan, _) => RootLikelihood::Loss,
+            (Outcome::Nccl, _) => RootLikelihood::Collective,
+            (Outcome::Cancelled, _) => RootLikelihood::Signal,
+            (Outcome::Traceback, Some(Echo::SuddenDeath)) => RootLikelihood::SuddenDeath,
+            (Outcome::Traceback, Some(Echo::LostPeer)) => RootLikelihood::LostPeer,
+            (Outcome::Traceback, Some(Echo::Report)) => RootLikelihood::Report,
+            (Outcome::Traceback | Outcome::Oom, _) => RootLikelihood::OwnError,
             // Hosts are not trusted to speak for the GPU, or to give a cause to no failure.
             _ => return None,
         };
-        Some(Suspect { cause, nearness, log })
+        Some(CandidateCause { cause, nearness, log })
     }
 }
 
-fn choose(mut suspects: Vec<Suspect>) -> Option<Suspect> {
-    let report = suspects.iter().find(|it| it.nearness == Nearness::Report);
+fn choose(mut suspects: Vec<CandidateCause>) -> Option<CandidateCause> {
+    let report = suspects.iter().find(|it| it.nearness == RootLikelihood::Report);
     let reported_rank = report.and_then(|report| report.cause.rank);
     // A job that someone stops for its loss ends as cancelled, as it does with one log.
-    if report.is_none() && suspects.iter().any(|it| it.nearness == Nearness::Signal) {
-        suspects.retain(|it| it.nearness != Nearness::Loss);
+    if report.is_none() && suspects.iter().any(|it| it.nearness == RootLikelihood::Signal) {
+        suspects.retain(|it| it.nearness != RootLikelihood::Loss);
     }
     let nearest = suspects.iter().map(|it| it.nearness).min()?;
     suspects.retain(|it| it.nearness == nearest);
     let are_timed = suspects.iter().all(|it| it.cause.time.is_some());
-    suspects.into_iter().min_by_key(|Suspect { cause, .. }| {
+    suspects.into_iter().min_by_key(|CandidateCause { cause, .. }| {
         let microseconds = are_timed.then(|| (cause.time() * 1e6) as i64);
         let is_reported = reported_rank.is_some() && cause.rank == reported_rank;
         // A scheduler's note of a memory limit has no time, and explains what the ranks print.

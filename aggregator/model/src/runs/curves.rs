@@ -1,5 +1,6 @@
 //! Makes a run's curves of its segments' series. A restart's series goes on from the one before,
 //! a copy is hidden, and a second log with other values under the same name gets a curve of its own.
+//! Every host that reads a shared file stores its copy, so the loss of one host costs no point.
 
 use std::{collections::HashMap, ops::Range};
 

@@ -36,7 +36,8 @@ impl RunTable {
         }
     }
 
-    /// Where each of a login's logs left off, oldest first.
+    /// Where each of a login's logs left off, oldest first. Each connection starts from these, so
+    /// a batch needs no acknowledgement: what was not applied is read again.
     pub fn cursors(&mut self, host: HostId, login: &str) -> Vec<Cursor> {
         self.trim_files(host, login);
         let mut files = self.files_of(host, login);

@@ -1,4 +1,5 @@
 //! Makes one run of two, when a job turns out to be a restart, or one host's part of a larger job.
+//! Until then it is a run of its own, so that nothing waits for a host that may never report.
 
 use std::collections::BTreeMap;
 

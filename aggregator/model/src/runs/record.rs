@@ -13,6 +13,10 @@ use crate::{
     registry::HostId,
 };
 
+/// Of one run, each of which takes memory. A run with more than half of them is not started over,
+/// since its curves would need as many again.
+pub(super) const MAX_SERIES: usize = 32_768;
+
 #[derive(Clone, Message, PartialEq)]
 pub struct RunRecord {
     #[prost(string, tag = 1)]
@@ -66,6 +70,7 @@ pub struct Attempt {
     #[prost(bool, tag = 4)]
     pub alive: bool,
     /// That of the job's own account. `None` if only another's has reported it.
+    /// With this, one account's silence ends no other account's run.
     #[prost(string, optional, tag = 5)]
     pub login: Option<String>,
     #[prost(double, tag = 6)]

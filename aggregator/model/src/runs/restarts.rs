@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     facts::RunFacts,
-    record::{Attempt, RunRecord},
+    record::{Attempt, MAX_SERIES, RunRecord},
     series::{Position, Series},
 };
 use crate::registry::Registry;
@@ -57,6 +57,7 @@ pub(super) fn is_requeue(new: &Attempt, earlier: &RunRecord) -> bool {
 
 fn can_restart(run: &RunRecord) -> bool {
     !run.is_superseded
+        && run.segments.iter().map(|it| it.series.len()).sum::<usize>() <= MAX_SERIES / 2
         && BTreeSet::from_iter(run.attempts.iter().map(|attempt| attempt.launch)).len()
             < MAX_LAUNCHES
 }

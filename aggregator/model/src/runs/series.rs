@@ -30,7 +30,8 @@ pub struct Series {
     pub last: Position,
     #[prost(double, tag = 7)]
     pub last_value: f64,
-    /// The values of points 0, 1, 2, 4, 8 and so on, by which a copy is known.
+    /// The values of points 0, 1, 2, 4, 8 and so on, by which a copy is known. NaN stands
+    /// for one that was thinned away before it could be noted.
     #[prost(float, repeated, tag = 8)]
     pub marks: Vec<f32>,
     /// Points still to be skipped, as the log is being written out again.
@@ -71,7 +72,7 @@ impl Series {
         }
         if let Some(mark) = mark_of(index) {
             self.marks.resize(mark, f32::NAN);
-            self.marks.push(value as f32);
+            self.marks.push(as_mark(value));
         }
         (self.count, self.last, self.last_value) = (index + 1, position, value);
     }
@@ -110,7 +111,7 @@ impl Series {
                 || theirs.is_nan()
                 || (own - theirs).abs() <= error.min(own.abs() * ROUNDING)
         };
-        let lasts = (self.last_value as f32, other.last_value as f32);
+        let lasts = (as_mark(self.last_value), as_mark(other.last_value));
         let marks = self.marks.iter().copied().zip(other.marks.iter().copied());
         let mut pairs = marks.chain((self.count == other.count).then_some(lasts));
         self.is_known_copy
@@ -120,8 +121,13 @@ impl Series {
 
     fn differs_at(&self, index: u64, value: f64) -> bool {
         let mark = mark_of(index).and_then(|mark| self.marks.get(mark));
-        mark.is_some_and(|mark| !mark.is_nan() && *mark != value as f32)
+        mark.is_some_and(|mark| !mark.is_nan() && *mark != as_mark(value))
     }
+}
+
+/// A value that is not finite gets a mark that is far from every number's.
+fn as_mark(value: f64) -> f32 {
+    if value.is_finite() { (value as f32).clamp(f32::MIN, f32::MAX) } else { f32::MAX }
 }
 
 fn mark_of(index: u64) -> Option<usize> {
@@ -156,6 +162,8 @@ mod tests {
             (&[2.30258, 0.91299], false),
             (&[2.30258, 0.91234, 0.01236, 0.5, 0.3], false),
             (&[2.0, 1.0], false),
+            (&[2.30258, f64::NAN], false),
+            (&[f64::INFINITY], false),
         ] {
             assert_eq!(series(values).is_copy_of(&original), is_copy, "{values:?}");
         }

@@ -23,7 +23,7 @@ pub enum Gpus {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Effort {
+pub struct GpuActivity {
     /// With those that are fully busy taken for spinning, until their power is judged.
     gpus: Gpus,
     /// The highest share of its limit that one of its own GPUs draws.
@@ -32,7 +32,7 @@ pub struct Effort {
     pub is_cpu_busy: Option<bool>,
 }
 
-impl Effort {
+impl GpuActivity {
     pub fn add_gpu(&mut self, gpu: Option<&GpuReading>, is_shared: bool) {
         let power = gpu.and_then(|gpu| Some(gpu.power_watts? / gpu.power_limit_watts?));
         let power = power.filter(|power| power.is_finite());

@@ -26,7 +26,8 @@ pub fn note(run: &Run, state: &HostState, now: f64) -> Option<String> {
         let gpu = gpu.reading.as_ref()?;
         let bytes = gpu.processes.iter().filter(is_holder).map(|it| it.memory_bytes);
         let bytes = bytes.reduce(|a, b| Some(a?.saturating_add(b?)))?;
-        Some(format!("{} on GPU {}", bytes.map_or("memory".into(), units::size), gpu.index?))
+        let amount = bytes.map(|bytes| format!("{:.1} GiB", bytes as f64 / units::GIBIBYTE));
+        Some(format!("{} on GPU {}", amount.as_deref().unwrap_or("memory"), gpu.index?))
     });
     let held = held.reduce(|a, b| format!("{a} and {b}"));
     let pids = workers.iter().map(u32::to_string).reduce(|a, b| format!("{a} {b}"));

@@ -6,7 +6,7 @@ use gpuwatch_proto::{Run, RunState, watch_fleet_response::Change};
 use prost::Message;
 
 use super::{
-    effort::Effort,
+    effort::GpuActivity,
     pace::Pace,
     run_state,
     stall::{StallDetector, StallLimits},
@@ -33,7 +33,7 @@ pub struct ListedRun {
 pub struct Observation {
     pub in_contact: bool,
     /// `None` unless all of it is in view.
-    pub effort: Option<Effort>,
+    pub effort: Option<GpuActivity>,
     /// Its process is gone, and Slurm will soon say how its job ended.
     pub awaits_slurm: bool,
     pub leftovers: Option<String>,

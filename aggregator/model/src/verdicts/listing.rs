@@ -11,12 +11,12 @@ pub const LISTED_SECONDS: f64 = 86_400.0;
 pub const MAX_LISTED_RUNS: usize = 1000;
 
 #[derive(Default)]
-pub struct Listing {
+pub struct ListedRuns {
     entries: HashMap<String, ListedRun>,
     ids_by_host: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl Listing {
+impl ListedRuns {
     pub fn get(&self, id: &str) -> Option<&ListedRun> {
         self.entries.get(id)
     }

@@ -11,7 +11,7 @@ mod stall;
 
 pub use self::{
     listed_run::ListedRun,
-    listing::{LISTED_SECONDS, Listing, MAX_LISTED_RUNS},
+    listing::{LISTED_SECONDS, ListedRuns, MAX_LISTED_RUNS},
     observation::observe,
     stall::StallLimits,
 };

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use gpuwatch_proto::Run;
 
-use super::{effort::Effort, leftovers, listed_run::Observation, listing::Listing};
+use super::{effort::GpuActivity, leftovers, listed_run::Observation, listing::ListedRuns};
 use crate::{hosts::HostState, runs::RunFacts};
 
 pub fn observe(
     facts: &RunFacts,
     hosts: &BTreeMap<String, HostState>,
-    runs: &Listing,
+    runs: &ListedRuns,
     now: f64,
 ) -> Observation {
     let run = &facts.run;
@@ -27,10 +27,14 @@ pub fn observe(
 }
 
 /// All of a run's hosts count: while one evaluates, the others wait for it as if it had hung.
-fn effort(run: &Run, hosts: &BTreeMap<String, HostState>, runs: &Listing) -> Option<Effort> {
+fn effort(
+    run: &Run,
+    hosts: &BTreeMap<String, HostState>,
+    runs: &ListedRuns,
+) -> Option<GpuActivity> {
     let nodes = run.nodes.iter().filter(|node| node.alive).map(|it| (&it.host, it.pid, &it.gpus));
     let only = run.nodes.is_empty().then_some((&run.host, run.pid, &run.gpus));
-    let mut effort = Effort::default();
+    let mut effort = GpuActivity::default();
     let mut cpus = Vec::new();
     for (name, pid, gpus) in nodes.chain(only) {
         let (state, pid) = (hosts.get(name)?, pid?);

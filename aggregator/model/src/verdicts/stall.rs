@@ -3,7 +3,7 @@
 
 use gpuwatch_proto::{EventKind, Purpose, Run, RunEvent, Stall, StallKind};
 
-use super::effort::{Effort, Gpus};
+use super::effort::{GpuActivity, Gpus};
 use crate::runs::RunFacts;
 
 /// How many of its usual gaps a pause must last.
@@ -66,7 +66,7 @@ impl StallDetector {
     pub fn judge(
         &mut self,
         facts: &RunFacts,
-        effort: Option<Effort>,
+        effort: Option<GpuActivity>,
         limits: StallLimits,
         now: f64,
     ) -> Option<Stall> {
@@ -127,7 +127,7 @@ impl StallDetector {
         }
     }
 
-    fn note_cpu(&mut self, effort: Effort, window: f64, now: f64) {
+    fn note_cpu(&mut self, effort: GpuActivity, window: f64, now: f64) {
         let Some(is_busy) = effort.is_cpu_busy else { return };
         let (share, time) = self.busy_share;
         let weight = ((now - time) / window).clamp(0.0, 1.0);
@@ -148,7 +148,7 @@ impl StallDetector {
         &mut self,
         facts: &RunFacts,
         basis: Basis,
-        effort: Effort,
+        effort: GpuActivity,
         now: f64,
     ) -> Option<StallKind> {
         if self.watched_since.is_none() {

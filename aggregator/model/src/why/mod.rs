@@ -1,4 +1,5 @@
 //! What became of a run, and why.
+//! It only puts together what is on record, and makes no verdict of its own.
 
 mod circumstances;
 mod context;

@@ -12,8 +12,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Alerts, ledger::Ledger, services};
-use crate::{access::Tokens, clock::wall, fleet::Fleet, http::Answer, link::Audience};
+use super::{Alerts, ledger::AlertState, services};
+use crate::{access::Tokens, clock::wall, fleet::Fleet, http::DeliveryResult, link::Watchers};
 
 const TICK: Duration = Duration::from_millis(500);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ impl Alerting {
     pub async fn start(
         alerts: Alerts,
         fleet: Fleet,
-        audience: Audience,
+        audience: Watchers,
         tokens: Arc<Tokens>,
     ) -> Result<Self> {
         alerts.load().await?;
@@ -79,7 +79,9 @@ impl Shared {
     async fn keep_ticking(&self) {
         loop {
             sleep(TICK).await;
-            self.change(|ledger| ledger.tick(self.alerts.store.health().error.as_deref(), wall()));
+            let health = self.alerts.store.health();
+            let loss = health.error.or(health.warning.filter(|_| !health.full_hosts.is_empty()));
+            self.change(|ledger| ledger.tick(loss.as_deref(), wall()));
         }
     }
 
@@ -90,7 +92,7 @@ impl Shared {
         }
     }
 
-    fn change(&self, change: impl FnOnce(&mut Ledger)) {
+    fn change(&self, change: impl FnOnce(&mut AlertState)) {
         let mut ledger = self.alerts.ledger();
         let before = ledger.messages_ever();
         change(&mut ledger);
@@ -128,7 +130,7 @@ impl Shared {
     }
 
     /// One for each destination, so that a slow one delays no other.
-    async fn keep_couriers(self: Arc<Self>, audience: Audience) {
+    async fn keep_couriers(self: Arc<Self>, audience: Watchers) {
         let (mut changes, mut bell) = (self.alerts.settings.subscribe(), self.bell.subscribe());
         let mut couriers = HashMap::new();
         loop {
@@ -152,7 +154,8 @@ impl Shared {
 
     async fn deliver(self: Arc<Self>, name: String) {
         let (mut changes, mut bell) = (self.alerts.settings.subscribe(), self.bell.subscribe());
-        let (mut backoff, mut last) = (Backoff::new(FIRST_RETRY, LAST_RETRY), Answer::Taken);
+        let (mut backoff, mut last) =
+            (Backoff::new(FIRST_RETRY, LAST_RETRY), DeliveryResult::Taken);
         while !*bell.borrow_and_update() {
             let settings = changes.borrow_and_update().clone();
             let next = self.alerts.ledger().next_message(&name);
@@ -170,12 +173,12 @@ impl Shared {
             log(&name, &answer, &last);
             match &answer {
                 // An edit to the settings may be the cure, so it ends the wait.
-                Answer::Failed { wait, .. } => tokio::select! {
+                DeliveryResult::Failed { wait, .. } => tokio::select! {
                     () = sleep(backoff.next_delay().max(*wait)) => {}
                     _ = changes.changed() => {}
                     _ = bell.wait_for(|is_stopping| *is_stopping) => {}
                 },
-                Answer::Taken | Answer::Rejected(_) => {
+                DeliveryResult::Taken | DeliveryResult::Rejected(_) => {
                     backoff.reset();
                     sleep(services::least_pause(to)).await;
                 }
@@ -185,14 +188,14 @@ impl Shared {
     }
 }
 
-fn log(name: &str, answer: &Answer, last: &Answer) {
+fn log(name: &str, answer: &DeliveryResult, last: &DeliveryResult) {
     match answer {
-        Answer::Rejected(why) => {
+        DeliveryResult::Rejected(why) => {
             tracing::error!("{name} has refused an alert, which is lost: {why}")
         }
         _ if answer.is_like(last) => {}
-        Answer::Taken => tracing::info!("{name} is taking alerts again"),
-        Answer::Failed { why, .. } => {
+        DeliveryResult::Taken => tracing::info!("{name} is taking alerts again"),
+        DeliveryResult::Failed { why, .. } => {
             tracing::warn!("cannot send alerts to {name}, so they are queued: {why}");
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwatch_model::alerts::{
-    detector::{Detector, Patience},
+    detector::{AlertDelays, Detector},
     incidents::Incidents,
     kinds,
 };
@@ -14,18 +14,18 @@ use super::{
     outbox::{Outbox, Routes},
     silences::Silence,
 };
-use crate::http::Answer;
+use crate::http::DeliveryResult;
 
-pub struct Ledger {
-    pub patience: Patience,
+pub struct AlertState {
+    pub patience: AlertDelays,
     pub routes: Routes,
     pub silences: Vec<Silence>,
     detector: Detector,
     outbox: Outbox,
 }
 
-impl Ledger {
-    pub fn new(patience: Patience) -> Self {
+impl AlertState {
+    pub fn new(patience: AlertDelays) -> Self {
         let (detector, outbox) = Default::default();
         Self { patience, routes: Routes::new(), silences: Vec::new(), detector, outbox }
     }
@@ -60,7 +60,7 @@ impl Ledger {
         self.outbox.queue(destination).next().map(|(number, message)| (number, message.clone()))
     }
 
-    pub fn settle(&mut self, number: i64, answer: &Answer, now: f64) {
+    pub fn settle(&mut self, number: i64, answer: &DeliveryResult, now: f64) {
         self.outbox.settle(number, answer, &mut self.detector.incidents, now);
         self.route(BTreeSet::new(), now);
     }

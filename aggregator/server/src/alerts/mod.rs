@@ -17,20 +17,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::join_all;
 use gpuwatch_model::alerts::{
-    detector::Patience,
+    detector::AlertDelays,
     incidents::short_hash,
-    kinds::{self, Nature},
+    kinds::{self, Lifetime},
 };
 use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, DestinationTest, ListAlertsResponse};
 use gpuwatch_store::{Archive, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use self::ledger::Ledger;
+use self::ledger::AlertState;
 use crate::{
     clock::{steady, wall},
     database,
-    http::Answer,
+    http::DeliveryResult,
     settings::AlertSettings,
     state_dir::StateDir,
     state_file::StateFile,
@@ -46,7 +46,7 @@ const MAX_LISTED: usize = 1000;
 /// With no server, it holds what was saved, and nothing changes it.
 #[derive(Clone)]
 pub struct Alerts {
-    ledger: Arc<Mutex<Ledger>>,
+    ledger: Arc<Mutex<AlertState>>,
     settings: watch::Sender<Arc<AlertSettings>>,
     is_loaded: Arc<tokio::sync::OnceCell<()>>,
     store: Store,
@@ -55,7 +55,7 @@ pub struct Alerts {
 impl Alerts {
     pub fn new(settings: AlertSettings, store: Store) -> Self {
         let alerts = Self {
-            ledger: Arc::new(Mutex::new(Ledger::new(patience(&settings)))),
+            ledger: Arc::new(Mutex::new(AlertState::new(patience(&settings)))),
             settings: watch::Sender::default(),
             is_loaded: Arc::default(),
             store,
@@ -76,7 +76,7 @@ impl Alerts {
         self.load().await?;
         let (ledger, time) = (self.ledger(), wall());
         let is_listed = |alert: &&Alert| match kinds::nature(alert.kind()) {
-            Nature::Notice => !active_only && !alert.deliveries.is_empty(),
+            Lifetime::Notice => !active_only && !alert.deliveries.is_empty(),
             _ => !active_only || alert.end_time.is_none(),
         };
         let mut alerts = Vec::from_iter(ledger.alerts().filter(is_listed));
@@ -127,8 +127,8 @@ impl Alerts {
                 alerts: Vec::new(),
             };
             let error = match services::send(message, to, settings).await {
-                Answer::Taken => None,
-                Answer::Failed { why, .. } | Answer::Rejected(why) => Some(why),
+                DeliveryResult::Taken => None,
+                DeliveryResult::Failed { why, .. } | DeliveryResult::Rejected(why) => Some(why),
             };
             let seconds = (steady() - began).as_secs_f64();
             DestinationTest { destination, service: to.service.name().into(), error, seconds }
@@ -153,13 +153,13 @@ impl Alerts {
         self.settings.borrow().clone()
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    fn ledger(&self) -> MutexGuard<'_, AlertState> {
         self.ledger.lock()
     }
 }
 
-fn patience(settings: &AlertSettings) -> Patience {
-    Patience {
+fn patience(settings: &AlertSettings) -> AlertDelays {
+    AlertDelays {
         host_gone_after: settings.host_gone_after.0.as_secs_f64(),
         clear_after: settings.clear_after.0.as_secs_f64(),
     }

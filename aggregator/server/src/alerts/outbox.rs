@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwatch_model::alerts::{
     incidents::{Incidents, NEWS_SECONDS, short_hash},
-    kinds::{self, Nature},
+    kinds::{self, Lifetime},
 };
 use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus, Delivery, DeliveryState};
 
 use super::silences::Silence;
-use crate::{alert_filter::Filter, http::Answer};
+use crate::{alert_filter::Filter, http::DeliveryResult};
 
 /// For each destination.
 pub const MAX_QUEUED: usize = 1000;
@@ -56,7 +56,8 @@ impl Outbox {
             let is_active = alert.end_time.is_none();
             let is_covered = silences.iter().any(|silence| silence.covers(alert, now));
             // A condition that outlasts its silence is still worth telling. A mishap is not.
-            let is_due = *is_fresh || is_active && kinds::nature(alert.kind()) == Nature::Condition;
+            let is_due =
+                *is_fresh || is_active && kinds::nature(alert.kind()) == Lifetime::Condition;
             let was_missed = !is_due && alert.silenced && alert.deliveries.is_empty();
             if (is_active || *is_fresh) && alert.silenced != (is_covered || was_missed) {
                 incidents.edit(id, |alert| alert.silenced = is_covered || was_missed);
@@ -81,11 +82,17 @@ impl Outbox {
     }
 
     /// Takes the outcome of an attempt.
-    pub fn settle(&mut self, number: i64, answer: &Answer, incidents: &mut Incidents, now: f64) {
+    pub fn settle(
+        &mut self,
+        number: i64,
+        answer: &DeliveryResult,
+        incidents: &mut Incidents,
+        now: f64,
+    ) {
         let (state, error) = match answer {
-            Answer::Taken => (DeliveryState::Sent, None),
-            Answer::Failed { why, .. } => (DeliveryState::Queued, Some(why)),
-            Answer::Rejected(why) => (DeliveryState::Refused, Some(why)),
+            DeliveryResult::Taken => (DeliveryState::Sent, None),
+            DeliveryResult::Failed { why, .. } => (DeliveryState::Queued, Some(why)),
+            DeliveryResult::Rejected(why) => (DeliveryState::Refused, Some(why)),
         };
         self.update(number, state, incidents, |delivery| {
             (delivery.error, delivery.time) = (error.cloned(), now);

@@ -7,7 +7,7 @@ use gpuwatch_proto::{
 use prost::Message;
 use tonic::Status;
 
-use super::auth::Pass;
+use super::auth::AdmittedCaller;
 use crate::{
     access::{Caller, random_bytes},
     alert_filter::Filter,
@@ -36,7 +36,7 @@ pub async fn list(
 /// `run` is the one that the request names.
 pub async fn silence(
     engine: &Engine,
-    pass: &Pass,
+    pass: &AdmittedCaller,
     request: CreateSilenceRequest,
     run: Option<Run>,
 ) -> Result<proto::Silence, Status> {
@@ -66,7 +66,11 @@ pub async fn silence(
     Ok(silence.into())
 }
 
-pub async fn unsilence(engine: &Engine, pass: &Pass, id: &str) -> Result<proto::Silence, Status> {
+pub async fn unsilence(
+    engine: &Engine,
+    pass: &AdmittedCaller,
+    id: &str,
+) -> Result<proto::Silence, Status> {
     let removed = engine.alerts.edit_silences(|all| all.remove(id, pass)).await;
     Ok(removed.map_err(unchanged)?.into())
 }

@@ -27,7 +27,7 @@ const MAX_STREAMS: usize = 1024;
 const RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub enum Gate {
+pub enum Authenticator {
     /// The socket's permissions have already decided.
     Owner(Caller),
     Token(Arc<Public>),
@@ -42,48 +42,55 @@ pub struct Public {
 
 /// A caller who has been let in.
 #[derive(Clone)]
-pub struct Pass {
+pub struct AdmittedCaller {
     caller: Caller,
     /// `None` for the owner's socket.
-    proof: Option<(Arc<Public>, Proof)>,
+    proof: Option<(Arc<Public>, Credential)>,
 }
 
 /// The secret that a caller has shown.
 #[derive(Clone)]
-enum Proof {
+enum Credential {
     Token(Arc<str>),
     Session(Arc<str>),
 }
 
-impl Gate {
+impl Authenticator {
     pub fn by_token(tokens: Arc<Tokens>, sessions: Sessions) -> Self {
         let (streams, streams_by_user) = (Arc::new(Semaphore::new(MAX_STREAMS)), Mutex::default());
         Self::Token(Arc::new(Public { tokens, sessions, streams, streams_by_user }))
     }
 
     /// Judges a request. No header that a browser adds by itself, such as a cookie, is looked at.
-    pub fn admit(&self, headers: &HeaderMap, request: &Extensions) -> Result<Pass, &'static str> {
+    pub fn admit(
+        &self,
+        headers: &HeaderMap,
+        request: &Extensions,
+    ) -> Result<AdmittedCaller, &'static str> {
         let public = match self {
-            Self::Owner(caller) => return Ok(Pass { caller: caller.clone(), proof: None }),
+            Self::Owner(caller) => {
+                return Ok(AdmittedCaller { caller: caller.clone(), proof: None });
+            }
             Self::Token(public) => public,
         };
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let bearer = header("authorization").and_then(|header| header.split_once(' '));
         let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let token = bearer.map(|(_, secret)| Proof::Token(secret.trim().into()));
-        let proof = token.or_else(|| Some(Proof::Session(header(SESSION_HEADER)?.into()))).ok_or(
-            "a token is needed, as `authorization: Bearer TOKEN`. \
+        let token = bearer.map(|(_, secret)| Credential::Token(secret.trim().into()));
+        let proof =
+            token.or_else(|| Some(Credential::Session(header(SESSION_HEADER)?.into()))).ok_or(
+                "a token is needed, as `authorization: Bearer TOKEN`. \
              `aggregator token create` makes one, on the server's machine",
-        )?;
+            )?;
         let caller = public.holder_of(&proof)?;
         if let Some(place) = Place::of(request) {
             place.recognise(&caller.user);
         }
-        Ok(Pass { caller, proof: Some((public.clone(), proof)) })
+        Ok(AdmittedCaller { caller, proof: Some((public.clone(), proof)) })
     }
 }
 
-impl Interceptor for Gate {
+impl Interceptor for Authenticator {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let pass = self.admit(request.metadata().as_ref(), request.extensions());
         let pass = pass.map_err(Status::unauthenticated)?;
@@ -92,7 +99,7 @@ impl Interceptor for Gate {
     }
 }
 
-impl Pass {
+impl AdmittedCaller {
     /// Takes a request that has come through a gate apart.
     pub fn of<T>(request: Request<T>) -> Result<(Self, T), Status> {
         let (_, mut extensions, message) = request.into_parts();
@@ -144,7 +151,7 @@ impl Pass {
 }
 
 /// Returns once the proof no longer holds, with why.
-async fn revocation(proof: Option<(Arc<Public>, Proof)>) -> &'static str {
+async fn revocation(proof: Option<(Arc<Public>, Credential)>) -> &'static str {
     let Some((public, proof)) = proof else { return pending().await };
     let mut endings = public.sessions.endings();
     loop {
@@ -156,7 +163,7 @@ async fn revocation(proof: Option<(Arc<Public>, Proof)>) -> &'static str {
     }
 }
 
-impl Deref for Pass {
+impl Deref for AdmittedCaller {
     type Target = Caller;
 
     fn deref(&self) -> &Caller {
@@ -166,13 +173,13 @@ impl Deref for Pass {
 
 impl Public {
     /// The error says what to do.
-    fn holder_of(&self, proof: &Proof) -> Result<Caller, &'static str> {
+    fn holder_of(&self, proof: &Credential) -> Result<Caller, &'static str> {
         match proof {
-            Proof::Token(secret) => self.tokens.holder_of(secret).ok_or(
+            Credential::Token(secret) => self.tokens.holder_of(secret).ok_or(
                 "the token is wrong, or has been revoked. \
                  `aggregator token create` makes another, on the server's machine",
             ),
-            Proof::Session(secret) => {
+            Credential::Session(secret) => {
                 let session = self.sessions.find(secret, wall());
                 let holder = session.and_then(|it| self.tokens.holder_of_hash(&it.token_sha256));
                 holder.ok_or("this login has ended. Log in again")

@@ -23,7 +23,7 @@ use tonic::{Request, Response, Status};
 
 use super::{
     alerts,
-    auth::Pass,
+    auth::AdmittedCaller,
     curves,
     detail::Detail,
     history, log_text,
@@ -32,7 +32,7 @@ use super::{
     sharing, streams, upkeep, which_run, why,
 };
 use crate::{
-    access::Caller, clock::wall, database, engine::Engine, fleet::PATIENCE, link::Presence,
+    access::Caller, clock::wall, database, engine::Engine, fleet::PATIENCE, link::WatcherGuard,
 };
 
 const MAX_COALESCE_SECONDS: f64 = 60.0;
@@ -47,7 +47,7 @@ impl FleetService for FleetApi {
     type FollowLogStream = Replies<FollowLogResponse>;
 
     async fn get_fleet(&self, request: Request<GetFleetRequest>) -> Reply<EncodedGetFleetResponse> {
-        let (pass, GetFleetRequest { hosts, refresh }) = Pass::of(request)?;
+        let (pass, GetFleetRequest { hosts, refresh }) = AdmittedCaller::of(request)?;
         if refresh {
             pass.require_admin("ask for a reading")?;
         }
@@ -71,7 +71,7 @@ impl FleetService for FleetApi {
         request: Request<WatchFleetRequest>,
     ) -> Reply<Self::WatchFleetStream> {
         let (pass, WatchFleetRequest { hosts, sparklines, brief, coalesce_seconds }) =
-            Pass::of(request)?;
+            AdmittedCaller::of(request)?;
         if !(0.0..=MAX_COALESCE_SECONDS).contains(&coalesce_seconds) {
             let why = format!("coalesce_seconds must be from 0 to {MAX_COALESCE_SECONDS}");
             return Err(Status::invalid_argument(why));
@@ -84,7 +84,7 @@ impl FleetService for FleetApi {
     }
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
-        let (pass, ListRunsRequest { hosts }) = Pass::of(request)?;
+        let (pass, ListRunsRequest { hosts }) = AdmittedCaller::of(request)?;
         let (names, _presence) = self.look_at(hosts).await?;
         let mut runs = self.0.fleet.ask(move |state| state.runs(&names)).await?;
         runs.iter_mut().for_each(|run| pass.censor(run));
@@ -93,7 +93,7 @@ impl FleetService for FleetApi {
 
     async fn get_curves(&self, request: Request<GetCurvesRequest>) -> Reply<GetCurvesResponse> {
         let (pass, GetCurvesRequest { run, names, max_points, known_counts, run_only }) =
-            Pass::of(request)?;
+            AdmittedCaller::of(request)?;
         let limit = point_limit(max_points)?;
         let (mut run, _presence) = self.find_run(&run).await?;
         pass.censor(&mut run);
@@ -119,7 +119,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<WatchCurvesRequest>,
     ) -> Reply<Self::WatchCurvesStream> {
-        let (pass, WatchCurvesRequest { run, names, max_points }) = Pass::of(request)?;
+        let (pass, WatchCurvesRequest { run, names, max_points }) = AdmittedCaller::of(request)?;
         let (run, presence) = self.find_run(&run).await?;
         attended(
             streams::curves(self.0.clone(), run, names, point_limit(max_points)?),
@@ -129,7 +129,7 @@ impl FleetService for FleetApi {
     }
 
     async fn follow_log(&self, request: Request<FollowLogRequest>) -> Reply<Self::FollowLogStream> {
-        let (pass, request) = Pass::of(request)?;
+        let (pass, request) = AdmittedCaller::of(request)?;
         let (run, presence) = self.find_run(&request.run).await?;
         if !pass.may_read_logs_of(run.user.as_deref()) {
             return Err(pass.denied("read this log", "an admin, or the member whose run it is,"));
@@ -138,7 +138,7 @@ impl FleetService for FleetApi {
     }
 
     async fn explain_run(&self, request: Request<ExplainRunRequest>) -> Reply<ExplainRunResponse> {
-        let (pass, ExplainRunRequest { run }) = Pass::of(request)?;
+        let (pass, ExplainRunRequest { run }) = AdmittedCaller::of(request)?;
         let (mut run, _presence) = self.find_run(&run).await?;
         let contexts = why::gather(&self.0, &run, wall()).await?;
         pass.censor(&mut run);
@@ -150,7 +150,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<ListSearchesRequest>,
     ) -> Reply<ListSearchesResponse> {
-        let (pass, ListSearchesRequest { host }) = Pass::of(request)?;
+        let (pass, ListSearchesRequest { host }) = AdmittedCaller::of(request)?;
         if pass.role == Role::Viewer {
             return Err(pass.denied("see which files jobs have open", "an admin or a member"));
         }
@@ -163,7 +163,7 @@ impl FleetService for FleetApi {
     }
 
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
-        let (pass, _) = Pass::of(request)?;
+        let (pass, _) = AdmittedCaller::of(request)?;
         Ok(Response::new(GetCallerResponse {
             user: pass.user.clone(),
             role: pass.role.into(),
@@ -194,7 +194,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<FindFreeGpusRequest>,
     ) -> Reply<FindFreeGpusResponse> {
-        let (pass, wanted) = Pass::of(request)?;
+        let (pass, wanted) = AdmittedCaller::of(request)?;
         let (hosts, _presence) = self.look_at(wanted.hosts.clone()).await?;
         Ok(Response::new(sharing::find(&self.0, &pass, hosts, wanted).await?))
     }
@@ -203,7 +203,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<ReleaseClaimsRequest>,
     ) -> Reply<ReleaseClaimsResponse> {
-        let (pass, ReleaseClaimsRequest { claims }) = Pass::of(request)?;
+        let (pass, ReleaseClaimsRequest { claims }) = AdmittedCaller::of(request)?;
         Ok(Response::new(ReleaseClaimsResponse {
             releases: sharing::release(&self.0, &pass, claims).await?,
         }))
@@ -214,7 +214,7 @@ impl FleetService for FleetApi {
     }
 
     async fn list_alerts(&self, request: Request<ListAlertsRequest>) -> Reply<ListAlertsResponse> {
-        let (pass, ListAlertsRequest { active_only }) = Pass::of(request)?;
+        let (pass, ListAlertsRequest { active_only }) = AdmittedCaller::of(request)?;
         Ok(Response::new(alerts::list(&self.0, &pass, active_only).await?))
     }
 
@@ -222,7 +222,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<CreateSilenceRequest>,
     ) -> Reply<CreateSilenceResponse> {
-        let (pass, request) = Pass::of(request)?;
+        let (pass, request) = AdmittedCaller::of(request)?;
         pass.require_member("change silences")?;
         let run = match &request.run {
             Some(run) => Some(self.find_run(run).await?.0),
@@ -236,20 +236,20 @@ impl FleetService for FleetApi {
         &self,
         request: Request<DeleteSilenceRequest>,
     ) -> Reply<DeleteSilenceResponse> {
-        let (pass, DeleteSilenceRequest { id }) = Pass::of(request)?;
+        let (pass, DeleteSilenceRequest { id }) = AdmittedCaller::of(request)?;
         pass.require_member("change silences")?;
         let silence = Some(alerts::unsilence(&self.0, &pass, &id).await?);
         Ok(Response::new(DeleteSilenceResponse { silence }))
     }
 
     async fn test_alerts(&self, request: Request<TestAlertsRequest>) -> Reply<TestAlertsResponse> {
-        let (pass, TestAlertsRequest { destinations }) = Pass::of(request)?;
+        let (pass, TestAlertsRequest { destinations }) = AdmittedCaller::of(request)?;
         pass.require_admin("send a test message")?;
         Ok(Response::new(TestAlertsResponse { tests: alerts::test(&self.0, destinations).await? }))
     }
 
     async fn get_recipes(&self, request: Request<GetRecipesRequest>) -> Reply<GetRecipesResponse> {
-        let (pass, GetRecipesRequest { host }) = Pass::of(request)?;
+        let (pass, GetRecipesRequest { host }) = AdmittedCaller::of(request)?;
         let host = only(watched(&self.0.fleet, vec![host]).await?)?;
         Ok(Response::new(GetRecipesResponse {
             recipes: upkeep::recipes(&self.0, &host, &pass).await,
@@ -260,7 +260,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<TestConnectionRequest>,
     ) -> Reply<TestConnectionResponse> {
-        let (pass, TestConnectionRequest { host }) = Pass::of(request)?;
+        let (pass, TestConnectionRequest { host }) = AdmittedCaller::of(request)?;
         pass.require_admin("test a connection")?;
         let (host, _presence) = self.look_at_one(host).await?;
         let tests = upkeep::test_connection(self.0.clone(), host).await?;
@@ -268,7 +268,7 @@ impl FleetService for FleetApi {
     }
 
     async fn get_tuning(&self, request: Request<GetTuningRequest>) -> Reply<GetTuningResponse> {
-        Pass::of(request)?.0.require_admin("see the settings")?;
+        AdmittedCaller::of(request)?.0.require_admin("see the settings")?;
         Ok(Response::new(GetTuningResponse { tuning: Some(self.0.live_settings.in_force().await) }))
     }
 
@@ -276,7 +276,7 @@ impl FleetService for FleetApi {
         &self,
         request: Request<UpdateTuningRequest>,
     ) -> Reply<UpdateTuningResponse> {
-        let (pass, UpdateTuningRequest { tuning }) = Pass::of(request)?;
+        let (pass, UpdateTuningRequest { tuning }) = AdmittedCaller::of(request)?;
         pass.require_admin("change the settings")?;
         let tuning = upkeep::update_tuning(self.0.clone(), tuning.unwrap_or_default()).await?;
         Ok(Response::new(UpdateTuningResponse { tuning: Some(tuning) }))
@@ -285,7 +285,7 @@ impl FleetService for FleetApi {
 
 impl FleetApi {
     /// The hosts that these select, awake. They stay so for as long as the presence is kept.
-    async fn look_at(&self, selectors: Vec<String>) -> Result<(Vec<String>, Presence), Status> {
+    async fn look_at(&self, selectors: Vec<String>) -> Result<(Vec<String>, WatcherGuard), Status> {
         let Engine { fleet, audience, .. } = &self.0;
         let (names, presence) = (watched(fleet, selectors).await?, audience.join());
         if audience.can_leave() {
@@ -294,12 +294,12 @@ impl FleetApi {
         Ok((names, presence))
     }
 
-    async fn look_at_one(&self, selector: String) -> Result<(String, Presence), Status> {
+    async fn look_at_one(&self, selector: String) -> Result<(String, WatcherGuard), Status> {
         let (names, presence) = self.look_at(vec![selector]).await?;
         Ok((only(names)?, presence))
     }
 
-    async fn find_run(&self, text: &str) -> Result<(Run, Presence), Status> {
+    async fn find_run(&self, text: &str) -> Result<(Run, WatcherGuard), Status> {
         let (_, presence) = self.look_at(Vec::new()).await?;
         Ok((which_run::find(&self.0, text).await?, presence))
     }
@@ -318,8 +318,8 @@ fn point_limit(max_points: u32) -> Result<usize, Status> {
 /// A stream counts as somebody watching for as long as it is open.
 fn attended<T: Send + 'static>(
     stream: impl Stream<Item = Result<T, Status>> + Send + 'static,
-    pass: &Pass,
-    presence: Presence,
+    pass: &AdmittedCaller,
+    presence: WatcherGuard,
 ) -> Reply<Replies<T>> {
     Ok(Response::new(Box::pin(pass.escort(stream)?.inspect(move |_| {
         let _kept = &presence;

@@ -11,13 +11,13 @@ use axum::{
 };
 use tonic::{Code, Status};
 
-use super::{auth::Gate, scrape::Scrapes};
+use super::{auth::Authenticator, scrape::Scrapes};
 use crate::{engine::Engine, metrics::Naming};
 
 /// A gRPC status, told to a client that speaks only HTTP.
 struct HttpError(Status);
 
-pub fn routes(engine: Engine, gate: Gate) -> Router {
+pub fn routes(engine: Engine, gate: Authenticator) -> Router {
     let page = |names| {
         get(move |State(scrapes): State<Scrapes>, headers: HeaderMap| async move {
             scrapes.answer(names, headers).await.map_err(HttpError)
@@ -33,7 +33,7 @@ pub fn routes(engine: Engine, gate: Gate) -> Router {
 
 /// Any role will do, so what lies behind this must hold no log text and no command lines.
 async fn guard(
-    State(gate): State<Gate>,
+    State(gate): State<Authenticator>,
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {

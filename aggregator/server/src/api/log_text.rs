@@ -129,13 +129,17 @@ fn path_of(run: &Run, log: u32) -> Result<String, Status> {
 }
 
 /// Where a point's line starts.
-struct Place {
+struct LineStart {
     generation: u32,
     offset: u64,
 }
 
 /// Which of the run's logs gave a point, and where.
-async fn find_point(engine: &Engine, run: &Run, point: PointId) -> Result<(u32, Place), Status> {
+async fn find_point(
+    engine: &Engine,
+    run: &Run,
+    point: PointId,
+) -> Result<(u32, LineStart), Status> {
     let (index, missing) =
         (point.index, format!("run {} has no point {} of {:?}", run.id, point.index, point.curve));
     let found = engine.fleet.ask_of_run(&run.id, move |model, id| {
@@ -161,7 +165,7 @@ async fn find_point(engine: &Engine, run: &Run, point: PointId) -> Result<(u32, 
         .or_else(|| run.logs.iter().position(|it| name.ends_with(it)));
     Ok((
         log.ok_or_else(|| gone(&format!("{name} is another run's now")))? as u32,
-        Place { generation, offset },
+        LineStart { generation, offset },
     ))
 }
 

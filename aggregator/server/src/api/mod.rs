@@ -38,7 +38,7 @@ use tonic_health::{ServingStatus, server::health_reporter};
 use tonic_web::GrpcWebLayer;
 use tower::Layer;
 
-pub use self::auth::Gate;
+pub use self::auth::Authenticator;
 use self::{control::ControlApi, fleet::FleetApi};
 use crate::engine::Engine;
 
@@ -57,7 +57,7 @@ pub async fn serve_owner<C>(
 where
     C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let gate = Gate::Owner(engine.owner.clone());
+    let gate = Authenticator::Owner(engine.owner.clone());
     serve(engine, connections, gate).await
 }
 
@@ -65,15 +65,15 @@ where
 pub async fn serve<C>(
     engine: Engine,
     connections: impl Stream<Item = io::Result<C>>,
-    gate: Gate,
+    gate: Authenticator,
 ) -> Result<()>
 where
     C: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let is_owners = matches!(gate, Gate::Owner(_));
+    let is_owners = matches!(gate, Authenticator::Owner(_));
     let plain = http::routes(engine.clone(), gate.clone());
     let mut routes = add_services(plain.into(), engine, gate.clone()).await?;
-    if let Gate::Token(public) = gate {
+    if let Authenticator::Token(public) = gate {
         routes = web::around(routes.into_axum_router(), public).into();
     }
     Server::builder()
@@ -87,10 +87,10 @@ where
     Ok(())
 }
 
-async fn add_services(routes: Routes, engine: Engine, gate: Gate) -> Result<Routes> {
+async fn add_services(routes: Routes, engine: Engine, gate: Authenticator) -> Result<Routes> {
     let (reporter, health) = health_reporter();
     reporter.set_service_status(fleet_service_server::SERVICE_NAME, ServingStatus::Serving).await;
-    let control = matches!(gate, Gate::Owner(_))
+    let control = matches!(gate, Authenticator::Owner(_))
         .then(|| ControlServiceServer::new(ControlApi::new(engine.clone())));
     let fleet =
         FleetServiceServer::new(FleetApi(engine)).max_decoding_message_size(MAX_REQUEST_BYTES);
@@ -103,10 +103,10 @@ async fn add_services(routes: Routes, engine: Engine, gate: Gate) -> Result<Rout
             .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
             .with_service_name(fleet_service_server::SERVICE_NAME);
         match gate {
-            Gate::Owner(_) => {
+            Authenticator::Owner(_) => {
                 builder.with_service_name(gpuwatch_proto::control_service_server::SERVICE_NAME)
             }
-            Gate::Token(_) => builder,
+            Authenticator::Token(_) => builder,
         }
     };
     let routes = routes

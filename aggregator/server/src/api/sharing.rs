@@ -3,7 +3,7 @@
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Release};
 use tonic::Status;
 
-use super::{auth::Pass, selection::watched};
+use super::{auth::AdmittedCaller, selection::watched};
 use crate::{access::Caller, engine::Engine, sharing::CLAIM_SECONDS};
 
 const MAX_MODEL_BYTES: usize = 200;
@@ -12,7 +12,7 @@ const MAX_LABELS: usize = 64;
 /// `hosts` are those that the request selects.
 pub async fn find(
     engine: &Engine,
-    pass: &Pass,
+    pass: &AdmittedCaller,
     hosts: Vec<String>,
     wanted: FindFreeGpusRequest,
 ) -> Result<FindFreeGpusResponse, Status> {
@@ -37,7 +37,7 @@ pub async fn find(
 
 pub async fn release(
     engine: &Engine,
-    pass: &Pass,
+    pass: &AdmittedCaller,
     claims: Vec<String>,
 ) -> Result<Vec<Release>, Status> {
     pass.require_member("claim or release GPUs")?;

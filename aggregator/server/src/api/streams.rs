@@ -31,9 +31,9 @@ static SNAPSHOTS: Semaphore = Semaphore::const_new(1);
 
 /// The newest change to each host and run. Hosts come first, since runs refer to them.
 #[derive(Default)]
-struct Round(BTreeMap<(bool, u64), Arc<Notice>>);
+struct CoalescedChanges(BTreeMap<(bool, u64), Arc<Notice>>);
 
-impl Round {
+impl CoalescedChanges {
     fn add(&mut self, notice: Arc<Notice>) {
         self.0.insert(notice.subject, notice);
     }
@@ -57,7 +57,7 @@ pub fn fleet(
             let (snapshot, mut summary, mut notices) = starting.await.map_err(|_| Stopped)??;
             yield snapshot.at(wall());
 
-            let (mut round, mut last_sent) = (Round::default(), Instant::now());
+            let (mut round, mut last_sent) = (CoalescedChanges::default(), Instant::now());
             let (mut looks, mut ends) = (every(SUMMARY_PERIOD), every(rounds.unwrap_or(HEARTBEAT)));
             loop {
                 let changes = tokio::select! {
@@ -164,7 +164,7 @@ mod tests {
         let host = |online| Change::Host(Host { online, ..Host::default() });
         let run = |id: &str| Change::Run(Run { id: id.into(), ..Run::default() });
         let (gone, ended) = (Change::HostRemoved("a".into()), Change::RunRemoved("a".into()));
-        let mut round = Round::default();
+        let mut round = CoalescedChanges::default();
         for change in [run("a"), host(false), run("b"), gone, ended.clone(), host(true)] {
             round.add(Notice::new(vec!["a".into()], change));
         }

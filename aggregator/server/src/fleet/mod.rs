@@ -1,6 +1,6 @@
 //! The one task that owns the model, and the handle by which all others reach it.
 
-mod owner;
+mod task;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,8 +13,8 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::owner::Newcomers;
-use self::owner::{Message, Owner};
+pub use self::task::NewCounts;
+use self::task::{Message, ModelTask};
 use crate::clock::wall;
 
 const QUEUED_MESSAGES: usize = 1024;
@@ -31,7 +31,7 @@ impl Fleet {
     /// Each change to the model's faults is put in `faults`.
     pub fn spawn(model: Model, store: Store, faults: watch::Sender<Faults>) -> Self {
         let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-        tokio::spawn(Owner::new(model, store, faults).run(messages));
+        tokio::spawn(ModelTask::new(model, store, faults).run(messages));
         Self(sender)
     }
 
@@ -44,28 +44,28 @@ impl Fleet {
         &self,
         source: &Source,
         events: Vec<Event>,
-    ) -> oneshot::Receiver<Newcomers> {
+    ) -> oneshot::Receiver<NewCounts> {
         let (source, (reply, answer)) = (source.clone(), oneshot::channel());
-        self.send(move |owner| _ = reply.send(owner.apply(&source, events))).await;
+        self.send(move |task| _ = reply.send(task.apply(&source, events))).await;
         answer
     }
 
     /// Takes all the logins that are about to be watched, and loads what is on record of their hosts.
     pub async fn enrol(&self, sources: Vec<Source>) {
-        self.send(move |owner| owner.enrol(&sources)).await;
+        self.send(move |task| task.enrol(&sources)).await;
     }
 
     /// Takes a host's readings from an outage, oldest first.
     pub async fn take_late(&self, readings: Vec<Host>) {
-        let _ = self.call(move |owner| owner.take_late(readings)).await;
+        let _ = self.call(move |task| task.take_late(readings)).await;
     }
 
     pub async fn set_thresholds(&self, thresholds: Thresholds) {
-        self.send(move |owner| owner.model.set_thresholds(thresholds, wall())).await;
+        self.send(move |task| task.model.set_thresholds(thresholds, wall())).await;
     }
 
     pub async fn set_claims(&self, claims: Vec<Claim>) {
-        self.send(move |owner| owner.model.set_claims(claims, wall())).await;
+        self.send(move |task| task.model.set_claims(claims, wall())).await;
     }
 
     /// Looks at the model, on its task. `read` must be quick.
@@ -73,7 +73,7 @@ impl Fleet {
         &self,
         read: impl FnOnce(&Model) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
-        self.call(|owner| read(owner.announced())).await
+        self.call(|task| read(task.announced())).await
     }
 
     /// The same, with a run in memory if it is on record.
@@ -83,9 +83,9 @@ impl Fleet {
         read: impl FnOnce(&Model, &str) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
         let id = id.to_owned();
-        self.call(move |owner| {
-            owner.load_run(&id);
-            read(owner.announced(), &id)
+        self.call(move |task| {
+            task.load_run(&id);
+            read(task.announced(), &id)
         })
         .await
     }
@@ -102,12 +102,12 @@ impl Fleet {
         &self,
         change: impl FnOnce(&mut Model) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
-        self.call(|owner| change(&mut owner.model)).await
+        self.call(|task| change(&mut task.model)).await
     }
 
     /// Returns once all that is known so far is in the store, and written if it can be.
     pub async fn flush(&self) {
-        if let Ok(written) = self.call(Owner::flush).await {
+        if let Ok(written) = self.call(ModelTask::flush).await {
             let _ = written.await;
         }
     }
@@ -117,10 +117,10 @@ impl Fleet {
         &self,
         hosts: Vec<String>,
     ) -> Result<(Snapshot, broadcast::Receiver<Arc<Notice>>), Stopped> {
-        self.call(move |owner| {
-            let model = owner.announced();
+        self.call(move |task| {
+            let model = task.announced();
             let (runs, summary) = (model.runs(&hosts), Some(model.summary(&hosts, wall())));
-            (Snapshot { hosts: model.hosts(&hosts), runs, summary }, owner.notices.subscribe())
+            (Snapshot { hosts: model.hosts(&hosts), runs, summary }, task.notices.subscribe())
         })
         .await
     }
@@ -145,9 +145,9 @@ impl Fleet {
         let wait = async {
             loop {
                 let names = names.clone();
-                let waiting = self.call(move |owner| {
-                    let is_busy = owner.announced().each_host(&names).any(is_busy);
-                    is_busy.then(|| owner.notices.subscribe())
+                let waiting = self.call(move |task| {
+                    let is_busy = task.announced().each_host(&names).any(is_busy);
+                    is_busy.then(|| task.notices.subscribe())
                 });
                 let Ok(Some(mut notices)) = waiting.await else { return };
                 // Only a host that is no longer busy can end the wait.
@@ -163,14 +163,14 @@ impl Fleet {
 
     async fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Owner) -> T + Send + 'static,
+        work: impl FnOnce(&mut ModelTask) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
-        self.send(|owner| drop(reply.send(work(owner)))).await;
+        self.send(|task| drop(reply.send(work(task)))).await;
         answer.await.map_err(|_| Stopped)
     }
 
-    async fn send(&self, work: impl FnOnce(&mut Owner) + Send + 'static) {
+    async fn send(&self, work: impl FnOnce(&mut ModelTask) + Send + 'static) {
         // The task ends only at shutdown, when nobody needs the news.
         let _ = self.0.send(Box::new(work)).await;
     }

@@ -5,22 +5,22 @@ use std::{future::pending, time::Duration};
 use tokio::{sync::watch, time::timeout};
 
 #[derive(Clone)]
-pub struct Audience {
+pub struct Watchers {
     watchers: watch::Sender<usize>,
     idle_stop: Option<Duration>,
 }
 
 /// Somebody who is watching, until this is dropped.
-pub struct Presence(watch::Sender<usize>);
+pub struct WatcherGuard(watch::Sender<usize>);
 
-impl Audience {
+impl Watchers {
     pub fn new(idle_stop: Option<Duration>) -> Self {
         Self { watchers: watch::Sender::new(0), idle_stop }
     }
 
-    pub fn join(&self) -> Presence {
+    pub fn join(&self) -> WatcherGuard {
         self.watchers.send_modify(|watchers| *watchers += 1);
-        Presence(self.watchers.clone())
+        WatcherGuard(self.watchers.clone())
     }
 
     pub fn can_leave(&self) -> bool {
@@ -38,7 +38,7 @@ impl Audience {
     }
 }
 
-impl Drop for Presence {
+impl Drop for WatcherGuard {
     fn drop(&mut self) {
         self.0.send_modify(|watchers| *watchers -= 1);
     }

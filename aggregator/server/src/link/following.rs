@@ -10,11 +10,11 @@ type Log = (String, String);
 
 /// How many clients follow each.
 #[derive(Clone, Default)]
-pub struct Following(watch::Sender<BTreeMap<Log, usize>>);
+pub struct FollowerCounts(watch::Sender<BTreeMap<Log, usize>>);
 
 /// One client's, until this is dropped.
 pub struct FollowGuard {
-    following: Following,
+    following: FollowerCounts,
     logs: Vec<Log>,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct FollowedLogs {
     told: Vec<String>,
 }
 
-impl Following {
+impl FollowerCounts {
     pub fn add(&self, logs: Vec<Log>) -> FollowGuard {
         self.0.send_modify(|all| {
             logs.iter().for_each(|log| *all.entry(log.clone()).or_default() += 1)
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn a_host_is_told_of_its_own_logs_until_the_last_client_has_left() {
-        let following = Following::default();
+        let following = FollowerCounts::default();
         let mut followed = following.on("a");
         let mut news = |is_new_agent| {
             if is_new_agent {

@@ -15,7 +15,7 @@ const LEAST_SECONDS: f64 = 10.0;
 const CONFIRMATION: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(super) struct HostClock {
+pub(super) struct ClockEstimate {
     pub interval: Duration,
     /// How far it is ahead, by the last reading that was not held up.
     ahead: f64,
@@ -25,7 +25,7 @@ pub(super) struct HostClock {
     doubted_since: Option<Duration>,
 }
 
-impl HostClock {
+impl ClockEstimate {
     /// Takes a time that is known to be fresh. `wall` and `steady` are the aggregator's own.
     pub fn set(&mut self, theirs: f64, wall: f64, steady: Duration) {
         (self.ahead, self.burst_began) = (theirs - wall, None);
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     fn after(differences: impl IntoIterator<Item = (u64, f64)>) -> Option<f64> {
-        let mut clock = HostClock::default();
+        let mut clock = ClockEstimate::default();
         for (second, difference) in differences {
             clock.was_held_up(1e6 + difference, 1e6, Duration::from_secs(second));
         }
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_first_reading_that_waited_behind_a_backlog_is_not_from_a_slow_clock() {
-        let mut clock = HostClock::default();
+        let mut clock = ClockEstimate::default();
         clock.set(1000.0, 1000.0, Duration::ZERO);
         assert!(clock.was_held_up(1001.0, 1030.0, Duration::from_secs(30)));
         assert_eq!(clock.shift, Some(0.0));
@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_burst_after_a_stall_is_late_and_a_clock_that_is_set_back_is_soon_followed() {
-        let mut clock = HostClock { interval: Duration::from_secs(1), ..HostClock::default() };
+        let mut clock =
+            ClockEstimate { interval: Duration::from_secs(1), ..ClockEstimate::default() };
         clock.set(0.0, 0.0, Duration::ZERO);
         let mut arrives = |taken, now: u32| {
             clock.was_held_up(taken, f64::from(now), Duration::from_secs(now.into()))

@@ -2,14 +2,14 @@
 
 use gpuwatch_proto::{Gpu, GpuReading, GpuSample, Host, Reading, report};
 
-use super::host_clock::HostClock;
+use super::host_clock::ClockEstimate;
 
 /// The host as each reading shows it, by our clock and in order. If its GPUs are watched, it
 /// `needs_gpus`: a reading without them is from while another account read them.
 pub(super) fn hosts(
     name: &str,
     mut readings: Vec<Reading>,
-    clock: &HostClock,
+    clock: &ClockEstimate,
     needs_gpus: bool,
     now: f64,
 ) -> Vec<Host> {
@@ -45,7 +45,7 @@ mod tests {
 
     #[test]
     fn only_readings_that_are_in_order_and_not_from_the_future_count_and_by_our_clock() {
-        let mut clock = HostClock::default();
+        let mut clock = ClockEstimate::default();
         clock.set(3705.0, 105.0, Default::default());
         let times = [101.25, 102.25, f64::NAN, 101.0, 999.0, 103.25];
         let readings =
@@ -64,7 +64,7 @@ mod tests {
         let hosts = hosts(
             "gpu1",
             vec![reading(1.0, None), reading(2.0, Some("nvml"))],
-            &HostClock::default(),
+            &ClockEstimate::default(),
             true,
             5.0,
         );

@@ -33,9 +33,9 @@ use tokio::{
 };
 
 use self::{
-    following::Following,
+    following::FollowerCounts,
     gpu_reader::GpuReaderRole,
-    requests::{Outbox, Refreshes},
+    requests::{Refreshes, RequestSender},
     task::Task,
 };
 use crate::{
@@ -46,7 +46,7 @@ use crate::{
 };
 
 pub use self::{
-    audience::{Audience, Presence},
+    audience::{WatcherGuard, Watchers},
     following::FollowGuard,
     requests::{Inbox, Urgency},
     sink::{SessionError, Sink, Stage},
@@ -59,7 +59,7 @@ pub type Stages = watch::Receiver<Stage>;
 pub struct Links(Arc<Shared>);
 
 /// What every link is given.
-pub struct Surroundings {
+pub struct LinkContext {
     pub settings: Settings,
     /// For the hosts that name none of their own.
     pub ssh_config: Option<PathBuf>,
@@ -67,17 +67,17 @@ pub struct Surroundings {
     pub fleet: Fleet,
     /// They are a command's own, with no server.
     pub is_scratch: bool,
-    pub audience: Audience,
+    pub audience: Watchers,
     pub push_server: PushServer,
 }
 
 struct Shared {
-    around: Surroundings,
+    around: LinkContext,
     /// By login.
     running: Mutex<BTreeMap<String, Running>>,
     /// The agent's and the recipes', for the hosts that name none of their own.
     intervals: Mutex<(Duration, Duration)>,
-    following: Following,
+    following: FollowerCounts,
 }
 
 struct Running {
@@ -86,17 +86,17 @@ struct Running {
     remote: Remote,
     reader_role: GpuReaderRole,
     task: JoinHandle<()>,
-    requests: Outbox,
+    requests: RequestSender,
 }
 
 impl Links {
-    pub fn new(around: Surroundings) -> Self {
+    pub fn new(around: LinkContext) -> Self {
         let intervals = Mutex::new((around.settings.interval.0, around.settings.ssh_interval.0));
         Self(Arc::new(Shared {
             around,
             running: Mutex::default(),
             intervals,
-            following: Following::default(),
+            following: FollowerCounts::default(),
         }))
     }
 
@@ -109,7 +109,7 @@ impl Links {
 
     /// Watches these logins afresh, and stops watching the `removed`.
     pub async fn change(&self, mut specs: Vec<HostSpec>, removed: &[String]) -> Vec<Stages> {
-        let Surroundings { fleet, .. } = &self.0.around;
+        let LinkContext { fleet, .. } = &self.0.around;
         let mut running = self.0.running.lock().await;
         let (asked_for, mut deserted) = (specs.len(), BTreeSet::new());
         for login in removed.iter().chain(specs.iter().map(|spec| &spec.name)) {
@@ -226,17 +226,16 @@ impl Links {
     /// Has these hosts, or all, take a reading now.
     pub async fn refresh(&self, hosts: &[String]) {
         let outboxes = self.outboxes(|it| hosts.is_empty() || hosts.contains(&it.host)).await;
-        join_all(outboxes.iter().map(Outbox::refresh)).await;
+        join_all(outboxes.iter().map(RequestSender::refresh)).await;
     }
 
-    async fn outboxes(&self, is_wanted: impl Fn(&Source) -> bool) -> Vec<Outbox> {
+    async fn outboxes(&self, is_wanted: impl Fn(&Source) -> bool) -> Vec<RequestSender> {
         let running = self.0.running.lock().await;
         running.values().filter(|it| is_wanted(&it.source)).map(|it| it.requests.clone()).collect()
     }
 
     async fn spawn(&self, spec: HostSpec, reader_role: Option<GpuReaderRole>) -> (Running, Stages) {
-        let Surroundings { settings, fleet, is_scratch, audience, push_server, .. } =
-            &self.0.around;
+        let LinkContext { settings, fleet, is_scratch, audience, push_server, .. } = &self.0.around;
         let (source, reader_role) = (source_of(&spec), reader_role.unwrap_or_default());
         let mode = match spec {
             HostSpec { push: Some(_), .. } => Mode::Push,
@@ -271,7 +270,7 @@ impl Links {
     }
 
     fn remote(&self, spec: &HostSpec) -> Remote {
-        let Surroundings { pool, ssh_config, .. } = &self.0.around;
+        let LinkContext { pool, ssh_config, .. } = &self.0.around;
         let config = spec.ssh_config.as_ref().map(PathBuf::from).or(ssh_config.clone());
         pool.remote(match spec.name.parse() {
             _ if spec.local => Target::Local,

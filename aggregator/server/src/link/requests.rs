@@ -41,7 +41,7 @@ impl Refreshes {
     }
 }
 
-pub(super) fn channel(refreshes: &Refreshes, followed: FollowedLogs) -> (Outbox, Inbox) {
+pub(super) fn channel(refreshes: &Refreshes, followed: FollowedLogs) -> (RequestSender, Inbox) {
     let (texts, queue) = mpsc::channel(QUEUED_REQUESTS);
     let inbox = Inbox {
         queue,
@@ -52,16 +52,16 @@ pub(super) fn channel(refreshes: &Refreshes, followed: FollowedLogs) -> (Outbox,
         updates: None,
         followed,
     };
-    (Outbox { texts, refreshes: refreshes.clone() }, inbox)
+    (RequestSender { texts, refreshes: refreshes.clone() }, inbox)
 }
 
 #[derive(Clone)]
-pub(super) struct Outbox {
+pub(super) struct RequestSender {
     texts: mpsc::Sender<Asked>,
     refreshes: Refreshes,
 }
 
-impl Outbox {
+impl RequestSender {
     pub async fn ask(&self, request: ReadText, urgency: Urgency) -> Option<LogText> {
         let (reply, answer) = oneshot::channel();
         let exchange = async {

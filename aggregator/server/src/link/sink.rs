@@ -12,15 +12,15 @@ use tokio::{
 
 use super::{
     gpu_reader::GpuReaderRole,
-    host_clock::HostClock,
+    host_clock::ClockEstimate,
     late,
-    limits::{Guard, Violation},
+    limits::{LoginLimiter, Violation},
     requests::Refreshes,
     slurm::{SlurmMemory, watched_nodes},
 };
 use crate::{
     clock::{steady, wall},
-    fleet::{Fleet, Newcomers},
+    fleet::{Fleet, NewCounts},
 };
 
 /// Other hosts wait while a message is applied.
@@ -63,7 +63,7 @@ pub struct Sink {
     /// A session is announced with its first reading, when it is known to work.
     unannounced: Option<Session>,
     boot_id: String,
-    clock: HostClock,
+    clock: ClockEstimate,
     /// The host's GPUs are watched, through this login or another.
     pub(super) has_gpus: bool,
     unshown_disks: Option<Disks>,
@@ -71,8 +71,8 @@ pub struct Sink {
     /// Those that are about to go to the model,
     events: Vec<Event>,
     /// and its answer to the last ones, which is waited for before it is sent more.
-    answer: Option<oneshot::Receiver<Newcomers>>,
-    pub(super) guard: Guard,
+    answer: Option<oneshot::Receiver<NewCounts>>,
+    pub(super) guard: LoginLimiter,
     /// What the model was last told of that.
     notice: Option<String>,
     pub(super) uploaded_bytes: usize,
@@ -98,13 +98,13 @@ impl Sink {
             answered: 0,
             unannounced: None,
             boot_id: String::new(),
-            clock: HostClock::default(),
+            clock: ClockEstimate::default(),
             has_gpus: false,
             unshown_disks: None,
             slurm: SlurmMemory::default(),
             events: Vec::new(),
             answer: None,
-            guard: Guard::default(),
+            guard: LoginLimiter::default(),
             notice: None,
             uploaded_bytes: 0,
             agent_path: None,
@@ -191,7 +191,7 @@ impl Sink {
         reader_role: Option<GpuReaderRole>,
     ) -> (Vec<Cursor>, AskSlurm) {
         (self.boot_id, self.reader_role, self.clock) =
-            (session.boot_id.clone(), reader_role, HostClock::default());
+            (session.boot_id.clone(), reader_role, ClockEstimate::default());
         self.clock.interval = session.interval;
         (self.unannounced, self.has_read) = (Some(session), false);
         let source = self.source.clone();

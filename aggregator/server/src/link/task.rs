@@ -11,7 +11,7 @@ use gpuwatch_proto::{AskSlurm, CurveRules, HostSpec, Mode, SlurmRole, Start, Tra
 use tokio::time::sleep;
 
 use super::{
-    Audience, Inbox, SessionError, Sink, agent,
+    Inbox, SessionError, Sink, Watchers, agent,
     gpu_reader::GpuReaderRole,
     mode::{Choice, ModePolicy},
     recipes,
@@ -55,7 +55,7 @@ pub fn start_directive(spec: &HostSpec, reads_gpus: bool) -> Start {
 }
 
 impl Task {
-    pub async fn run(mut self, audience: Audience) {
+    pub async fn run(mut self, audience: Watchers) {
         loop {
             let return_of_audience = tokio::select! {
                 never = self.keep_up() => match never {},

@@ -17,7 +17,7 @@ mod text;
 use gpuwatch_proto::Snapshot;
 use gpuwatch_store::Store;
 
-use self::{own::Health, remote::QueueView, samples::Samples};
+use self::{own::ServerFigures, remote::QueueView, samples::Samples};
 use crate::{
     clock::{steady, wall},
     fleet::{Fleet, Stopped},
@@ -44,7 +44,7 @@ pub struct Metrics {
 /// fleet, so it belongs on a blocking thread.
 pub struct Measurement {
     fleet: Snapshot,
-    health: Health,
+    health: ServerFigures,
     time: f64,
 }
 
@@ -61,7 +61,7 @@ impl Metrics {
             summary: None,
         });
         let fleet = fleet.await?;
-        let health = Health::read(
+        let health = ServerFigures::read(
             steady() - asked,
             self.store.health().error.is_none(),
             self.queue.counts(),

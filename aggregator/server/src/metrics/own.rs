@@ -16,7 +16,7 @@ const TICKS_PER_SECOND: f64 = 100.0;
 
 /// What comes from /proc is unknown on a system that has none.
 #[derive(Default)]
-pub struct Health {
+pub struct ServerFigures {
     fleet_delay: Duration,
     is_saving: bool,
     remote_write: Option<SampleCounts>,
@@ -27,7 +27,7 @@ pub struct Health {
     file_limit: Option<u64>,
 }
 
-impl Health {
+impl ServerFigures {
     pub fn read(
         fleet_delay: Duration,
         is_saving: bool,
@@ -55,7 +55,7 @@ fn number_after(key: &str, path: &str) -> Option<f64> {
 }
 
 /// To be added last, when it is known what was omitted.
-pub fn add(samples: &mut Samples, health: &Health, hosts: usize) {
+pub fn add(samples: &mut Samples, health: &ServerFigures, hosts: usize) {
     let none = Labels::default();
     samples.add(BUILD_INFO, &Labels::of("version", env!("CARGO_PKG_VERSION")), true);
     samples.add(HOSTS, &none, hosts);

@@ -35,7 +35,7 @@ fn run(id: &str, state: RunState, end_time: Option<f64>) -> Run {
 /// The lines of either page that start so.
 fn lines(host: &Host, runs: &[Run], start: &str) -> Vec<String> {
     let fleet = Snapshot { hosts: vec![host.clone()], runs: runs.into(), summary: None };
-    let measurement = Measurement { fleet, health: Health::default(), time: NOW };
+    let measurement = Measurement { fleet, health: ServerFigures::default(), time: NOW };
     let pages = measurement.text(Naming::Gpuwatch) + &measurement.text(Naming::Dcgm);
     pages.lines().filter(|line| line.starts_with(start)).map(Into::into).collect()
 }

@@ -35,7 +35,7 @@ pub use self::{
     ssh::login,
     tuning::Tunables,
     values::{
-        Address, Delay, GpuSource, Interval, LogPath, Memory, PushUrl, SlurmRoleName, Span,
+        Address, ByteSize, Delay, GpuSource, Interval, LogPath, PushUrl, SlurmRoleName, Span,
         Timeout, TransportName, Variable,
     },
 };
@@ -268,9 +268,9 @@ mod tests {
         for (typed, bytes) in
             [("40G", 40e9), ("40 gb", 40e9), ("1.5GiB", 1.5 * 1024_f64.powi(3)), ("500M", 5e8)]
         {
-            assert_eq!(typed.parse(), Ok(Memory(bytes as u64)));
+            assert_eq!(typed.parse(), Ok(ByteSize(bytes as u64)));
         }
-        assert!(["40", "-1G", "G", "40X", "1,5G"].iter().all(|it| it.parse::<Memory>().is_err()));
+        assert!(["40", "-1G", "G", "40X", "1,5G"].iter().all(|it| it.parse::<ByteSize>().is_err()));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::values::{Memory, Span, deserialize_by_parsing};
+use super::values::{ByteSize, Span, deserialize_by_parsing};
 
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
@@ -21,7 +21,7 @@ pub struct Retention {
     #[serde(deserialize_with = "a_day_or_more")]
     pub runs: Kept,
     #[serde(deserialize_with = "a_workable_size")]
-    pub max_size: Memory,
+    pub max_size: ByteSize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl Default for Retention {
             hourly,
             events,
             runs,
-            max_size: Memory(100_000_000_000),
+            max_size: ByteSize(100_000_000_000),
         }
     }
 }
@@ -82,8 +82,8 @@ fn a_day_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Kept, D::Error> {
     kept.ok_or_else(|| D::Error::custom("runs are listed for a day, so keep them for 1d or more"))
 }
 
-fn a_workable_size<'de, D: Deserializer<'de>>(from: D) -> Result<Memory, D::Error> {
-    let size = Memory::deserialize(from)?;
+fn a_workable_size<'de, D: Deserializer<'de>>(from: D) -> Result<ByteSize, D::Error> {
+    let size = ByteSize::deserialize(from)?;
     Some(size)
         .filter(|size| size.0 >= 1_000_000)
         .ok_or_else(|| D::Error::custom("give the database 1MB or more"))

@@ -32,7 +32,7 @@ pub struct Percent(pub f64);
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Memory(pub u64);
+pub struct ByteSize(pub u64);
 
 /// Where to listen.
 #[derive(Clone, Copy, Debug)]
@@ -125,7 +125,7 @@ impl FromStr for Percent {
     }
 }
 
-impl FromStr for Memory {
+impl FromStr for ByteSize {
     type Err = String;
 
     /// G is a power of ten, so that a card that is sold as "80GB" has 80G.
@@ -266,5 +266,5 @@ macro_rules! deserialize_by_parsing {
 }
 pub(super) use deserialize_by_parsing;
 
-deserialize_by_parsing!(Interval, Memory, Delay, Percent, Address, HostName, LogPath, GpuSource);
+deserialize_by_parsing!(Interval, ByteSize, Delay, Percent, Address, HostName, LogPath, GpuSource);
 deserialize_by_parsing!(Label, TransportName, Variable, Timeout, Retries, PushUrl, SlurmRoleName);

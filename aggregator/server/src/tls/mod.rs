@@ -25,14 +25,14 @@ pub enum Identity {
 
 /// It changes when the certificate is to be loaded again: when the files do, or else daily.
 #[derive(PartialEq)]
-enum Edition {
+enum CertificateVersion {
     Written([Option<SystemTime>; 2]),
     Day(u64),
 }
 
 pub struct Tls {
     identity: Identity,
-    edition: Edition,
+    edition: CertificateVersion,
     config: Arc<ServerConfig>,
 }
 
@@ -50,12 +50,12 @@ impl Identity {
         Ok(Self::Generated { authority: Box::new(Authority::open(state, wall())?), names })
     }
 
-    fn edition(&self) -> Edition {
+    fn edition(&self) -> CertificateVersion {
         match self {
-            Self::Files { certificate, key } => Edition::Written(
+            Self::Files { certificate, key } => CertificateVersion::Written(
                 [certificate, key].map(|file| fs::metadata(file).ok()?.modified().ok()),
             ),
-            Self::Generated { .. } => Edition::Day((wall() / SECONDS_A_DAY) as u64),
+            Self::Generated { .. } => CertificateVersion::Day((wall() / SECONDS_A_DAY) as u64),
         }
     }
 

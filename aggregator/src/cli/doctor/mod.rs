@@ -31,7 +31,7 @@ use self::{
 };
 use super::common::exit_code;
 use crate::{
-    client::{HostResolver, Reach},
+    client::{ConnectOptions, HostResolver},
     render,
     terminal::Terminal,
 };
@@ -57,7 +57,7 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let mut settings = Settings::load()?;
         let spec = HostResolver::new(&settings, &reach).one_to_use(&self.host)?;
         if self.show_recipes {

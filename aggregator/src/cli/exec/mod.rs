@@ -23,7 +23,7 @@ use self::{
 };
 use super::common::INTERRUPTED;
 use crate::{
-    client::{Client, HostResolver, Need, Reach, describe},
+    client::{Client, ConnectOptions, HostResolver, Prerequisite, describe},
     render,
     signals::interruption,
 };
@@ -60,10 +60,10 @@ pub struct Exec {
 }
 
 impl Exec {
-    pub(super) async fn run(self, reach: Reach) -> Result<ExitCode> {
+    pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
         let settings = Settings::load()?;
         let hosts = HostResolver::new(&settings, &reach).to_use(&self.hosts)?;
-        let client = Client::connect(reach, Need::Control(&hosts)).await?;
+        let client = Client::connect(reach, Prerequisite::Control(&hosts)).await?;
         let command = Command {
             line: match &self.command[..] {
                 [line] => line.clone(),

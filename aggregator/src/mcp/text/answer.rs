@@ -45,7 +45,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// An error may repeat a path, a curve's name or a host's own words.
 pub fn failure(why: &str) -> String {
-    let mut answer = Answer::new(Budget::DEFAULT);
+    let mut answer = ToolText::new(Budget::DEFAULT);
     answer.line(format!("No answer: {}", quoted(why, 300)));
     answer.finish()
 }
@@ -55,12 +55,12 @@ pub fn bad_arguments(why: &str) -> String {
     format!("Wrong arguments: {}\n", quoted(why, 200))
 }
 
-pub struct Answer {
+pub struct ToolText {
     lines: Vec<String>,
     room: usize,
 }
 
-impl Answer {
+impl ToolText {
     pub fn new(budget: Budget) -> Self {
         Self { lines: Vec::new(), room: (budget.0 - 1) * PARTS - cost(UNTRUSTED) }
     }

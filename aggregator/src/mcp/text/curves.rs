@@ -4,7 +4,7 @@ use gpuwatch_model::units;
 use gpuwatch_proto::{Curve, LatestValue, Point, Run};
 
 use super::{
-    answer::{Answer, Budget, counted, some_of},
+    answer::{Budget, ToolText, counted, some_of},
     hosts::HostSnapshot,
     quote::{label, quoted},
     runs::heading,
@@ -36,7 +36,7 @@ pub fn choose_curves(run: &Run, wanted: &[String], budget: Budget) -> Vec<String
 
 /// The curves are shown in the order given, and the run's others are named.
 pub fn curves(snapshot: &HostSnapshot, run: &Run, curves: &[Curve], budget: Budget) -> String {
-    let mut answer = Answer::new(budget);
+    let mut answer = ToolText::new(budget);
     heading(&mut answer, snapshot, run);
     answer.lines(run.notes.first().map(|note| {
         let more = (run.notes.len() > 1).then(|| format!(" and {} more", run.notes.len() - 1));

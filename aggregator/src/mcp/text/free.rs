@@ -3,7 +3,7 @@
 use gpuwatch_proto::{FindFreeGpusRequest, FindFreeGpusResponse, Offer};
 
 use super::{
-    answer::{Answer, Budget, some_of},
+    answer::{Budget, ToolText, some_of},
     hosts::{HostSnapshot, ranges},
     quote::name,
 };
@@ -17,7 +17,7 @@ pub fn free(
     wanted: &FindFreeGpusRequest,
     found: &FindFreeGpusResponse,
 ) -> String {
-    let mut answer = Answer::new(Budget::new(TOKENS));
+    let mut answer = ToolText::new(Budget::new(TOKENS));
     match &found.offer {
         Some(offer) => answer.lines(lines(offer)),
         None => {

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, GpuState, Host, Summary, Word};
 
 use super::{
-    answer::{Answer, Budget, counted, some_of},
+    answer::{Budget, ToolText, counted, some_of},
     hosts::{HostSnapshot, ranges},
     quote::{name, quoted},
 };
@@ -18,7 +18,7 @@ const LIST_TOKENS: usize = 40;
 
 /// A line for each host, those with most to offer first, or one host in detail.
 pub fn gpus(snapshot: &HostSnapshot, summary: &Summary, budget: Budget) -> String {
-    let mut answer = Answer::new(budget);
+    let mut answer = ToolText::new(budget);
     answer.line(format!("{} {}", totals(summary), snapshot.age()));
     answer.lines(snapshot.absences("GPUs"));
     match &snapshot.hosts[..] {
@@ -48,7 +48,7 @@ fn totals(summary: &Summary) -> String {
     format!("{free_gpus} of {} free{others}. {hosts}.", counted(*total_gpus as usize, "GPU"))
 }
 
-fn many_hosts(answer: &mut Answer, hosts: &[Host], summary: &Summary) {
+fn many_hosts(answer: &mut ToolText, hosts: &[Host], summary: &Summary) {
     let mut hosts = Vec::from_iter(hosts.iter().filter(|host| host.online));
     hosts.sort_by_key(|host| Reverse(free(host)));
     let lines = Vec::from_iter(hosts.iter().map(|host| host_line(host)));
@@ -76,7 +76,7 @@ fn many_hosts(answer: &mut Answer, hosts: &[Host], summary: &Summary) {
     }
 }
 
-fn one_host(answer: &mut Answer, host: &Host, budget: Budget) {
+fn one_host(answer: &mut ToolText, host: &Host, budget: Budget) {
     answer.line(host_line(host));
     let processes = processes(host).into_iter().map(|(process, gpus)| {
         let command = process.command.as_ref().map(|it| quoted(it, budget.tokens() / 25));

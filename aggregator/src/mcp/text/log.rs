@@ -4,7 +4,7 @@ use console::strip_ansi_codes;
 use gpuwatch_proto::Run;
 
 use super::{
-    answer::{Answer, Budget, counted},
+    answer::{Budget, ToolText, counted},
     hosts::HostSnapshot,
     quote::{cited, quoted},
     runs::heading,
@@ -25,7 +25,7 @@ pub struct LogTail {
 }
 
 pub fn log(snapshot: &HostSnapshot, run: &Run, tail: &LogTail, budget: Budget) -> String {
-    let mut answer = Answer::new(budget);
+    let mut answer = ToolText::new(budget);
     heading(&mut answer, snapshot, run);
     answer.line(source(run, tail));
 

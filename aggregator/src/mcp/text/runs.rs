@@ -6,7 +6,7 @@ use gpuwatch_model::units;
 use gpuwatch_proto::{Outcome, Progress, Run, RunState, StallKind, Word};
 
 use super::{
-    answer::{Answer, Budget, counted, some_of},
+    answer::{Budget, ToolText, counted, some_of},
     hosts::{HostSnapshot, ranges},
     quote::{label, name},
 };
@@ -39,7 +39,7 @@ pub fn runs(snapshot: &HostSnapshot, all: &[Run], filter: &RunFilter, budget: Bu
         (0, all) => format!("No run matches, of {all}."),
         (count, _) => format!("{}: {}.", counted(count, "run"), by_state(&runs)),
     };
-    let mut answer = Answer::new(budget);
+    let mut answer = ToolText::new(budget);
     answer.line(format!("{totals} {}", snapshot.age()));
     answer.lines(snapshot.caveats());
     let lines = runs.iter().map(|run| {
@@ -55,7 +55,7 @@ pub fn runs(snapshot: &HostSnapshot, all: &[Run], filter: &RunFilter, budget: Bu
 }
 
 /// The start of an answer about one run. The snapshot has its hosts, if they are still watched.
-pub(super) fn heading(answer: &mut Answer, snapshot: &HostSnapshot, run: &Run) {
+pub(super) fn heading(answer: &mut ToolText, snapshot: &HostSnapshot, run: &Run) {
     let progress = run.progress_time.filter(|_| run.end_time.is_none());
     let progress =
         progress.map(|time| format!(" Its last progress was {} ago.", snapshot.since(time)));

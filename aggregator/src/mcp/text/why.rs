@@ -3,7 +3,7 @@
 use gpuwatch_proto::{ExplainRunResponse, Run};
 
 use super::{
-    answer::{Answer, Budget, counted},
+    answer::{Budget, ToolText, counted},
     hosts::HostSnapshot,
     quote::cited,
     runs::{heading, headline},
@@ -11,7 +11,7 @@ use super::{
 
 /// What `aggregator why` prints. Paths and names run through all its lines, so each is marked.
 pub fn why(snapshot: &HostSnapshot, explanation: &ExplainRunResponse, budget: Budget) -> String {
-    let mut answer = Answer::new(budget);
+    let mut answer = ToolText::new(budget);
     heading(&mut answer, snapshot, &explanation.run.clone().unwrap_or_default());
     let text = crate::why::text(explanation);
     // Its first line only names the run.
@@ -32,7 +32,7 @@ pub fn why(snapshot: &HostSnapshot, explanation: &ExplainRunResponse, budget: Bu
 }
 
 pub fn still_waiting(snapshot: &HostSnapshot, run: &Run, seconds: u32) -> String {
-    let mut answer = Answer::new(Budget::DEFAULT);
+    let mut answer = ToolText::new(Budget::DEFAULT);
     answer.line(format!(
         "Timed out after {seconds} s: it was not seen to end or stall. Call again to keep waiting."
     ));

@@ -171,6 +171,7 @@ fn marked(problem: &Problem, text: &str) -> Line {
 fn sentence(problem: &Problem) -> String {
     let what = match problem.kind() {
         ProblemKind::Storage => "cannot save".into(),
+        ProblemKind::DatabaseLimit => "database near its limit".into(),
         ProblemKind::HostOffline => "is offline".into(),
         ProblemKind::GpuBroken => "is broken".into(),
         ProblemKind::RunFailed => "failed".into(),

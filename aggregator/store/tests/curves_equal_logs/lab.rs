@@ -13,7 +13,7 @@ use gpuwatch_core::{
     tick::{LogReporter, Reads, Tick, find_jobs},
 };
 use gpuwatch_model::{
-    Enrolment, Event, Model, Source, StallLimits, registry::Registry, runs::RunTable,
+    Enrolment, Event, Model, Source, StallLimits, Thresholds, registry::Registry, runs::RunTable,
 };
 use gpuwatch_proto::{Cursor, Mode, Reading, Run, Start, report::Kind};
 use gpuwatch_store::{CurveQuery, Retention, Store};
@@ -40,8 +40,9 @@ impl Server {
     pub fn start(path: PathBuf, now: f64, change: fn(&mut Cursor)) -> Self {
         let retention = Retention { tiers: [1e9; 4], events: 1e9, runs: 1e9, max_bytes: u64::MAX };
         let (store, known) = Store::open(&path, retention, &mut |_, _| {}, drop).unwrap();
+        let thresholds = Thresholds { free: Default::default(), held_after_seconds: 1e9 };
         let limits = StallLimits { least_seconds: 1e9, confirms: true };
-        let mut model = Model::new(Default::default(), limits, Default::default(), false);
+        let mut model = Model::new(thresholds, limits, Default::default(), false);
         model.registry = Registry::new(known.hosts);
         model.runs = RunTable::new(&known.runs, known.last_id);
         let hosts = model.enrol(&[source()]);

@@ -111,6 +111,7 @@ export const en = {
   }),
   problemKinds: names({
     [ProblemKind.STORAGE]: "Nothing is being saved",
+    [ProblemKind.DATABASE_LIMIT]: "The database is near its size limit",
     [ProblemKind.HOST_OFFLINE]: "Offline",
     [ProblemKind.GPU_BROKEN]: "Broken",
     [ProblemKind.RUN_FAILED]: "Run failed",

@@ -109,6 +109,7 @@ export const zh: Words = {
   },
   problemKinds: {
     [ProblemKind.STORAGE]: "数据无法保存",
+    [ProblemKind.DATABASE_LIMIT]: "数据库即将达到大小上限",
     [ProblemKind.HOST_OFFLINE]: "离线",
     [ProblemKind.GPU_BROKEN]: "故障",
     [ProblemKind.RUN_FAILED]: "任务失败",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    GpuSource, Severity, SourceResult, Trouble,
+    GpuSource, Severity, SourceError, SourceResult,
     cells::{self, Field, MEBI, PLAIN, Unit},
     kfd,
 };
@@ -51,7 +51,7 @@ impl GpuSource for AmdSmi {
         let mut gpus = Vec::from_iter(gpus);
         kfd::add_names(&mut gpus, &outputs[outputs.len() - 1].text);
         // ROCm is often installed where there is no AMD GPU.
-        SourceResult::of(gpus, Trouble::of_tool("amd-smi", &outputs[0], Severity::Empty))
+        SourceResult::of(gpus, SourceError::of_tool("amd-smi", &outputs[0], Severity::Empty))
     }
 }
 
@@ -105,7 +105,10 @@ fn parse(metrics: &Json) -> GpuReading {
 fn add_processes(gpu: &mut GpuReading, entries: &[Json], output: &Output) {
     let own: Vec<&Json> = entries.iter().filter(|entry| index(entry) == gpu.index).collect();
     if own.is_empty() {
-        gpu.failed(Figure::Processes, Trouble::of_tool("amd-smi", output, Severity::Failed).why);
+        gpu.failed(
+            Figure::Processes,
+            SourceError::of_tool("amd-smi", output, Severity::Failed).why,
+        );
     }
     // Older releases have an entry for each process, and no list.
     let holders = own.into_iter().flat_map(|it| it.get("process_list").items.iter().chain([it]));

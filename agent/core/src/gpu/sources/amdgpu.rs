@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading, GpuSample};
 
 use super::{
-    GpuSource, SourceResult, Trouble,
+    GpuSource, SourceError, SourceResult,
     cells::{self, Field, MICRO, MILLI, PLAIN, Unit},
     kfd,
     sysfs::Files,
@@ -63,7 +63,7 @@ impl GpuSource for Amdgpu {
         let devices = devices(&cards);
         if devices.is_empty() {
             self.cards.clear();
-            return SourceResult::Trouble(Trouble::absent("sysfs has no AMD GPU"));
+            return SourceResult::Failed(SourceError::absent("sysfs has no AMD GPU"));
         }
         let [figures, processes] = figures else { return SourceResult::Again };
         let figures = Files::new(&figures.text);

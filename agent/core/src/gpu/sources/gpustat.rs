@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading, ProcessKind};
 
 use super::{
-    GpuSource, Severity, SourceResult, Trouble,
+    GpuSource, Severity, SourceError, SourceResult,
     cells::{self, Field, MEBI, PLAIN, Unit},
     nvidia_smi,
 };
@@ -31,14 +31,14 @@ impl GpuSource for Gpustat {
     fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let Some(json) = Json::find(&outputs[0].text) else {
             // It is often installed where there is no GPU.
-            let unknown = || Trouble::of_tool("gpustat", &outputs[0], Severity::Absent);
-            return SourceResult::Trouble(
+            let unknown = || SourceError::of_tool("gpustat", &outputs[0], Severity::Absent);
+            return SourceResult::Failed(
                 nvidia_smi::recognise(&outputs[0]).unwrap_or_else(unknown),
             );
         };
         let driver = &json.get("driver_version").text;
         let gpus = json.get("gpus").items.iter().map(|entry| parse(entry, driver));
-        SourceResult::of(gpus.collect(), Trouble::no_gpus_visible())
+        SourceResult::of(gpus.collect(), SourceError::no_gpus_visible())
     }
 }
 

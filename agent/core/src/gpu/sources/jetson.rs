@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    GpuSource, SourceResult, Trouble,
+    GpuSource, SourceError, SourceResult,
     cells::{self, Field, Unit},
     sysfs::Files,
 };
@@ -32,7 +32,7 @@ impl GpuSource for Jetson {
             cells::lack_events(&mut gpu);
             gpu
         });
-        SourceResult::of(gpus.collect(), Trouble::absent("sysfs has no Jetson GPU"))
+        SourceResult::of(gpus.collect(), SourceError::absent("sysfs has no Jetson GPU"))
     }
 }
 

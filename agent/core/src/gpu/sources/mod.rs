@@ -16,7 +16,7 @@ mod rocm_smi;
 mod source;
 mod sysfs;
 
-pub(super) use self::source::{GpuSource, Severity, SourceResult, Trouble};
+pub(super) use self::source::{GpuSource, Severity, SourceError, SourceResult};
 use super::Output;
 
 /// What a group of sources all depend on, and so hang on together.
@@ -72,7 +72,7 @@ pub(super) fn read(source: &mut dyn GpuSource, outputs: &[Output]) -> SourceResu
     let mut finding = source.read(outputs);
     if let SourceResult::Gpus(sample) = &mut finding {
         if jetson::is_unread(&sample.gpus) {
-            return SourceResult::Trouble(Trouble::absent("NVML has no figures for a Jetson"));
+            return SourceResult::Failed(SourceError::absent("NVML has no figures for a Jetson"));
         }
         for gpu in &mut sample.gpus {
             let mut words = gpu.name().split([' ', '-']);

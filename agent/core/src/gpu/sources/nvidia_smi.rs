@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{ComputeMode, Figure, GpuReading, GpuSample};
 
 use super::{
-    GpuSource, Severity, SourceResult, Trouble,
+    GpuSource, Severity, SourceError, SourceResult,
     cells::{self, Field, MEBI, PLAIN},
     kernel_log::KernelLog,
     mig,
@@ -76,7 +76,7 @@ impl GpuSource for NvidiaSmi {
         }
         self.kernel_log.is_suspended = gpus.is_empty();
         if gpus.is_empty() {
-            return SourceResult::Trouble(diagnose(&pairs[0]));
+            return SourceResult::Failed(diagnose(&pairs[0]));
         }
         if gpus.iter().any(was_read) {
             self.singles = None;
@@ -212,33 +212,34 @@ fn add_processes(gpus: &mut [GpuReading], output: &Output) {
     }
     let only_neighbour_lost = output.text.contains(LOST) && output.text.contains("GPU-");
     if ![0, EXIT_INFOROM_WARNING].contains(&output.status) && !only_neighbour_lost {
-        let why = Trouble::of_tool("nvidia-smi", output, Severity::Failed).why;
+        let why = SourceError::of_tool("nvidia-smi", output, Severity::Failed).why;
         gpus.iter_mut().for_each(|gpu| gpu.failed(Figure::Processes, &why));
     }
 }
 
 /// Says why there are no rows, and what to do.
-fn diagnose(output: &Output) -> Trouble {
-    recognise(output).unwrap_or_else(|| Trouble::of_tool("nvidia-smi", output, Severity::Failed))
+fn diagnose(output: &Output) -> SourceError {
+    recognise(output)
+        .unwrap_or_else(|| SourceError::of_tool("nvidia-smi", output, Severity::Failed))
 }
 
 /// The failures that have a known cause. The NVML helper and gpustat use the same words for them.
-pub(super) fn recognise(output: &Output) -> Option<Trouble> {
+pub(super) fn recognise(output: &Output) -> Option<SourceError> {
     let said = |words| output.text.contains(words);
     Some(if output.status == EXIT_MISMATCH || said("version mismatch") {
-        Trouble::failed(
+        SourceError::failed(
             "driver/library version mismatch: NVIDIA's library differs from the loaded kernel \
              module. Reboot the host, or reload the driver",
         )
     } else if output.status == EXIT_NO_DRIVER || said("couldn't communicate") || said("Not Loaded")
     {
-        Trouble::empty(
+        SourceError::empty(
             "the NVIDIA driver is not loaded. Load it, or reinstall it for the running kernel",
         )
     } else if output.status == EXIT_NO_LIBRARY {
-        Trouble::empty("nvidia-smi cannot find libnvidia-ml.so.1. Reinstall the NVIDIA driver")
+        SourceError::empty("nvidia-smi cannot find libnvidia-ml.so.1. Reinstall the NVIDIA driver")
     } else if output.status == EXIT_NO_DEVICES || said("No devices were found") {
-        Trouble::no_gpus_visible()
+        SourceError::no_gpus_visible()
     } else {
         return None;
     })

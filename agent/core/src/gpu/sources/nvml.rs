@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{GpuSource, SourceResult, Trouble, nvidia_smi};
+use super::{GpuSource, SourceError, SourceResult, nvidia_smi};
 use crate::gpu::{DriverCall, Output};
 
 pub(super) struct Nvml;
@@ -14,14 +14,14 @@ impl GpuSource for Nvml {
 
     fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let Some(sample) = outputs[0].sample.clone() else {
-            return SourceResult::Trouble(Trouble::absent(&outputs[0].text));
+            return SourceResult::Failed(SourceError::absent(&outputs[0].text));
         };
         if sample.gpus.is_empty() {
             let why = sample.error.unwrap_or_default();
-            return SourceResult::Trouble(match nvidia_smi::recognise(&Output::new(&why, 0)) {
+            return SourceResult::Failed(match nvidia_smi::recognise(&Output::new(&why, 0)) {
                 Some(trouble) => trouble,
-                None if why.contains("cannot be loaded") => Trouble::absent(why),
-                None => Trouble::failed(format!("{why}. Try `nvidia-smi` on the host")),
+                None if why.contains("cannot be loaded") => SourceError::absent(why),
+                None => SourceError::failed(format!("{why}. Try `nvidia-smi` on the host")),
             });
         }
         SourceResult::Gpus(sample)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gpuwatch_proto::{Figure, GpuReading};
 
 use super::{
-    GpuSource, SourceResult, Trouble,
+    GpuSource, SourceError, SourceResult,
     cells::{self, Field, PLAIN},
 };
 use crate::gpu::{DriverCall, Output, json::Json};
@@ -34,14 +34,14 @@ impl GpuSource for OwnCommand {
     fn read(&mut self, outputs: &[Output]) -> SourceResult {
         let json = Json::find(&outputs[0].text).unwrap_or_default();
         if !json.get("gpus").is_list {
-            return SourceResult::Trouble(Trouble::failed(format!(
+            return SourceResult::Failed(SourceError::failed(format!(
                 "gpu_command gave no JSON such as {{\"gpus\": [{{\"utilization_percent\": 5}}]}}: {}. \
                  Try it on the host",
                 outputs[0].complaint()
             )));
         }
         let gpus = (0..).zip(&json.get("gpus").items).map(|(place, entry)| parse(place, entry));
-        SourceResult::of(gpus.collect(), Trouble::empty("gpu_command lists no GPUs"))
+        SourceResult::of(gpus.collect(), SourceError::empty("gpu_command lists no GPUs"))
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpuwatch_proto::GpuReading;
 
 use super::{
-    GpuSource, Severity, SourceResult, Trouble, amdgpu,
+    GpuSource, Severity, SourceError, SourceResult, amdgpu,
     cells::{self, Field, PLAIN},
     kfd,
 };
@@ -51,8 +51,8 @@ impl GpuSource for RocmSmi {
         kfd::add_names(&mut gpus, &outputs[1].text);
         kfd::add_processes(&mut gpus, &outputs[1].text, &outputs[2].text);
         let trouble = match outputs[0].text.contains("Driver not initialized") {
-            true => Trouble::empty("the amdgpu driver is not loaded. Load it with modprobe"),
-            false => Trouble::of_tool("rocm-smi", &outputs[0], Severity::Empty),
+            true => SourceError::empty("the amdgpu driver is not loaded. Load it with modprobe"),
+            false => SourceError::of_tool("rocm-smi", &outputs[0], Severity::Empty),
         };
         SourceResult::of(gpus, trouble)
     }

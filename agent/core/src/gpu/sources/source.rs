@@ -19,10 +19,10 @@ pub enum SourceResult {
     Gpus(GpuSample),
     /// The source has learnt what to ask instead.
     Again,
-    Trouble(Trouble),
+    Failed(SourceError),
 }
 
-pub struct Trouble {
+pub struct SourceError {
     pub severity: Severity,
     pub why: String,
 }
@@ -36,7 +36,7 @@ pub enum Severity {
     Failed,
 }
 
-impl Trouble {
+impl SourceError {
     pub fn absent(why: impl Into<String>) -> Self {
         Self { severity: Severity::Absent, why: why.into() }
     }
@@ -64,9 +64,9 @@ impl Trouble {
 }
 
 impl SourceResult {
-    pub fn of(gpus: Vec<GpuReading>, otherwise: Trouble) -> Self {
+    pub fn of(gpus: Vec<GpuReading>, otherwise: SourceError) -> Self {
         match gpus.is_empty() {
-            true => Self::Trouble(otherwise),
+            true => Self::Failed(otherwise),
             false => Self::Gpus(GpuSample { gpus, ..GpuSample::default() }),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::phrase::Phrase;
 use super::{Scanner, take_joiner};
-use crate::shapes::{Count, Link};
+use crate::shapes::{Binding, Count};
 use crate::text::{
     Form, Grammar, Meaning, Number, Quantity, Role, Unit, starts_word, take_digits, take_while,
 };
@@ -128,7 +128,7 @@ impl<'a> Scanner<'a, '_> {
             && let Some((quantity, rest)) = Quantity::read_wrapped(value)
         {
             let name = std::mem::take(&mut self.subject);
-            self.record.add_field(name, quantity.number, Link::Joined);
+            self.record.add_field(name, quantity.number, Binding::Joined);
             self.rest = rest;
         }
     }

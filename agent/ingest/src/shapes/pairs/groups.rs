@@ -4,13 +4,13 @@ use std::iter::{once, successors};
 
 use super::phrase::Phrase;
 use super::{MAX_GROUP_BYTES, Scanner};
-use crate::shapes::Link;
+use crate::shapes::Binding;
 use crate::shapes::record::MAX_LIST_ITEMS;
 use crate::text::{Form, Grammar, Quantity, skip_spaces, starts_word, take_group, take_word};
 
 impl<'a> Scanner<'a, '_> {
     /// `train/val loss: 0.3/0.4` and `P/R/F1: 0.6/0.8/0.7` hold as many names as values.
-    pub(super) fn read_slashed(&mut self, name: &str, first: Quantity, link: Link) -> bool {
+    pub(super) fn read_slashed(&mut self, name: &str, first: Quantity, link: Binding) -> bool {
         let others = successors(after_slash(self.rest), |&(_, rest)| after_slash(rest));
         let count = others.clone().take(MAX_LIST_ITEMS).count();
         let mut parts = name.splitn(count + 1, '/');
@@ -54,7 +54,7 @@ impl<'a> Scanner<'a, '_> {
             items = items.trim_start_matches([' ', ',', '[', '(', '\'']);
             match Quantity::read_item(items).or_else(|| Quantity::read_wrapped(items)) {
                 Some((quantity, after))
-                    if quantity.number.total().is_none() && link != Link::Loose =>
+                    if quantity.number.total().is_none() && link != Binding::Loose =>
                 {
                     self.note_words_before(name, phrase);
                     self.record.add_item(self.scratch, index, quantity, link);
@@ -86,7 +86,7 @@ impl<'a> Scanner<'a, '_> {
             if group.rsplit('_').next() != Some(name) {
                 self.scratch.extend(["/", name]);
             }
-            self.record.add_field(self.scratch, quantity.number, Link::Joined);
+            self.record.add_field(self.scratch, quantity.number, Binding::Joined);
         }
         self.rest = rest;
         true

@@ -2,7 +2,7 @@
 
 use super::phrase::Phrase;
 use super::{Scanner, is_rate};
-use crate::shapes::Link;
+use crate::shapes::Binding;
 use crate::text::{
     Form, Grammar, Quantity, Role, Unit, before, skip_spaces, starts_word, take_word,
 };
@@ -30,7 +30,7 @@ impl<'a> Scanner<'a, '_> {
         } else if let Some(words) = spaced {
             self.read_name_after(quantity, words);
         } else if is_rate(word) && !word.starts_with('/') {
-            self.record.add_field(word, quantity.number, Link::Spaced);
+            self.record.add_field(word, quantity.number, Binding::Spaced);
         } else if self.depth > 0
             && self.record.fields.is_empty()
             && quantity.number.form == Form::Whole
@@ -62,7 +62,7 @@ impl<'a> Scanner<'a, '_> {
             || phrase.name == "avg"
             || phrase.last.role.is_familiar() && phrase.last.grammar != Grammar::Measure;
         if ends_field && is_name && phrase.words == phrase.name_words && phrase.words <= 2 {
-            self.record.add_field(phrase.name, quantity.number, Link::Loose);
+            self.record.add_field(phrase.name, quantity.number, Binding::Loose);
             self.rest = rest;
         }
     }

@@ -2,7 +2,7 @@
 
 use super::phrase::Phrase;
 use super::{MAX_GROUP_BYTES, Scanner, is_rate, take_joiner};
-use crate::shapes::Link;
+use crate::shapes::Binding;
 use crate::text::{
     Form, Grammar, Meaning, Quantity, Role, Split, skip_spaces, starts_with_digit, starts_word,
     take_group, take_key, take_quoted, take_while, take_word,
@@ -46,7 +46,7 @@ impl<'a> Scanner<'a, '_> {
             && !matches!(rest.as_bytes(), [b'/', ..] | [b' ', b'/', ..])
             && !self.repeats_counter(key, quantity);
         is_plain.then(|| {
-            self.record.add_number(name, key, quantity, Link::Joined);
+            self.record.add_number(name, key, quantity, Binding::Joined);
             rest
         })
     }
@@ -74,19 +74,21 @@ impl<'a> Scanner<'a, '_> {
             }
         }
         // `Stage 2:` and `Validation DataLoader 0` number a thing rather than measure it.
-        let is_ordinal = link == Link::Spaced
+        let is_ordinal = link == Binding::Spaced
             && quantity.number.form == Form::Whole
             && (rest.starts_with(':')
                 || rest.is_empty() && phrase.name_words > 1
                 || starts_sentence(rest));
-        if (link == Link::Loose || is_ordinal) && !key.role.is_familiar() && key.role != Role::Rank
+        if (link == Binding::Loose || is_ordinal)
+            && !key.role.is_familiar()
+            && key.role != Role::Rank
         {
             return false;
         }
         // The 8 of `loss of 8 batches: 0.3`
         let is_amount =
             phrase.ends_in_copula && quantity.number.form == Form::Whole && starts_label(rest);
-        if is_amount || link == Link::Spaced && starts_bare_cell(rest) {
+        if is_amount || link == Binding::Spaced && starts_bare_cell(rest) {
             return false;
         }
         self.note_words_before(name, phrase);
@@ -103,16 +105,16 @@ impl<'a> Scanner<'a, '_> {
         &mut self,
         phrase: &Phrase<'a>,
         joiner: Option<char>,
-    ) -> (&'a str, Meaning, Link) {
+    ) -> (&'a str, Meaning, Binding) {
         let is_sentence = phrase.words > phrase.name_words + usize::from(phrase.ends_in_copula)
             || phrase.name_words > MAX_SPACED_NAME_WORDS
             || phrase.tail.len() < phrase.name.len();
         let (mut name, link) = match joiner {
-            Some(_) => (phrase.name, Link::Joined),
+            Some(_) => (phrase.name, Binding::Joined),
             None if is_sentence || phrase.ends_in_copula && !phrase.last.role.is_familiar() => {
-                (phrase.tail, Link::Loose)
+                (phrase.tail, Binding::Loose)
             }
-            None => (phrase.name, Link::Spaced),
+            None => (phrase.name, Binding::Spaced),
         };
         if name.len() == phrase.last_word.len() && self.subject.is_empty() {
             return (name, phrase.last, link);
@@ -129,7 +131,7 @@ impl<'a> Scanner<'a, '_> {
         }
         let key = self.record.lexicon.meaning(name);
         let subject = match link {
-            Link::Joined => std::mem::take(&mut self.subject),
+            Binding::Joined => std::mem::take(&mut self.subject),
             _ if phrase.ends_in_copula => phrase.subject,
             _ => "",
         };

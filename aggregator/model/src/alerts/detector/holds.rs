@@ -22,13 +22,13 @@ const STRAGGLER_SECONDS: f64 = 60.0;
 
 /// In seconds.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct AlertDelays {
     pub host_gone_after: f64,
     pub clear_after: f64,
 }
 
 /// What the fleet shows of one trouble.
-pub enum Sign {
+pub enum Observed {
     Present(Box<Alert>),
     /// With the words for its end.
     Absent(String),
@@ -37,12 +37,12 @@ pub enum Sign {
 
 /// The signs that differ from what is on record, each with when it began to.
 #[derive(Default)]
-pub struct Holds(BTreeMap<Key, (Sign, f64)>);
+pub struct PendingChanges(BTreeMap<Key, (Observed, f64)>);
 
-impl Holds {
-    pub fn weigh(&mut self, key: Key, sign: Sign, is_active: bool, now: f64) {
+impl PendingChanges {
+    pub fn weigh(&mut self, key: Key, sign: Observed, is_active: bool, now: f64) {
         let held = self.0.remove(&key);
-        if let (Sign::Present(_), false) | (Sign::Absent(_), true) = (&sign, is_active) {
+        if let (Observed::Present(_), false) | (Observed::Absent(_), true) = (&sign, is_active) {
             let held = held.filter(|(before, _)| before.raises() == sign.raises());
             self.0.insert(key, (sign, held.map_or(now, |(_, since)| since)));
         }
@@ -57,7 +57,7 @@ impl Holds {
     }
 
     /// Raises and clears what has lasted.
-    pub fn release(&mut self, incidents: &mut Incidents, patience: Patience, now: f64) {
+    pub fn release(&mut self, incidents: &mut Incidents, patience: AlertDelays, now: f64) {
         let mut groups = BTreeMap::<(AlertKind, bool), Vec<(f64, Key)>>::new();
         for (key, (sign, since)) in &self.0 {
             groups.entry((key.kind, sign.raises())).or_default().push((*since, key.clone()));
@@ -73,8 +73,8 @@ impl Holds {
             };
             for (since, key) in waiting.iter().filter(|it| is_ready && now - it.0 >= hold) {
                 match self.0.remove(key) {
-                    Some((Sign::Present(alert), _)) => raise(*alert, *since, incidents, now),
-                    Some((Sign::Absent(how), _)) => incidents.close(key, Some(how), None, now),
+                    Some((Observed::Present(alert), _)) => raise(*alert, *since, incidents, now),
+                    Some((Observed::Absent(how), _)) => incidents.close(key, Some(how), None, now),
                     _ => {}
                 }
             }
@@ -99,13 +99,13 @@ fn raise(alert: Alert, since: f64, incidents: &mut Incidents, now: f64) {
     }
 }
 
-impl Sign {
+impl Observed {
     fn raises(&self) -> bool {
         matches!(self, Self::Present(_))
     }
 }
 
-impl Patience {
+impl AlertDelays {
     fn hold(self, kind: AlertKind, raises: bool) -> f64 {
         use AlertKind::*;
         match (kind, raises) {

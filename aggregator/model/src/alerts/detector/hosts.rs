@@ -7,7 +7,7 @@ use gpuwatch_proto::{
     XidCause,
 };
 
-use super::{Detector, Sign, draft, shortened};
+use super::{Detector, Observed, draft, shortened};
 use crate::{
     alerts::incidents::{Key, MISHAP_SECONDS, Subject},
     units,
@@ -20,12 +20,14 @@ impl Detector {
     pub(super) fn judge_host(&mut self, host: &Host, now: f64) {
         let subject = Subject::Host(host.name.clone());
         let known = self.incidents.active_keys(&subject).chain(self.holds.keys(&subject));
-        let mut signs: BTreeMap<Key, Sign> = known
-            .map(|key| (key.clone(), resolution(key, host).map_or(Sign::Unknown, Sign::Absent)))
+        let mut signs: BTreeMap<Key, Observed> = known
+            .map(|key| {
+                (key.clone(), resolution(key, host).map_or(Observed::Unknown, Observed::Absent))
+            })
             .collect();
         let held = host.gpus.iter().filter_map(|gpu| of_held(gpu, host));
         for alert in host.problems.iter().filter_map(|it| of_problem(it, host, now)).chain(held) {
-            signs.insert(Key::of(&alert), Sign::Present(Box::new(alert)));
+            signs.insert(Key::of(&alert), Observed::Present(Box::new(alert)));
         }
         for (key, sign) in signs {
             let is_moot = match key.kind {
@@ -37,7 +39,7 @@ impl Detector {
                 }
                 _ => false,
             };
-            self.weigh(key, if is_moot { Sign::Unknown } else { sign }, now);
+            self.weigh(key, if is_moot { Observed::Unknown } else { sign }, now);
         }
 
         // An Xid that breaks its GPU is told as that.

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use gpuwatch_proto::{Alert, AlertKind, Host, Run, watch_fleet_response::Change};
 
-pub use self::holds::Patience;
-use self::holds::{Holds, Sign};
+pub use self::holds::AlertDelays;
+use self::holds::{Observed, PendingChanges};
 use super::incidents::{Incidents, Key, Subject};
-use crate::alerts::kinds::{self, Nature};
+use crate::alerts::kinds::{self, Lifetime};
 
 /// A host or a run may be missing from the fleet for a moment, as when the server starts.
 const MISSING_SECONDS: f64 = 60.0;
@@ -23,7 +23,7 @@ pub struct Detector {
     pub incidents: Incidents,
     /// The optional kinds that nobody asks for.
     pub unwanted: Vec<AlertKind>,
-    holds: Holds,
+    holds: PendingChanges,
     hosts: HashMap<String, HostView>,
     runs: HashMap<String, RunView>,
     /// The hosts that have ever answered. No other can be gone.
@@ -68,17 +68,17 @@ impl Detector {
 
     pub fn observe_storage(&mut self, trouble: Option<&str>, now: f64) {
         let sign = match trouble {
-            Some(why) => Sign::Present(Box::new(Alert {
+            Some(why) => Observed::Present(Box::new(Alert {
                 detail: Some(shortened(why)),
-                ..draft(AlertKind::Storage, "gpuwatch cannot save anything".into(), now)
+                ..draft(AlertKind::Storage, "gpuwatch cannot save what is new".into(), now)
             })),
-            None => Sign::Absent("gpuwatch is saving again".into()),
+            None => Observed::Absent("gpuwatch is saving again".into()),
         };
         self.weigh(Key::new(Subject::Server, AlertKind::Storage), sign, now);
     }
 
     /// Applies what the mere passing of time changes.
-    pub fn tick(&mut self, patience: Patience, now: f64) {
+    pub fn tick(&mut self, patience: AlertDelays, now: f64) {
         self.close_orphans(now);
         self.holds.release(&mut self.incidents, patience, now);
         self.incidents.expire(now);
@@ -99,10 +99,10 @@ impl Detector {
         }
     }
 
-    fn weigh(&mut self, key: Key, sign: Sign, now: f64) {
+    fn weigh(&mut self, key: Key, sign: Observed, now: f64) {
         let is_active = self.incidents.active(&key).is_some();
         let sign =
-            if is_active || !self.unwanted.contains(&key.kind) { sign } else { Sign::Unknown };
+            if is_active || !self.unwanted.contains(&key.kind) { sign } else { Observed::Unknown };
         self.holds.weigh(key, sign, is_active, now);
     }
 
@@ -113,8 +113,10 @@ impl Detector {
             Subject::Run(id) => self.runs.contains_key(id),
         };
         self.holds.retain(is_listed);
-        let conditions =
-            self.incidents.all_active().filter(|it| kinds::nature(it.kind()) == Nature::Condition);
+        let conditions = self
+            .incidents
+            .all_active()
+            .filter(|it| kinds::nature(it.kind()) == Lifetime::Condition);
         let orphans: BTreeSet<Key> =
             conditions.map(Key::of).filter(|key| !is_listed(&key.subject)).collect();
         let before = std::mem::take(&mut self.missing);

@@ -8,7 +8,7 @@ use gpuwatch_proto::{
     Cause, EventKind, Outcome, Run, RunEvent, RunState,
 };
 
-use super::{Detector, RunView, Sign, draft, shortened};
+use super::{Detector, Observed, RunView, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
     phrases, units,
@@ -34,7 +34,7 @@ impl Detector {
             }
         }
         for kind in [RunFailed, RunKilled, RunStalled, NonFiniteLoss, RunShortOfTime] {
-            let sign = if is_alive { self.sign(kind, run, now) } else { Sign::Unknown };
+            let sign = if is_alive { self.sign(kind, run, now) } else { Observed::Unknown };
             self.weigh(key(run, kind), sign, now);
         }
         match run.state() {
@@ -47,7 +47,7 @@ impl Detector {
     }
 
     /// What a live run shows of a kind of trouble.
-    fn sign(&self, kind: AlertKind, run: &Run, now: f64) -> Sign {
+    fn sign(&self, kind: AlertKind, run: &Run, now: f64) -> Observed {
         let is_after_last = |kind, time: f64| {
             let last = self.incidents.latest(&key(run, kind)).map(|alert| alert.start_time);
             last.is_none_or(|last| time > last + ROUNDING_SECONDS)
@@ -56,8 +56,8 @@ impl Detector {
         let is_back_at_work = |event: &RunEvent| {
             event.kind() == EventKind::RunResumed && is_after_last(RunStalled, event.time())
         };
-        let present = |time| Sign::Present(Box::new(self.of_run(kind, run, time)));
-        let absent = |what| Sign::Absent(sentence(run, what));
+        let present = |time| Observed::Present(Box::new(self.of_run(kind, run, time)));
+        let absent = |what| Observed::Absent(sentence(run, what));
         match (kind, run.outcome(), &run.stall) {
             (RunStalled, _, Some(stall)) => present(stall.since),
             (RunStalled, ..) if has_moved_since(RunStalled) => absent("is making progress again"),
@@ -76,7 +76,7 @@ impl Detector {
             {
                 absent("now has time enough")
             }
-            _ => Sign::Unknown,
+            _ => Observed::Unknown,
         }
     }
 

@@ -14,8 +14,8 @@ const TRAINING: Load = (99, 650.0);
 const IDLE: Load = (0, 120.0);
 const SPINNING: Load = (100, 130.0);
 
-fn effort(gpus: &[Load], is_cpu_busy: bool) -> Effort {
-    let mut effort = Effort::default();
+fn effort(gpus: &[Load], is_cpu_busy: bool) -> GpuActivity {
+    let mut effort = GpuActivity::default();
     effort.is_cpu_busy = Some(is_cpu_busy);
     for &(percent, watts) in gpus {
         let gpu = GpuReading {
@@ -58,7 +58,7 @@ fn detector(load: Load) -> StallDetector {
 fn stall(
     detector: &mut StallDetector,
     facts: &RunFacts,
-    effort: Effort,
+    effort: GpuActivity,
 ) -> Option<(f64, StallKind)> {
     (1..8640).map(|tick| f64::from(tick) * TICK).find_map(|pause| {
         Some((pause, detector.judge(facts, Some(effort), PATIENCE, PAUSE + pause)?.kind()))

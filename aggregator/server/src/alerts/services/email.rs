@@ -24,7 +24,7 @@ use super::{
     web::{DEADLINE, quotable},
 };
 use crate::{
-    http::{self, Answer},
+    http::{self, DeliveryResult},
     names::own_name,
     settings::{AlertDestination, Mail, MailTls},
 };
@@ -68,38 +68,38 @@ impl Email {
     }
 
     /// It blocks.
-    pub fn send(mut self) -> Answer {
+    pub fn send(mut self) -> DeliveryResult {
         self.transport = self.transport.hello_name(hello_name(own_name(), &self.server));
         let everyone = self.message.envelope().to();
         let refusal = match self.send_to(everyone) {
-            Answer::Rejected(why) if everyone.len() > 1 => why,
+            DeliveryResult::Rejected(why) if everyone.len() > 1 => why,
             answer => return answer,
         };
         // One mailbox that has been closed must not cost the others their alerts.
-        let missed = everyone.chunks(1).filter(|one| self.send_to(one) != Answer::Taken);
+        let missed = everyone.chunks(1).filter(|one| self.send_to(one) != DeliveryResult::Taken);
         let missed = Vec::from_iter(missed.flatten().map(Address::to_string));
         let why = format!("it did not reach {}: {refusal}", missed.join(", "));
         match missed.len() {
-            0 => Answer::Taken,
-            count if count == everyone.len() => Answer::Rejected(refusal),
-            _ if self.is_test => Answer::Rejected(why),
+            0 => DeliveryResult::Taken,
+            count if count == everyone.len() => DeliveryResult::Rejected(refusal),
+            _ if self.is_test => DeliveryResult::Rejected(why),
             _ => {
                 tracing::warn!("an alert has been mailed, but {why}");
-                Answer::Taken
+                DeliveryResult::Taken
             }
         }
     }
 
-    fn send_to(&self, recipients: &[Address]) -> Answer {
+    fn send_to(&self, recipients: &[Address]) -> DeliveryResult {
         let sent = Envelope::new(self.message.envelope().from().cloned(), recipients.into()).map(
             |envelope| {
                 self.transport.clone().build().send_raw(&envelope, &self.message.formatted())
             },
         );
         let error = match sent {
-            Ok(Ok(_)) => return Answer::Taken,
+            Ok(Ok(_)) => return DeliveryResult::Taken,
             Ok(Err(error)) => error,
-            Err(error) => return Answer::Rejected(error.to_string()),
+            Err(error) => return DeliveryResult::Rejected(error.to_string()),
         };
         let why = match error.status().map(u16::from) {
             Some(code) if LOGIN_REPLIES.contains(&code) => {
@@ -107,7 +107,11 @@ impl Email {
             }
             _ => quotable(&error.to_string(), self.password.as_slice()),
         };
-        if error.is_permanent() { Answer::Rejected(why) } else { Answer::failed(why) }
+        if error.is_permanent() {
+            DeliveryResult::Rejected(why)
+        } else {
+            DeliveryResult::failed(why)
+        }
     }
 }
 

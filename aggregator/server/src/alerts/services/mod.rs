@@ -19,7 +19,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use self::{text::Text, web::DEADLINE};
 use crate::{
     clock::wall,
-    http::Answer,
+    http::DeliveryResult,
     names::own_name,
     settings::{AlertDestination, AlertSettings, Service},
 };
@@ -34,7 +34,7 @@ pub async fn send(
     message: AlertMessage,
     to: &AlertDestination,
     settings: &AlertSettings,
-) -> Answer {
+) -> DeliveryResult {
     let attempt = async {
         match prepare(message, to, settings, wall())? {
             Prepared::Web(post) => post.send().await,
@@ -43,8 +43,8 @@ pub async fn send(
     };
     match timeout(DEADLINE, attempt).await {
         // A secret that is missing, or a server that is down, may be there later.
-        Ok(answer) => answer.unwrap_or_else(|error| Answer::failed(format!("{error:#}"))),
-        Err(_) => Answer::failed(format!("no answer within {DEADLINE:?}")),
+        Ok(answer) => answer.unwrap_or_else(|error| DeliveryResult::failed(format!("{error:#}"))),
+        Err(_) => DeliveryResult::failed(format!("no answer within {DEADLINE:?}")),
     }
 }
 

@@ -137,9 +137,9 @@ fn an_answer_is_read_as_its_service_means_it_and_repeats_no_secret() {
     ] {
         let response = Response::builder().status(status).body(body.to_owned()).unwrap();
         let said = match post(failure("", ""), &destination(kind, "")).0.judge(&response, 0.0) {
-            Answer::Taken => "taken".into(),
-            Answer::Failed { why, .. } => format!("again: {why}"),
-            Answer::Rejected(why) => format!("never: {why}"),
+            DeliveryResult::Taken => "taken".into(),
+            DeliveryResult::Failed { why, .. } => format!("again: {why}"),
+            DeliveryResult::Rejected(why) => format!("never: {why}"),
         };
         assert!(said.starts_with(expected), "{said}");
         assert!(!said.contains("hunter2") && !said.contains("swordfish"), "{said}");

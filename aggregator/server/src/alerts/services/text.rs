@@ -2,7 +2,7 @@
 
 use gpuwatch_model::units;
 use gpuwatch_model::{
-    alerts::kinds::{self, Nature},
+    alerts::kinds::{self, Lifetime},
     phrases::quote,
 };
 use gpuwatch_proto::{Alert, AlertKind, AlertMessage, AlertStatus};
@@ -104,7 +104,7 @@ fn several(alerts: &[Alert]) -> String {
 fn time_label(kind: AlertKind) -> &'static str {
     match (kind, kinds::nature(kind)) {
         (AlertKind::RunStalled, _) => "Last progress",
-        (_, Nature::Condition) => "Since",
+        (_, Lifetime::Condition) => "Since",
         _ => "Time",
     }
 }

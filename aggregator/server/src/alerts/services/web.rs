@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     clock::wall,
-    http::{self, Answer, Client},
+    http::{self, Client, DeliveryResult},
     settings::{AlertDestination, Hook, WebUrl},
     words::harmless_line,
 };
@@ -76,12 +76,12 @@ impl Post {
         Self { body: body.to_string().into(), ..self }
     }
 
-    pub async fn send(&self) -> Result<Answer> {
+    pub async fn send(&self) -> Result<DeliveryResult> {
         let response = self.client.post(&self.url, self.headers.clone(), self.body.clone()).await?;
         Ok(self.judge(&response, wall()))
     }
 
-    pub fn judge(&self, response: &Response<String>, now: f64) -> Answer {
+    pub fn judge(&self, response: &Response<String>, now: f64) -> DeliveryResult {
         let status = response.status();
         let is_passing = http::is_passing(status) || status == StatusCode::REQUEST_TIMEOUT;
         let (why, is_passing) = match (self.parser)(response.body()) {
@@ -91,7 +91,7 @@ impl Post {
             ReplyBody::Failure { why, is_passing: passes } => {
                 (format!("{status}: {}", quotable(&why, &self.secrets)), passes || is_passing)
             }
-            _ if status.is_success() => return Answer::Taken,
+            _ if status.is_success() => return DeliveryResult::Taken,
             ReplyBody::Reason(why) => {
                 (format!("{status}: {}", quotable(&why, &self.secrets)), is_passing)
             }
@@ -99,9 +99,9 @@ impl Post {
         };
         if is_passing {
             let wait = http::retry_after(response.headers(), now).min(MAX_RETRY_AFTER);
-            return Answer::Failed { why, wait };
+            return DeliveryResult::Failed { why, wait };
         }
-        Answer::Rejected(match status.as_u16() {
+        DeliveryResult::Rejected(match status.as_u16() {
             300..=399 => format!("{why}. Redirects are not followed, so give the final URL"),
             401 | 403 => format!("{why}. Check the URL and the credentials"),
             404 | 405 | 410 => format!("{why}. Check the URL"),

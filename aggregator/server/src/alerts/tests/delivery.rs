@@ -20,7 +20,7 @@ fn count(world: &World, state: DeliveryState) -> usize {
 fn a_message_is_kept_until_it_is_taken_and_its_end_follows_it() {
     let mut world = World::new();
     stall_and_resume(&mut world);
-    let tried = world.answer("lab", Answer::failed("503".into()));
+    let tried = world.answer("lab", DeliveryResult::failed("503".into()));
     world.restart();
     assert_eq!(world.ledger.next_message("lab").map(|it| it.1), tried);
     assert_eq!(world.told("lab"), ["raised run_stalled", "cleared run_stalled"]);
@@ -35,7 +35,7 @@ fn nobody_hears_of_the_end_of_what_they_were_never_told() {
     world.route("away", &["default"]);
     stall_and_resume(&mut world);
     world.route("late", &["default"]);
-    world.answer("lab", Answer::Rejected("404".into()));
+    world.answer("lab", DeliveryResult::Rejected("404".into()));
     world.skip(86_400);
     assert_eq!(["lab", "away", "late"].map(|name| world.told(name).len()), [0; 3]);
     assert_eq!(

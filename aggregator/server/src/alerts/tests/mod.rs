@@ -7,22 +7,22 @@ mod runs;
 
 use std::collections::BTreeMap;
 
-use gpuwatch_model::alerts::{detector::Patience, kinds};
+use gpuwatch_model::alerts::{detector::AlertDelays, kinds};
 use gpuwatch_proto::{
     Alert, AlertMessage, Cause, Host, Outcome, Problem, ProblemKind, Run, RunState, Stall, Word,
     watch_fleet_response::Change,
 };
 use gpuwatch_store::SavedAlerts;
 
-use super::ledger::Ledger;
-use crate::{alert_filter::Filter, http::Answer};
+use super::ledger::AlertState;
+use crate::{alert_filter::Filter, http::DeliveryResult};
 
-const PATIENCE: Patience = Patience { host_gone_after: 90.0, clear_after: 120.0 };
+const PATIENCE: AlertDelays = AlertDelays { host_gone_after: 90.0, clear_after: 120.0 };
 const START: f64 = 1e9;
 const NOTHING: [&str; 0] = [];
 
 struct World {
-    ledger: Ledger,
+    ledger: AlertState,
     now: f64,
     storage_trouble: Option<&'static str>,
     saved_alerts: BTreeMap<String, Alert>,
@@ -33,7 +33,7 @@ impl World {
     /// With one host, "gpu1", and one destination, "lab", which has the default kinds.
     fn new() -> Self {
         let mut world = Self {
-            ledger: Ledger::new(PATIENCE),
+            ledger: AlertState::new(PATIENCE),
             now: START,
             storage_trouble: None,
             saved_alerts: BTreeMap::new(),
@@ -74,7 +74,7 @@ impl World {
         let unsaved = self.ledger.take_unsaved();
         apply(&mut self.saved_alerts, unsaved.alerts);
         apply(&mut self.saved_messages, unsaved.messages);
-        let before = std::mem::replace(&mut self.ledger, Ledger::new(PATIENCE));
+        let before = std::mem::replace(&mut self.ledger, AlertState::new(PATIENCE));
         (self.ledger.routes, self.ledger.silences) = (before.routes, before.silences);
         let (alerts, messages) = (self.saved_alerts.values().cloned(), self.saved_messages.clone());
         let saved =
@@ -84,14 +84,14 @@ impl World {
     }
 
     /// Answers a destination's next message.
-    fn answer(&mut self, destination: &str, answer: Answer) -> Option<AlertMessage> {
+    fn answer(&mut self, destination: &str, answer: DeliveryResult) -> Option<AlertMessage> {
         let (number, message) = self.ledger.next_message(destination)?;
         self.ledger.settle(number, &answer, self.now);
         Some(message)
     }
 
     fn take(&mut self, destination: &str) -> Vec<AlertMessage> {
-        std::iter::from_fn(|| self.answer(destination, Answer::Taken)).collect()
+        std::iter::from_fn(|| self.answer(destination, DeliveryResult::Taken)).collect()
     }
 
     /// What a destination is sent, such as "raised host_gone x3".

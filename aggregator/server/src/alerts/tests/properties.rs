@@ -58,8 +58,8 @@ fn play(world: &mut World, steps: &[Step]) -> Vec<AlertMessage> {
             Step::Pass(seconds) => world.pass(seconds),
             Step::Restart => world.restart(),
             Step::Take => taken.extend(world.take("lab")),
-            Step::Fail => drop(world.answer("lab", Answer::failed("503".into()))),
-            Step::Refuse => drop(world.answer("lab", Answer::Rejected("400".into()))),
+            Step::Fail => drop(world.answer("lab", DeliveryResult::failed("503".into()))),
+            Step::Refuse => drop(world.answer("lab", DeliveryResult::Rejected("400".into()))),
         }
         world.host(online("gpu1"));
         world.run(run.clone());

@@ -1,5 +1,5 @@
 //! What a host may send, since none is trusted to keep within bounds by itself. Every report
-//! passes the [`Guard`]: [`trim`] bounds each message, and [`quota`] how many there are.
+//! passes the [`LoginLimiter`]: [`trim`] bounds each message, and [`quota`] how many there are.
 
 mod quota;
 mod trim;
@@ -13,9 +13,9 @@ use prost::Message;
 
 use self::{
     quota::{Quota, TooManyRuns},
-    trim::{Trimmer, Unfit},
+    trim::{BadMessage, Trimmer},
 };
-use crate::fleet::Newcomers;
+use crate::fleet::NewCounts;
 
 /// How long a host is said to be capped, after it last was.
 const NOTICE: Duration = Duration::from_secs(60);
@@ -29,14 +29,14 @@ pub enum Violation {
     #[error("a message of over {} MiB", MAX_BUNDLE_BYTES >> 20)]
     TooLarge,
     #[error(transparent)]
-    Unfit(#[from] Unfit),
+    BadMessage(#[from] BadMessage),
     #[error(transparent)]
     TooManyRuns(#[from] TooManyRuns),
 }
 
 /// One login's. It outlasts a connection, so that to reconnect earns nothing.
 #[derive(Default)]
-pub struct Guard {
+pub struct LoginLimiter {
     quota: Quota,
     /// What was last left out, and when.
     trimmed: Option<(String, Duration)>,
@@ -44,7 +44,7 @@ pub struct Guard {
     slowed: Option<(Duration, Duration)>,
 }
 
-impl Guard {
+impl LoginLimiter {
     /// For an agent's message.
     pub fn unpack(
         &mut self,
@@ -55,9 +55,10 @@ impl Guard {
             return Err(Violation::TooLarge);
         }
         let (bytes, mut trimmer) =
-            (packing.expand(packed).ok_or(Unfit::Damaged)?, Trimmer::default());
+            (packing.expand(packed).ok_or(BadMessage::Damaged)?, Trimmer::default());
         self.quota.charge_bytes(bytes.len().max(packed.block.len()), now);
-        let reports = packing::reports(&trimmer.trim("Bundle", &bytes)?).ok_or(Unfit::Damaged)?;
+        let reports =
+            packing::reports(&trimmer.trim("Bundle", &bytes)?).ok_or(BadMessage::Damaged)?;
         self.note(trimmer, now);
         Ok(reports)
     }
@@ -70,7 +71,7 @@ impl Guard {
             report.encode(&mut bytes);
             if let Cow::Owned(trimmed) = trimmer.trim("Report", &bytes)? {
                 let decoded = Report::decode(&trimmed[..]).ok().and_then(|it| it.kind);
-                *report = decoded.ok_or(Unfit::Damaged)?;
+                *report = decoded.ok_or(BadMessage::Damaged)?;
             }
             self.note(trimmer, now);
             size += bytes.len();
@@ -105,7 +106,7 @@ impl Guard {
         rest
     }
 
-    pub fn count_new(&mut self, Newcomers { runs, logs }: Newcomers, now: Duration) {
+    pub fn count_new(&mut self, NewCounts { runs, logs }: NewCounts, now: Duration) {
         self.quota.charge_new(runs as u32, logs as u32, now);
     }
 
@@ -130,7 +131,7 @@ mod tests {
 
     #[test]
     fn only_a_host_that_stays_slowed_is_said_to_be() {
-        let (mut guard, mut now) = (Guard::default(), Duration::ZERO);
+        let (mut guard, mut now) = (LoginLimiter::default(), Duration::ZERO);
         let mut send = |count| {
             for _ in 0..count {
                 guard.quota.charge_bytes(2_000_000, now);

@@ -52,7 +52,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::load);
 
 /// Why a message cannot be taken at all.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unfit {
+pub enum BadMessage {
     #[error("a damaged report")]
     Damaged,
     #[error("a report of over {ROOM} parts")]
@@ -88,7 +88,7 @@ enum Holds {
 }
 
 /// What becomes of one field.
-enum Fate<'a> {
+enum FieldAction<'a> {
     Kept,
     Dropped,
     Becomes(Cow<'a, [u8]>),
@@ -96,30 +96,30 @@ enum Fate<'a> {
 
 impl Trimmer {
     /// `kind` names the message that `bytes` are. What one trimmer keeps shares one [`ROOM`].
-    pub fn trim<'a>(&mut self, kind: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Unfit> {
-        self.message(*SCHEMA.by_name.get(kind).ok_or(Unfit::Damaged)?, bytes)
+    pub fn trim<'a>(&mut self, kind: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, BadMessage> {
+        self.message(*SCHEMA.by_name.get(kind).ok_or(BadMessage::Damaged)?, bytes)
     }
 
-    fn message<'a>(&mut self, kind: usize, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Unfit> {
+    fn message<'a>(&mut self, kind: usize, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, BadMessage> {
         self.take_room(ROOM_OF_A_MESSAGE)?;
         let fields = &SCHEMA.messages[kind];
         let (mut rest, mut trimmed, base) = (bytes, None::<Vec<u8>>, self.counts.len());
         self.counts.resize(base + fields.len(), 0);
         while !rest.is_empty() {
             let start = bytes.len() - rest.len();
-            let (number, content) = next_field(&mut rest).ok_or(Unfit::Damaged)?;
+            let (number, content) = next_field(&mut rest).ok_or(BadMessage::Damaged)?;
             let fate = match fields.get(number as usize) {
                 Some(Some(field)) => self.field(field, content, base + number as usize)?,
                 // A newer agent's, which decoding skips.
-                _ => Fate::Kept,
+                _ => FieldAction::Kept,
             };
-            if let Fate::Kept = fate {
+            if let FieldAction::Kept = fate {
                 let whole = &bytes[start..bytes.len() - rest.len()];
                 trimmed.iter_mut().for_each(|trimmed| trimmed.extend_from_slice(whole));
                 continue;
             }
             let trimmed = trimmed.get_or_insert_with(|| bytes[..start].to_vec());
-            if let Fate::Becomes(content) = fate {
+            if let FieldAction::Becomes(content) = fate {
                 encode_key(number, WireType::LengthDelimited, trimmed);
                 encode_varint(content.len() as u64, trimmed);
                 trimmed.extend_from_slice(&content);
@@ -135,12 +135,12 @@ impl Trimmer {
         field: &Field,
         content: Option<&'a [u8]>,
         tally: usize,
-    ) -> Result<Fate<'a>, Unfit> {
+    ) -> Result<FieldAction<'a>, BadMessage> {
         let (room, Field { name, most, .. }) = (field.most - self.counts[tally], field);
         let too_many = || format!("more than {most} {name}");
         if room == 0 {
             self.excess.get_or_insert_with(too_many);
-            return Ok(Fate::Dropped);
+            return Ok(FieldAction::Dropped);
         }
         let (items, kept) = match (&field.holds, content) {
             (_, None) => (1, None),
@@ -167,12 +167,12 @@ impl Trimmer {
             self.take_room(items)?;
         }
         let is_cut = |kept: &Cow<[u8]>| Some(kept.len()) != content.map(<[u8]>::len);
-        Ok(kept.filter(is_cut).map_or(Fate::Kept, Fate::Becomes))
+        Ok(kept.filter(is_cut).map_or(FieldAction::Kept, FieldAction::Becomes))
     }
 
-    fn take_room(&mut self, room: usize) -> Result<(), Unfit> {
+    fn take_room(&mut self, room: usize) -> Result<(), BadMessage> {
         self.used_room += room;
-        if self.used_room > ROOM { Err(Unfit::Crowded) } else { Ok(()) }
+        if self.used_room > ROOM { Err(BadMessage::Crowded) } else { Ok(()) }
     }
 }
 
@@ -254,7 +254,7 @@ mod tests {
             (GpuSample { gpus, ..GpuSample::default() }.encode_to_vec(), Trimmer::default());
         let outcomes = [(); 4].map(|()| trimmer.trim("GpuSample", &bytes).map(|it| it.len()));
         let whole = || Ok(bytes.len());
-        assert_eq!(outcomes, [whole(), whole(), whole(), Err(Unfit::Crowded)]);
+        assert_eq!(outcomes, [whole(), whole(), whole(), Err(BadMessage::Crowded)]);
     }
 
     proptest! {

@@ -18,7 +18,9 @@ use tokio::{
 pub use self::queue::{QueueView, SampleCounts};
 use self::{queue::Queue, receiver::Receiver, rounds::Rounds};
 use super::{Metrics, Naming, samples::Samples};
-use crate::{clock::wall, http::Answer, link::Audience, names::own_name, settings::Settings};
+use crate::{
+    clock::wall, http::DeliveryResult, link::Watchers, names::own_name, settings::Settings,
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -58,7 +60,7 @@ impl RemoteWrite {
     }
 
     /// It counts as somebody watching, all the time. If it is dropped, nothing queued is lost.
-    pub async fn run(&self, metrics: &Metrics, audience: &Audience) -> Infallible {
+    pub async fn run(&self, metrics: &Metrics, audience: &Watchers) -> Infallible {
         let _presence = audience.join();
         metrics.queue.attach(&self.queue);
         tracing::info!("remote write: sending to {} every {:?}", self.receiver, self.interval);
@@ -72,7 +74,9 @@ impl RemoteWrite {
     pub async fn finish(&self) {
         self.enqueue(Samples::default, wall()).await;
         let send_all = async {
-            while let Some(Answer::Taken | Answer::Rejected(_)) = self.send_next().await {}
+            while let Some(DeliveryResult::Taken | DeliveryResult::Rejected(_)) =
+                self.send_next().await
+            {}
         };
         let _ = timeout(FAREWELL, send_all).await;
         let unsent = self.queue.borrow().samples();
@@ -112,7 +116,8 @@ impl RemoteWrite {
     }
 
     async fn keep_sending(&self) -> Infallible {
-        let (mut backoff, mut last) = (Backoff::new(FIRST_RETRY, LAST_RETRY), Answer::Taken);
+        let (mut backoff, mut last) =
+            (Backoff::new(FIRST_RETRY, LAST_RETRY), DeliveryResult::Taken);
         let mut changes = self.queue.subscribe();
         loop {
             let Some(answer) = self.send_next().await else {
@@ -123,15 +128,15 @@ impl RemoteWrite {
                 self.log(&answer);
             }
             match &answer {
-                Answer::Failed { wait, .. } => sleep(backoff.next_delay().max(*wait)).await,
-                Answer::Taken | Answer::Rejected(_) => backoff.reset(),
+                DeliveryResult::Failed { wait, .. } => sleep(backoff.next_delay().max(*wait)).await,
+                DeliveryResult::Taken | DeliveryResult::Rejected(_) => backoff.reset(),
             }
             last = answer;
         }
     }
 
     /// `None` if nothing is queued.
-    async fn send_next(&self) -> Option<Answer> {
+    async fn send_next(&self) -> Option<DeliveryResult> {
         let mut body = None;
         self.queue.send_if_modified(|queue| {
             body = queue.next();
@@ -142,14 +147,14 @@ impl RemoteWrite {
         Some(answer)
     }
 
-    fn log(&self, answer: &Answer) {
+    fn log(&self, answer: &DeliveryResult) {
         let to = &self.receiver;
         match answer {
-            Answer::Taken => tracing::info!("remote write: {to} is taking samples again"),
-            Answer::Failed { why, .. } => {
+            DeliveryResult::Taken => tracing::info!("remote write: {to} is taking samples again"),
+            DeliveryResult::Failed { why, .. } => {
                 tracing::warn!("remote write: cannot send to {to}, so samples are queued: {why}");
             }
-            Answer::Rejected(why) => {
+            DeliveryResult::Rejected(why) => {
                 tracing::error!("remote write: {to} rejects samples, which are dropped: {why}");
             }
         }

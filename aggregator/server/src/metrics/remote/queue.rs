@@ -8,7 +8,7 @@ use std::{
 use hyper::body::Bytes;
 use tokio::sync::watch;
 
-use crate::http::Answer;
+use crate::http::DeliveryResult;
 
 /// One request's body.
 #[derive(Debug)]
@@ -59,11 +59,11 @@ impl Queue {
         Some(self.in_hand.as_ref()?.body.clone())
     }
 
-    pub fn settle(&mut self, answer: &Answer) {
+    pub fn settle(&mut self, answer: &DeliveryResult) {
         let count = match answer {
-            Answer::Taken => &mut self.counts.sent,
-            Answer::Rejected(_) => &mut self.counts.rejected,
-            Answer::Failed { .. } => return self.counts.retries += 1,
+            DeliveryResult::Taken => &mut self.counts.sent,
+            DeliveryResult::Rejected(_) => &mut self.counts.rejected,
+            DeliveryResult::Failed { .. } => return self.counts.retries += 1,
         };
         if let Some(batch) = self.in_hand.take() {
             *count += batch.samples;
@@ -122,9 +122,9 @@ mod tests {
                     prop_assert!(Some(body[0]) > settled);
                     prop_assert_eq!(*offered.get_or_insert(body[0]), body[0]);
                     match action {
-                        4 => queue.settle(&Answer::Taken),
-                        5 => queue.settle(&Answer::Rejected(String::new())),
-                        6 => queue.settle(&Answer::Failed { why: String::new(), wait: Duration::ZERO }),
+                        4 => queue.settle(&DeliveryResult::Taken),
+                        5 => queue.settle(&DeliveryResult::Rejected(String::new())),
+                        6 => queue.settle(&DeliveryResult::Failed { why: String::new(), wait: Duration::ZERO }),
                         _ => {}
                     }
                     if action < 6 {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::{
     clock::wall,
-    http::{self, Answer, Client},
+    http::{self, Client, DeliveryResult},
     settings::{Credentials, RemoteWriteSettings},
 };
 
@@ -49,16 +49,16 @@ impl Receiver {
         Ok(receiver)
     }
 
-    pub async fn send(&self, body: Bytes) -> Answer {
+    pub async fn send(&self, body: Bytes) -> DeliveryResult {
         let why = match timeout(self.timeout, self.post(body)).await {
             Ok(Ok(answer)) => return answer,
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer within {:?}", self.timeout),
         };
-        Answer::failed(why)
+        DeliveryResult::failed(why)
     }
 
-    async fn post(&self, body: Bytes) -> Result<Answer> {
+    async fn post(&self, body: Bytes) -> Result<DeliveryResult> {
         let mut headers = self.headers.clone();
         let mut secrets =
             Vec::from_iter(self.url.query().filter(|it| !it.is_empty()).map(String::from));
@@ -81,10 +81,10 @@ impl fmt::Display for Receiver {
 }
 
 /// The specification's rules: retry 5xx, and of the 4xx only 429.
-fn answer(status: StatusCode, headers: &HeaderMap, text: &str) -> Answer {
+fn answer(status: StatusCode, headers: &HeaderMap, text: &str) -> DeliveryResult {
     let said: String = text.trim().chars().take(MAX_QUOTED_CHARS).collect();
     let said = match status.as_u16() {
-        200..=299 => return Answer::Taken,
+        200..=299 => return DeliveryResult::Taken,
         300..=399 => "redirects are not followed. Give the final URL".into(),
         // These answers may repeat the credentials, in any encoding.
         401 | 403 => "check the credentials and headers in [remote_write]".into(),
@@ -96,9 +96,9 @@ fn answer(status: StatusCode, headers: &HeaderMap, text: &str) -> Answer {
     };
     let why = format!("{status}: {said}");
     if !http::is_passing(status) {
-        return Answer::Rejected(why);
+        return DeliveryResult::Rejected(why);
     }
-    Answer::Failed { why, wait: http::retry_after(headers, wall()).min(MAX_RETRY_AFTER) }
+    DeliveryResult::Failed { why, wait: http::retry_after(headers, wall()).min(MAX_RETRY_AFTER) }
 }
 
 fn headers(settings: &RemoteWriteSettings) -> Result<HeaderMap> {
@@ -131,9 +131,9 @@ mod tests {
         for code in 200..600 {
             let answer = answer(StatusCode::from_u16(code).unwrap(), &HeaderMap::new(), "");
             match code {
-                ..300 => assert!(matches!(answer, Answer::Taken)),
-                429 | 500.. => assert!(matches!(answer, Answer::Failed { .. }), "{code}"),
-                _ => assert!(matches!(answer, Answer::Rejected(_)), "{code}"),
+                ..300 => assert!(matches!(answer, DeliveryResult::Taken)),
+                429 | 500.. => assert!(matches!(answer, DeliveryResult::Failed { .. }), "{code}"),
+                _ => assert!(matches!(answer, DeliveryResult::Rejected(_)), "{code}"),
             }
         }
     }
@@ -143,7 +143,9 @@ mod tests {
         for (asked, seconds) in [("7", 7), ("99999999", 300), ("-1", 0), ("soon", 0)] {
             let headers = HeaderMap::from_iter([(header::RETRY_AFTER, asked.parse().unwrap())]);
             let answer = answer(StatusCode::TOO_MANY_REQUESTS, &headers, "");
-            assert!(matches!(answer, Answer::Failed { wait, .. } if wait.as_secs() == seconds));
+            assert!(
+                matches!(answer, DeliveryResult::Failed { wait, .. } if wait.as_secs() == seconds)
+            );
         }
     }
 }

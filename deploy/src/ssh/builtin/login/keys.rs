@@ -10,13 +10,13 @@ use russh::{
     },
 };
 
-use super::{Attempt, AuthOutcome, is_accepted};
+use super::{AuthOutcome, LoginAttempt, is_accepted};
 use crate::{
     ConnectError,
     ssh::identities::{Key, KeySource},
 };
 
-impl Attempt<'_, '_> {
+impl LoginAttempt<'_, '_> {
     pub(super) async fn try_next_key(&mut self) -> AuthOutcome {
         while let Some(key) = self.keys.next() {
             let answer = match (&key.source, &key.public) {

@@ -27,7 +27,7 @@ pub(super) async fn log_in(
     secrets: &mut Secrets<'_>,
     deadline: Deadline,
 ) -> Result<String, ConnectError> {
-    let login = Attempt {
+    let login = LoginAttempt {
         handle,
         hang_up_message,
         plan,
@@ -49,7 +49,7 @@ pub(super) async fn log_in(
     }
 }
 
-struct Attempt<'a, 's> {
+struct LoginAttempt<'a, 's> {
     handle: &'a mut Handle,
     hang_up_message: &'a HangUpMessage,
     plan: &'a Plan,
@@ -66,7 +66,7 @@ struct Attempt<'a, 's> {
     problems: Vec<String>,
 }
 
-impl Attempt<'_, '_> {
+impl LoginAttempt<'_, '_> {
     async fn run(mut self) -> Result<String, ConnectError> {
         let mut methods: Vec<MethodKind> =
             self.plan.settings.methods.iter().filter_map(|name| name.parse().ok()).collect();

@@ -2,7 +2,7 @@
 
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Turn};
 
-use super::{Attempt, AuthOutcome, is_accepted};
+use super::{AuthOutcome, LoginAttempt, is_accepted};
 use crate::ssh::{
     plan::Credential,
     secrets::{MAX_ASKED, wants_password},
@@ -11,7 +11,7 @@ use crate::ssh::{
 /// Rounds of questions in one keyboard-interactive try.
 const MAX_ROUNDS: usize = 16;
 
-impl Attempt<'_, '_> {
+impl LoginAttempt<'_, '_> {
     pub(super) async fn try_password(&mut self) -> AuthOutcome {
         let settings = &self.plan.settings;
         let prompt =

@@ -26,23 +26,23 @@ const MAX_UNSAVED_POINTS: usize = 200_000;
 /// With no tick for this long, the server has been asleep or stopped.
 const SLEEP_SECONDS: f64 = 6.0;
 
-pub type Message = Box<dyn FnOnce(&mut Owner) + Send>;
+pub type Message = Box<dyn FnOnce(&mut ModelTask) + Send>;
 
 /// How many runs and logs some events began.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Newcomers {
+pub struct NewCounts {
     pub runs: u64,
     pub logs: u64,
 }
 
-pub struct Owner {
+pub struct ModelTask {
     pub model: Model,
     pub notices: broadcast::Sender<Arc<Notice>>,
     store: Store,
     faults: watch::Sender<Faults>,
 }
 
-impl Owner {
+impl ModelTask {
     pub fn new(model: Model, store: Store, faults: watch::Sender<Faults>) -> Self {
         Self { model, notices: broadcast::Sender::new(QUEUED_CHANGES), store, faults }
     }
@@ -59,11 +59,11 @@ impl Owner {
                 },
                 _ = tick.tick() => {
                     ticks += 1;
-                    Box::new(move |owner| owner.tick(ticks))
+                    Box::new(move |task| task.tick(ticks))
                 }
                 () = &mut pause, if self.model.has_news() => {
                     pause.as_mut().reset(Instant::now() + LEAST_PAUSE);
-                    Box::new(|owner| owner.announce(false))
+                    Box::new(|task| task.announce(false))
                 }
             };
             let now = wall();
@@ -80,7 +80,7 @@ impl Owner {
         &self.model
     }
 
-    pub fn apply(&mut self, source: &Source, events: Vec<Event>) -> Newcomers {
+    pub fn apply(&mut self, source: &Source, events: Vec<Event>) -> NewCounts {
         let (runs, logs, now) = (self.model.runs.new_runs, self.model.runs.new_logs, wall());
         for event in events {
             self.model.missing_runs(source, &event).iter().for_each(|id| self.load_run(id));
@@ -92,7 +92,7 @@ impl Owner {
         if self.model.runs.unsaved_points() > MAX_UNSAVED_POINTS {
             self.save();
         }
-        Newcomers { runs: self.model.runs.new_runs - runs, logs: self.model.runs.new_logs - logs }
+        NewCounts { runs: self.model.runs.new_runs - runs, logs: self.model.runs.new_logs - logs }
     }
 
     pub fn enrol(&mut self, sources: &[Source]) {
