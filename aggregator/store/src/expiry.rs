@@ -57,6 +57,10 @@ impl Cutoffs {
 }
 
 impl Expiry<'_> {
+    pub fn is_late(&self) -> bool {
+        Instant::now() > self.deadline
+    }
+
     pub fn expire(
         &mut self,
         db: &Connection,
@@ -73,15 +77,14 @@ impl Expiry<'_> {
         usage::expire(db, oldest)?;
         db.run("DELETE FROM events WHERE time < ? AND run_id ISNULL", [events])?;
 
-        let (watched, is_unwatched) =
-            (to_json(&self.watched), "host_id NOT IN (SELECT value FROM json_each(?2))");
-        let sql = format!("last_active < ?1 AND (is_live = 0 OR is_live = 1 AND {is_unwatched})");
-        self.delete_runs(db, &sql, (runs, &watched), || Ok(true))?;
+        let parameters = (runs, &to_json(&self.watched));
+        let sql = "last_active < ?1 AND (is_live = 0
+                   OR is_live = 1 AND host_id NOT IN (SELECT value FROM json_each(?2)))";
+        self.delete_runs(db, sql, parameters, || Ok(true))?;
         // A watched host's cursors stay, or its logs would be read again as new runs.
-        let sql = format!(
-            "DELETE FROM logs WHERE read_time < ?1 AND host_id IN (SELECT id AS host_id FROM hosts WHERE {is_unwatched})"
-        );
-        db.run(&sql, (runs, &watched)).map(drop)
+        let sql = "DELETE FROM logs WHERE read_time < ?1 AND host_id IN
+                   (SELECT id FROM hosts WHERE id NOT IN (SELECT value FROM json_each(?2)))";
+        db.run(sql, parameters).map(drop)
     }
 
     /// Deletes the runs that the query's `WHERE` finds, for as long as that `is_needed`.
@@ -96,7 +99,7 @@ impl Expiry<'_> {
         let runs: Vec<(String, Vec<u64>)> =
             db.all(&sql, parameters, |row| Ok((row.get(0)?, from_json(row, 1)?)))?;
         for (id, segments) in runs.into_iter().filter(|(id, _)| !self.waiting.contains(id)) {
-            if Instant::now() > self.deadline || !is_needed()? {
+            if self.is_late() || !is_needed()? {
                 break;
             }
             segments.into_iter().try_for_each(|segment| rows::delete_segment(db, segment))?;
