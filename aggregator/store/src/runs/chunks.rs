@@ -17,6 +17,8 @@ use crate::db::{blob, sql::Sql};
 const FULL_POINTS: usize = 100_000;
 /// With fewer to a column, a chunk's own cost shows in the bytes that a point takes.
 const SHORT_POINTS: usize = 128;
+/// Smaller chunks share pages, which merging the others leaves mostly empty.
+const SHORT_BYTES: usize = 16 << 10;
 const MERGED_AT_ONCE: usize = 16;
 
 const SHORT: u8 = 0;
@@ -77,8 +79,12 @@ impl<'a> ChunkWriter<'a> {
         let columns = Column::all(&std::mem::take(&mut self.points));
         self.size = 0;
         let Some(reach) = columns.iter().map(|column| column.last).max() else { return Ok(()) };
-        let (kind, packed) =
-            (if self.counts.is_some() { THINNED } else { kind }, blob::pack(&columns)?);
+        let packed = blob::pack(&columns)?;
+        let kind = match kind {
+            _ if self.counts.is_some() => THINNED,
+            _ if packed.len() < SHORT_BYTES => SHORT,
+            kind => kind,
+        };
         let row = (
             self.segment.cast_signed(),
             self.host,
@@ -91,33 +97,48 @@ impl<'a> ChunkWriter<'a> {
     }
 }
 
+/// A row of `chunks`, without its points.
+struct Chunk {
+    id: i64,
+    host: HostId,
+    kind: u8,
+    reach: i64,
+}
+
 /// Rewrites a segment's chunks if that is due. With `is_over`, no more are expected.
 pub fn compact(db: &Connection, segment: SegmentId, is_over: bool) -> Result<()> {
     let sql = "SELECT id, host_id, kind, reach FROM chunks WHERE segment = ? ORDER BY id";
-    let chunks: Vec<(i64, HostId, u8, i64)> =
-        db.all(sql, [segment.cast_signed()], |row| row.try_into())?;
-    let Some(&(_, host, ..)) = chunks.first() else { return Ok(()) };
-    let rounds = |least_kind| {
-        chunks.iter().filter(|it| it.2 >= least_kind).map(|it| it.3 / MAX_POINTS as i64).max()
-    };
-    let short = chunks.iter().rev().take_while(|(_, _, kind, _)| *kind == SHORT).count();
-    let mut writer = ChunkWriter::new(db, segment, host);
-    let rewritten = if rounds(SHORT).unwrap_or(0) > rounds(THINNED).unwrap_or(0) {
-        writer.counts = Some(counts(db, chunks.iter().map(|(id, ..)| *id))?);
+    let chunks = db.all(sql, [segment.cast_signed()], |row| {
+        let (id, host, kind, reach) = row.try_into()?;
+        Ok(Chunk { id, host, kind, reach })
+    })?;
+    let Some(first) = chunks.first() else { return Ok(()) };
+    let mut writer = ChunkWriter::new(db, segment, first.host);
+    let short = chunks.iter().rev().take_while(|chunk| chunk.kind == SHORT).count();
+    let rewritten = if is_thinning_due(&chunks) {
+        writer.counts = Some(counts(db, &chunks)?);
         &chunks[..]
     } else if short >= MERGED_AT_ONCE || is_over && short > 1 {
         &chunks[chunks.len() - short..]
     } else {
         return Ok(());
     };
-    for (id, ..) in rewritten {
-        read(db, *id)?.iter().try_for_each(|column| writer.push_column(column))?;
+    for chunk in rewritten {
+        read(db, chunk.id)?.iter().try_for_each(|column| writer.push_column(column))?;
     }
     writer.finish()?;
     // Not before, since the new chunks must get higher ids.
-    rewritten
-        .iter()
-        .try_for_each(|(id, ..)| db.run("DELETE FROM chunks WHERE id = ?", [id]).map(drop))
+    for chunk in rewritten {
+        db.run("DELETE FROM chunks WHERE id = ?", [chunk.id])?;
+    }
+    Ok(())
+}
+
+/// It is each time that the longest curve passes a multiple of the points that a curve keeps.
+fn is_thinning_due(chunks: &[Chunk]) -> bool {
+    let multiple = |chunk: &Chunk| chunk.reach / MAX_POINTS as i64;
+    let thinned = chunks.iter().filter(|chunk| chunk.kind == THINNED).map(multiple).max();
+    chunks.iter().any(|chunk| multiple(chunk) > thinned.unwrap_or(0))
 }
 
 pub fn newest_first(db: &Connection, segment: SegmentId) -> Result<Vec<i64>> {
@@ -130,11 +151,13 @@ pub fn read(db: &Connection, chunk: i64) -> Result<Vec<Column>> {
     Ok(db.first(sql, [chunk], |row| blob::unpack(row.get_ref(0)?.as_blob()?))?.unwrap_or_default())
 }
 
-fn counts(db: &Connection, chunks: impl Iterator<Item = i64>) -> Result<HashMap<SeriesId, u64>> {
+/// How many points each series has had.
+fn counts(db: &Connection, chunks: &[Chunk]) -> Result<HashMap<SeriesId, u64>> {
     let (mut firsts, mut counts) = (HashMap::new(), HashMap::new());
     for chunk in chunks {
-        for Column { series, first, last, .. } in read(db, chunk)? {
-            counts.insert(series, last.saturating_sub(*firsts.entry(series).or_insert(first)) + 1);
+        for Column { series, first, last, .. } in read(db, chunk.id)? {
+            let first = *firsts.entry(series).or_insert(first);
+            counts.insert(series, last.saturating_sub(first) + 1);
         }
     }
     Ok(counts)
