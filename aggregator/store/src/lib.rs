@@ -26,7 +26,7 @@ pub use self::{
     alerts::{SavedAlerts, UnsavedAlerts},
     archive::Archive,
     backup::back_up,
-    db::{format::is_outdated, open::upgrade},
+    db::open::{is_outdated, upgrade},
     error::StoreError,
     expiry::Retention,
     memory::Health,

@@ -12,11 +12,11 @@ use std::{
 
 use gpuwatch_model::{changes::SegmentId, registry::HostId};
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 
 use crate::{
     db::{blob, sql::Sql},
-    error::StoreError,
+    error::{StoreError, is_lack_of_room},
     expiry::{self, Cutoffs, Retention},
     fold::{self, Busy},
     history::{events, hosts},
@@ -83,15 +83,7 @@ impl Writer {
         let is_large = self.memory.lock().newer.bytes > FOLD_BYTES;
         let is_fold_due =
             self.must_fold || is_large || *self.minute.get_or_insert(minute) != minute;
-        let written = match is_fold_due {
-            _ if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() => {
-                Err(StoreError::NoRoom)
-            }
-            true => self
-                .fold(Some(now))
-                .map(|()| (self.minute, self.is_expiry_due) = (Some(minute), true)),
-            false => self.append(),
-        };
+        let written = if is_fold_due { self.fold_if_room(minute, now) } else { self.append() };
         let result = written.and_then(|()| self.keep_up(watched, now));
         self.report(result.err());
     }
@@ -121,10 +113,9 @@ impl Writer {
             let value = work(&transaction)?;
             transaction.commit().map(|()| value)
         };
-        attempt().map_err(|error| match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => StoreError::NoRoom,
-            _ => error.into(),
-        })
+        attempt().map_err(
+            |error| if is_lack_of_room(&error) { StoreError::NoRoom } else { error.into() },
+        )
     }
 
     fn append(&mut self) -> Result<(), StoreError> {
@@ -138,6 +129,15 @@ impl Writer {
             };
             rows.iter().try_for_each(append)
         })
+    }
+
+    fn fold_if_room(&mut self, minute: i64, now: f64) -> Result<(), StoreError> {
+        if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() {
+            return Err(StoreError::NoRoom);
+        }
+        self.fold(Some(now))?;
+        (self.minute, self.is_expiry_due) = (Some(minute), true);
+        Ok(())
     }
 
     /// With no time, nothing is left to wait.
@@ -203,7 +203,7 @@ impl Writer {
             expiry.expire(db, &Cutoffs::of(&retention, now))?;
             size_limit::enforce(db, &mut expiry, &mut full_hosts, retention.max_bytes, now)
         })?;
-        self.is_expiry_due = Instant::now() > deadline;
+        self.is_expiry_due = expiry.is_late();
         let mut memory = self.memory.lock();
         memory.expired.append(&mut expiry.expired);
         if let Some(warning) = warning.as_ref().filter(|_| warning != memory.health.warning) {

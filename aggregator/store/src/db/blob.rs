@@ -1,6 +1,6 @@
 //! Values as the bytes of a column: in postcard's encoding, and compressed with zstd.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, io};
 
 use rusqlite::{Error, Result, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
@@ -8,7 +8,14 @@ use zstd::bulk::Compressor;
 
 thread_local! {
     /// To set one up costs more than to compress a small value.
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).unwrap_or_default());
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(compressor().unwrap_or_default());
+}
+
+/// SQLite's check does not look inside a value, so each has a checksum of its own.
+fn compressor() -> io::Result<Compressor<'static>> {
+    let mut compressor = Compressor::new(1)?;
+    compressor.include_checksum(true)?;
+    Ok(compressor)
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {

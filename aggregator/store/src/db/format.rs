@@ -1,9 +1,7 @@
 //! The database's versions: which one a file has, and how it is brought up to date.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 
 use super::from_format_1;
 
@@ -28,12 +26,6 @@ pub fn of(db: &Connection) -> Result<usize> {
         bail!("it is not a gpuwatch database");
     }
     Ok(format)
-}
-
-/// Whether there is a database at `path` that must be upgraded before it can be read.
-pub fn is_outdated(path: &Path) -> bool {
-    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-    db.is_ok_and(|db| of(&db).is_ok_and(|format| (1..CURRENT).contains(&format)))
 }
 
 /// Takes every step that is missing, or none. A step that has been released is never edited.

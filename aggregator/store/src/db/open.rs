@@ -8,9 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use gpuwatch_model::units;
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use super::format::{self, CURRENT};
+use crate::error::{is_damage, is_lack_of_room};
 
 const CACHED_STATEMENTS: usize = 64;
 /// A file up to this size is checked for damage in a fraction of a second.
@@ -27,10 +28,7 @@ pub fn file(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(Connecti
         .len();
     let refused = |error| cannot_open(path, error);
     let look = || {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let db = Connection::open_with_flags(path, flags)?;
-        // Otherwise merely closing it would move its journal into it.
-        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        let db = writable(path)?;
         let journal: String = db.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
         Ok((format::of(&db)?, journal, db))
     };
@@ -55,9 +53,20 @@ pub fn file(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(Connecti
     open().map_err(refused)
 }
 
+/// Whether there is a database at `path` that must be upgraded before it can be read.
+pub fn is_outdated(path: &Path) -> bool {
+    // Only a connection that may write can roll back an upgrade that was killed.
+    let format = writable(path).and_then(|db| format::of(&db));
+    format.is_ok_and(|format| (1..CURRENT).contains(&format))
+}
+
 /// For a command with no server. The caller must keep servers from starting meanwhile.
 pub fn upgrade(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<()> {
-    Ok(file(path, progress)?.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    let (db, is_checked) = file(path, progress)?;
+    if is_checked {
+        db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
+    Ok(())
 }
 
 /// With its format, unless nothing has been saved there.
@@ -84,6 +93,14 @@ pub fn reader(path: Option<&Path>) -> Result<Connection> {
             ready(db)
         }
     }
+}
+
+fn writable(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags)?;
+    // Otherwise merely closing it would move its journal into it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(db)
 }
 
 fn ready(db: Connection) -> Result<Connection> {
@@ -120,12 +137,11 @@ pub fn check(db: &Connection) -> Result<()> {
 
 pub fn cannot_open(path: &Path, error: anyhow::Error) -> anyhow::Error {
     let path = path.display();
-    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-    let why = match code {
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+    let why = match error.downcast_ref() {
+        Some(cause) if is_lack_of_room(cause) => {
             return anyhow!("cannot open {path}: {error}. Check that its disk has room");
         }
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(&error.to_string()),
+        Some(cause) if is_damage(cause) => damaged(&error.to_string()),
         _ => error.to_string(),
     };
     anyhow!("cannot open {path}: {why}. It is untouched; to start without it, move it aside")
