@@ -68,7 +68,12 @@ impl Pending {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.runs.is_empty() && self.logs.is_empty() && self.history.is_empty()
+        self.runs.is_empty()
+            && self.logs.is_empty()
+            && self.points.is_empty()
+            && self.last_lines.is_empty()
+            && self.dropped_segments.is_empty()
+            && self.history.is_empty()
     }
 
     pub fn merge(&mut self, newer: Self) {

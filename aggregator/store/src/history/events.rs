@@ -16,6 +16,10 @@ const XID_REPEAT_SECONDS: f64 = 60.0;
 const STRAIN_REPEAT_SECONDS: f64 = 6.0 * 3600.0;
 
 pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> {
+    // SQLite would take it for NULL and fail the whole flush, again and again.
+    if time.is_nan() {
+        return Ok(());
+    }
     let (kind, gpu, run, detail) = match news {
         News::Contact { lost_because } => {
             let online = lost_because.is_none();

@@ -15,6 +15,8 @@ use crate::db::sql::{Sql, from_json, to_json};
 pub const GPU_COLUMNS: &str = "gpus.uuid, gpus.number, gpus.name, gpus.memory_total_bytes";
 
 pub fn put(db: &Connection, id: HostId, host: &HostRecord) -> Result<()> {
+    // The host that had this name has been renamed too, and is put later in the same transaction.
+    db.run("UPDATE hosts SET name = ' ' || id WHERE name = ? AND id != ?", (&host.name, id))?;
     db.run(
         "INSERT INTO hosts (id, name, logins, labels) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT (id) DO UPDATE SET name = ?2, logins = ?3, labels = ?4",

@@ -49,7 +49,7 @@ pub fn read(
     let mut curves = vec![Vec::new(); query.curves.len()];
     let thin = |points: &mut Vec<Point>, curve: usize| {
         let (plan, from) = &query.curves[curve];
-        if plan.count - from > query.limit as u64 {
+        if plan.count.saturating_sub(*from) > query.limit as u64 {
             compact::thin(points, plan.count, query.limit);
         }
     };
