@@ -1,11 +1,11 @@
 //! Totals, against a timeline whose answer is known.
 
+use std::ops::Range;
+
+use gpuwatch_model::history::UsageQuery;
 use gpuwatch_proto::{GetUsageRequest, GetUsageResponse, Grouping, SlurmJob, Usage};
 
 use super::*;
-use crate::{fleet::by_reading, settings::Thresholds};
-
-const HOUR: f64 = 3600.0;
 
 fn reading(model: &str, utilization: u32, watts: Option<f64>, users: &[(&str, u64)]) -> GpuReading {
     let process = |&(user, bytes): &(&str, u64)| GpuProcess {
@@ -23,39 +23,51 @@ fn reading(model: &str, utilization: u32, watts: Option<f64>, users: &[(&str, u6
     }
 }
 
+/// The times of readings that stand for just these hours: the first for a second, and the rest
+/// for up to a minute.
+fn seconds_of(hours: Range<f64>) -> impl Iterator<Item = f64> {
+    let minutes = (hours.start * 60.0) as u32 + 1..=(hours.end * 60.0) as u32;
+    [hours.start * HOUR + 1.0].into_iter().chain(minutes.map(|it| f64::from(it) * 60.0))
+}
+
 impl Server {
-    /// Readings that stand for just these hours: the first for a second, and the rest for up to a minute.
-    async fn watch(&mut self, hours: std::ops::Range<f64>, at: impl Fn(f64) -> Vec<Host>) {
-        let minutes = (hours.start * 60.0) as u32 + 1..=(hours.end * 60.0) as u32;
-        for second in
-            [hours.start * HOUR + 1.0].into_iter().chain(minutes.map(|it| f64::from(it) * 60.0))
-        {
-            for mut host in at((second - 0.5) / HOUR) {
-                (host.read_time, host.interval) = (Some(START + second), Some(60.0));
-                host.gpus.iter_mut().for_each(|gpu| by_reading(gpu, Thresholds::default()));
-                self.see(host);
+    /// Follows the [`timeline`] for these hours.
+    fn follow(&mut self, hours: Range<f64>) {
+        for (host, labels) in [("gpu1", &["big", "lab"][..]), ("gpu2", &[])] {
+            self.watch(host, labels);
+            self.connect(host, 60, "");
+        }
+        for second in seconds_of(hours) {
+            let (h100, a100, l4) = timeline((second - 0.5) / HOUR);
+            self.read("gpu2", second, [l4]);
+            if second > 3.5 * HOUR {
+                // A late reading can bring an allocation with it, with no report from Slurm.
+                let mut gpus = [h100, a100].map(|it| Gpu { reading: Some(it), ..Gpu::default() });
+                gpus[0].allocation = Some(job_of("bo"));
+                self.read_late([(second, gpus.into())], 60.0);
+            } else {
+                self.read("gpu1", second, [h100, a100]);
             }
             if second % 1500.0 == 0.0 {
-                self.save().await;
+                self.flush();
             }
         }
-        self.restart().await;
+        self.flush();
     }
 
-    async fn usage(
-        &self,
-        by: Grouping,
-        (since, until): (f64, f64),
-        step_hours: u32,
-    ) -> GetUsageResponse {
+    fn usage(&self, by: Grouping, (since, until): (f64, f64), step_hours: u32) -> GetUsageResponse {
         let range = Some(TimeRange {
             since: Some(START + since * HOUR),
             until: Some(START + until * HOUR),
         });
         let request = GetUsageRequest { hosts: Vec::new(), range, by: by.into(), step_hours };
         let query = UsageQuery::new(request, vec!["gpu1".into()], START + 99.0 * DAY).unwrap();
-        self.store.archive().usage(query).await.unwrap().unwrap()
+        self.archive().usage(&query).unwrap().unwrap()
     }
+}
+
+fn job_of(user: &str) -> SlurmJob {
+    SlurmJob { user: Some(user.into()), ..SlurmJob::default() }
 }
 
 /// Its name, held and active hours, kWh and coverage.
@@ -75,7 +87,7 @@ fn table(account: &GetUsageResponse) -> Vec<String> {
 /// | 1.5 to 2.5 | ana and bo, 3 to 1, at work, 400 W | bo idle, 100 W | cy at work |
 /// | 2.5 to 3.5 | no server | | |
 /// | 3.5 to 4 | allocated to bo and unused, 100 W | unreadable | cy at work |
-fn timeline(hour: f64) -> Vec<Host> {
+fn timeline(hour: f64) -> (GpuReading, GpuReading, GpuReading) {
     let (h100, a100, l4) = match hour {
         ..1.5 => (
             reading("H100", 90, Some(600.0), &[("ana", 60)]),
@@ -93,28 +105,21 @@ fn timeline(hour: f64) -> Vec<Host> {
             &[("cy", 9)][..],
         ),
     };
-    let mut first = Host { labels: vec!["big".into(), "lab".into()], ..host(0.0, [h100, a100]) };
-    first.gpus[0].allocation =
-        (hour > 3.5).then(|| SlurmJob { user: Some("bo".into()), ..SlurmJob::default() });
-    vec![
-        first,
-        Host { name: "gpu2".into(), ..host(0.0, [reading("L4", 50 * l4.len() as u32, None, l4)]) },
-    ]
+    (h100, a100, reading("L4", 50 * l4.len() as u32, None, l4))
 }
 
-#[tokio::test]
-async fn the_totals_hold_across_a_restart_and_the_thinning_of_history() {
+#[test]
+fn the_totals_hold_across_a_restart_and_the_thinning_of_history() {
     let mut server = Server::new();
-    server.watch(0.0..2.5, timeline).await;
-    server.watch(3.5..4.0, timeline).await;
-    for age in [0.0, 60.0 * DAY] {
-        server
-            .store
-            .expire(Retention::default(), Vec::new(), START + 4.0 * HOUR + age)
-            .await
-            .unwrap();
+    server.follow(0.0..2.5);
+    server.restart();
+    server.follow(3.5..4.0);
+    for has_thinned in [false, true] {
+        if has_thinned {
+            server.idle_until(60.0 * DAY);
+        }
         let total = "- 5.5 4 1.525 0.708333333";
-        let by_user = server.usage(Grouping::User, (0.0, 4.0), 0).await;
+        let by_user = server.usage(Grouping::User, (0.0, 4.0), 0);
         assert_eq!(
             table(&by_user),
             [
@@ -136,20 +141,20 @@ async fn the_totals_hold_across_a_restart_and_the_thinning_of_history() {
                 &["big 4 2.5 1.525 0.6875", "lab 4 2.5 1.525 0.6875", "- 1.5 1.5 - 0.75"],
             ),
         ] {
-            assert_eq!(table(&server.usage(by, (0.0, 4.0), 0).await), [rows, &[total]].concat());
+            assert_eq!(table(&server.usage(by, (0.0, 4.0), 0)), [rows, &[total]].concat());
         }
     }
-    assert_eq!(server.ask((0.0, HOUR), Some(60)).await, Err(Refusal::TooFine(3600)));
+    assert_eq!(server.ask((0.0, HOUR), Some(60)), Err(QueryError::TooFine(3600)));
 
-    server.store.expire(Retention::default(), Vec::new(), START + 740.0 * DAY).await.unwrap();
-    assert_eq!(table(&server.usage(Grouping::User, (0.0, 4.0), 0).await), ["- - - - 0"]);
+    server.idle_until(740.0 * DAY);
+    assert_eq!(table(&server.usage(Grouping::User, (0.0, 4.0), 0)), ["- - - - 0"]);
 }
 
-#[tokio::test]
-async fn a_step_with_no_readings_is_unknown_and_one_with_no_use_is_zero() {
+#[test]
+fn a_step_with_no_readings_is_unknown_and_one_with_no_use_is_zero() {
     let mut server = Server::new();
-    server.watch(0.0..2.0, timeline).await;
-    let account = server.usage(Grouping::User, (0.2, 2.7), 1).await;
+    server.follow(0.0..2.0);
+    let account = server.usage(Grouping::User, (0.2, 2.7), 1);
     assert_eq!((account.since, account.until), (START, START + 3.0 * HOUR));
     let bo = account.rows.iter().find(|row| row.name() == "bo").unwrap();
     assert_eq!(
@@ -158,66 +163,67 @@ async fn a_step_with_no_readings_is_unknown_and_one_with_no_use_is_zero() {
     );
 
     // Only a host that is still watched is missed.
-    assert_eq!(
-        table(&server.usage(Grouping::Host, (5.0, 6.0), 0).await),
-        ["gpu1 - - - 0", "- - - - 0"]
-    );
+    assert_eq!(table(&server.usage(Grouping::Host, (5.0, 6.0), 0)), ["gpu1 - - - 0", "- - - - 0"]);
 }
 
-#[tokio::test]
-async fn a_second_name_for_a_machine_changes_no_total() {
+#[test]
+fn a_second_name_for_a_machine_changes_no_total() {
     let mut server = Server::new();
-    let first =
-        || Host { name: "gpu0".into(), ..host(0.0, [reading("H100", 90, None, &[("ana", 50)])]) };
-    let second = || Host { name: "gpu1".into(), same_as: Some("gpu0".into()), ..first() };
-    server.watch(0.0..1.0, |_| vec![first(), second()]).await;
-    assert_eq!(
-        table(&server.usage(Grouping::Host, (0.0, 1.0), 0).await),
-        ["gpu0 1 1 - 1", "- 1 1 - 1"]
-    );
+    server.watch("gpu0", &[]);
+    for host in ["gpu0", "gpu1"] {
+        server.connect(host, 60, "the same boot");
+        server.read(host, -HOUR, [reading("H100", 90, None, &[("ana", 50)])]);
+    }
+    for second in seconds_of(0.0..1.0) {
+        for host in ["gpu0", "gpu1"] {
+            server.read(host, second, [reading("H100", 90, None, &[("ana", 50)])]);
+        }
+    }
+    server.flush();
+    assert_eq!(table(&server.usage(Grouping::Host, (0.0, 1.0), 0)), ["gpu0 1 1 - 1", "- 1 1 - 1"]);
 }
 
 #[test]
 fn an_allocation_names_the_holder_where_processes_do_not_and_a_lost_gpu_names_none() {
-    for (state, users, owner, expected) in [
-        (GpuState::Allocated, &[Some("root")][..], Some("ana"), &["ana"][..]),
-        (GpuState::Busy, &[None, Some("bo")], Some("ana"), &["ana", "bo"]),
-        (GpuState::Broken, &[], Some("ana"), &["ana"]),
-        (GpuState::Broken, &[], None, &[]),
+    let idle = reading("H100", 0, None, &[]);
+    let lost = GpuReading { fault: Some("lost".into()), ..idle.without_figures() };
+    let mut busy = reading("H100", 90, None, &[("", 40), ("bo", 20)]);
+    busy.processes[0].user = None;
+    for (reading, owner, expected) in [
+        (idle, Some("ana"), &["ana"][..]),
+        (busy, Some("ana"), &["ana", "bo"]),
+        (lost.clone(), Some("ana"), &["ana"]),
+        (lost, None, &[]),
     ] {
-        let process = |user: &Option<&str>| GpuProcess {
-            user: user.map(Into::into),
-            ..GpuProcess::default()
-        };
-        let gpu = Gpu {
-            state: state.into(),
-            reading: Some(GpuReading {
-                processes: users.iter().map(process).collect(),
-                ..GpuReading::default()
-            }),
-            allocation: owner
-                .map(|user| SlurmJob { user: Some(user.into()), ..SlurmJob::default() }),
-            ..Gpu::default()
-        };
-        let holders = crate::history::usage::entries(&gpu, 0, 1000).into_iter().map(|it| it.1);
-        let expected = expected.iter().map(|user| Holder::User(Some(user.to_string())));
-        assert_eq!(Vec::from_iter(holders), Vec::from_iter(expected), "{state:?}");
+        let mut server = Server::new();
+        let gpu = Gpu { reading: Some(reading), allocation: owner.map(job_of), ..Gpu::default() };
+        server.read_late([(1.0, vec![gpu])], 1.0);
+        server.flush();
+        let rows = server.usage(Grouping::User, (0.0, 1.0), 0).rows;
+        assert_eq!(Vec::from_iter(rows.iter().map(Usage::name)), expected);
     }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(32))]
 
     #[test]
     fn the_shares_of_a_reading_add_up_to_its_time(
         processes in prop::collection::vec((prop::option::of("[ab]?"), prop::option::of(0..3_u64)), 0..5),
-        since in 0..8_000_000_i64,
-        length in 1..600_000_i64,
+        since in 1..8000_u32,
+        length in 1..600_u32,
     ) {
-        let processes = processes.into_iter().map(|(user, memory_bytes)| GpuProcess { user, memory_bytes, ..GpuProcess::default() });
-        let host = host(0.0, [GpuReading { processes: processes.collect(), ..gpu("a", None) }]);
-        let entries = crate::history::usage::entries(&host.gpus[0], since, since + length);
-        let sum: f64 = entries.iter().map(|(_, _, tally)| tally.seconds).sum();
-        prop_assert!((sum - seconds(length)).abs() < 1e-9);
+        let process = |(user, memory_bytes)| GpuProcess { user, memory_bytes, ..GpuProcess::default() };
+        let processes = processes.into_iter().map(process).collect();
+        let gpu = GpuReading { processes, ..reading("H100", 90, None, &[]) };
+        let mut server = Server::new();
+        server.connect("gpu1", 600, "");
+        for second in [since, since + length] {
+            server.read("gpu1", second.into(), [gpu.clone()]);
+        }
+        server.restart();
+        // The first reading stands for a second.
+        let seconds: f64 = server.select("SELECT sum(seconds) FROM usage");
+        prop_assert!((seconds - f64::from(1 + length)).abs() < 1e-9);
     }
 }
