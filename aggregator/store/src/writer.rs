@@ -187,8 +187,15 @@ impl Writer {
     }
 
     fn keep_up(&mut self, watched: &[HostId], now: f64) -> Result<(), StoreError> {
-        let deadline = Instant::now() + UPKEEP_TIME;
-        self.compact(deadline)?;
+        let compacted = self.compact(Instant::now() + UPKEEP_TIME);
+        match self.expire(watched, now).and(compacted) {
+            // All is saved so far. If the disk is full, the next flush says so.
+            Err(StoreError::NoRoom) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn expire(&mut self, watched: &[HostId], now: f64) -> Result<(), StoreError> {
         if !self.is_expiry_due {
             return Ok(());
         }
