@@ -15,8 +15,8 @@ use rusqlite::{Connection, Result};
 use super::sql::{Sql, message};
 use crate::runs::{chunks::ChunkWriter, rows};
 
-/// The most that a point is likely to take, and the least room that the rest needs.
-const POINT_BYTES: i64 = 14;
+/// What a point takes if none of its figures compress, and the least room that the rest needs.
+const POINT_BYTES: i64 = 22;
 const LEAST_BYTES: i64 = 1 << 20;
 const OLD_TABLES: &str = "points restarts echoes curves old_last_lines rhythms gpu_errors run_logs old_logs attempts old_runs";
 
@@ -280,24 +280,14 @@ fn record(db: &Connection, id: &str) -> Result<RunRecord> {
         })
     })?;
     let gaps = db.first("SELECT * FROM rhythms WHERE run_id = ?", [id], |row| {
-        let (_, progress_time, attempt_time, longest_gap, gaps, lines, burst, is_watched): (
-            String,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-        ) = row.try_into()?;
         Ok(ProgressGaps {
-            progress_time,
-            attempt_time,
-            longest_gap,
-            gaps,
-            lines,
-            burst,
-            is_watched,
+            progress_time: row.get("progress_time")?,
+            attempt_time: row.get("attempt_time")?,
+            longest_gap: row.get("longest_gap")?,
+            gaps: row.get("gaps")?,
+            lines: row.get("lines")?,
+            burst: row.get("burst")?,
+            is_watched: row.get("is_watched")?,
         })
     })?;
     let gpu_error =
