@@ -74,10 +74,8 @@ pub fn merge(buckets: &mut Buckets, width: Millis, start: Millis, bucket: &Bucke
 pub fn pack<'a>(buckets: impl Iterator<Item = (&'a Millis, &'a Bucket)>) -> Vec<PackedBucket> {
     let (mut last_start, mut last): (Millis, &[Cell]) = (0, &[]);
     let pack = |(&start, Bucket { since, cells }): (&Millis, &'a Bucket)| {
-        let (stride, before) = (
-            start - std::mem::replace(&mut last_start, start),
-            std::mem::replace(&mut last, cells),
-        );
+        let stride = start - std::mem::replace(&mut last_start, start);
+        let before = std::mem::replace(&mut last, cells);
         let is_alike = cells.iter().map(Cell::subject).eq(before.iter().map(Cell::subject));
         let weight = cells.first().map_or(0, |cell| cell.weight);
         let min = |(at, cell): (usize, &Cell)| {

@@ -158,11 +158,11 @@ fn visit(
         .query_map([range.start, range.end].map(|time| row_key(host, tier, time)), decode_row)?;
     let mut next = (tier < FINE_TIERS).then_some(range.start.max(0) / MINUTE);
     let minutes = std::iter::from_fn(|| {
-        let found =
-            next_minute(db, (host, tier), next.take()?..range.end / MINUTE + 1).transpose()?;
-        Some(found.map(|(minute, buckets)| {
+        let left = next.take()?..range.end / MINUTE + 1;
+        let found = next_minute(db, (host, tier), left).transpose()?;
+        Some(found.and_then(|minute| {
             next = Some(minute + 1);
-            buckets
+            minute_row(db, minute_key(tier, minute, host))
         }))
     });
     let is_first = |a: &Result<(Millis, Bucket)>, b: &Result<(Millis, Bucket)>| {
@@ -184,7 +184,7 @@ fn next_minute(
     db: &Connection,
     (host, tier): (HostId, usize),
     mut minutes: Range<i64>,
-) -> Result<Option<(i64, Vec<(Millis, Bucket)>)>> {
+) -> Result<Option<i64>> {
     loop {
         let keys = [minute_key(tier, minutes.start, host), minute_key(tier, minutes.end, 0)];
         let Some(key) = db.value::<i64>(
@@ -196,7 +196,7 @@ fn next_minute(
         };
         let minute = key >> HOST_BITS & ((1 << MINUTE_BITS) - 1);
         if key == minute_key(tier, minute, host) {
-            return Ok(Some((minute, minute_row(db, key)?)));
+            return Ok(Some(minute));
         }
         minutes.start = minute.max(minutes.start + 1);
     }

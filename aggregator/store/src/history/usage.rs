@@ -53,28 +53,16 @@ pub fn read(
     let mut rows = statement.query([totals.hours.start, totals.hours.end])?;
     while let Some(row) = rows.next()? {
         let Some(gpu) = gpus.get(&row.get(1)?) else { continue };
-        let (
-            hour,
-            _,
-            is_held,
-            user,
-            seconds,
-            rated_seconds,
-            active_seconds,
-            metered_seconds,
-            joules,
-        ) = <(_, i64, bool, String, _, _, _, _, _)>::try_from(row)?;
-        let holder = if is_held {
-            Holder::User(Some(user).filter(|it| !it.is_empty()))
-        } else {
-            Holder::Nobody
+        let user = Some(row.get::<_, String>(3)?).filter(|name| !name.is_empty());
+        let holder = if row.get(2)? { Holder::User(user) } else { Holder::Nobody };
+        let tally = Tally {
+            seconds: row.get(4)?,
+            rated_seconds: row.get(5)?,
+            active_seconds: row.get(6)?,
+            metered_seconds: row.get(7)?,
+            joules: row.get(8)?,
         };
-        totals.add(
-            gpu,
-            hour,
-            &holder,
-            Tally { seconds, rated_seconds, active_seconds, metered_seconds, joules },
-        );
+        totals.add(gpu, row.get(0)?, &holder, tally);
     }
     for ((hour, gpu, holder), tally) in waiting {
         if let Some(gpu) = gpus.get(&gpu.into()).filter(|_| totals.hours.contains(&hour)) {

@@ -71,7 +71,9 @@ pub fn read(
                 thin(&mut points, *curve);
                 curves[*curve].append(&mut points);
             }
-            finished.iter().for_each(|series| drop(wants.remove(series)));
+            for series in finished {
+                wants.remove(&series);
+            }
             if wants.is_empty() {
                 break;
             }
