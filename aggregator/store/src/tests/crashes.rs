@@ -7,7 +7,7 @@ use gpuwatch_model::{
     history::{Listing, News, Query, UsageQuery},
 };
 use gpuwatch_proto::{
-    Alert, EventKind, GetHistoryRequest, GetUsageRequest, GpuProcess, GpuReading,
+    Alert, AlertMessage, EventKind, GetHistoryRequest, GetUsageRequest, GpuProcess, GpuReading,
 };
 use proptest::prelude::*;
 
@@ -84,7 +84,8 @@ impl Trial {
         let Self { server, given, .. } = self;
         let number = given.counts.keys().nth(place as usize).copied().unwrap_or(given.last_id + 1);
         let before = given.counts.get(&number).copied().unwrap_or(0);
-        let run = TestRun { number, host: 1, is_live: count % 2 == 0, last_active: server.now };
+        let run =
+            TestRun { number, host: 1, is_live: count.is_multiple_of(2), last_active: server.now };
         let mut changes = run.with_points(before..before + count);
         let text = (before + count).to_string();
         let log = LogRow { read_time: server.now, record: format!("{number}:{text}").into() };
@@ -247,6 +248,24 @@ fn a_full_disk_is_reported_until_there_is_room() {
     let refusal = trial.server.store.save_alerts(Arc::new(unsaved));
     assert!(matches!(refusal, Err(StoreError::NoRoom)), "{refusal:?}");
     trial.finish();
+}
+
+#[test]
+fn alerts_and_their_messages_are_saved_at_once_and_can_be_deleted() {
+    let mut server = Server::new();
+    let alert = |id: &str| Alert { id: id.into(), ..Alert::default() };
+    let message = AlertMessage { alerts: vec![alert("a")], ..AlertMessage::default() };
+    let added = UnsavedAlerts {
+        alerts: ["a", "b"].map(|id| (id.into(), Some(alert(id)))).into(),
+        messages: [1, 2].map(|number| (number, Some(message.clone()))).into(),
+    };
+    let deleted = UnsavedAlerts { alerts: vec![("b".into(), None)], messages: vec![(1, None)] };
+    for unsaved in [added, deleted] {
+        server.store.save_alerts(Arc::new(unsaved)).unwrap();
+    }
+    server.crash();
+    let saved = server.archive().alerts().unwrap();
+    assert_eq!((saved.alerts, saved.messages), (vec![alert("a")], [(2, message)].into()));
 }
 
 #[test]

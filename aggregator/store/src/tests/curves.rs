@@ -54,6 +54,20 @@ fn curves_are_bounded_exactly_as_in_memory_and_survive_reopening() {
 }
 
 #[test]
+fn a_restarted_curve_is_thinned_as_the_whole_would_be() {
+    let (mut server, mut expected) = (Server::new(), CurveSet::default());
+    let mut parts = Vec::new();
+    for (number, stored) in [(1, 0..30_001), (2, 30_001..70_000)] {
+        points(number, stored.clone()).into_iter().for_each(|it| expected.push("loss", it));
+        server.store.save(TestRun { number, ..RUN }.with_points(stored.clone()));
+        server.restart();
+        parts.push(Part { segment: number, series: number, first: stored.start, stored });
+    }
+    let whole = query([CurvePlan { parts, ..plan(0, 0, 70_000) }]);
+    assert!(server.archive().curves(&whole).unwrap()[0] == expected.into_curves()[0].points);
+}
+
+#[test]
 fn a_curve_is_read_from_any_index_across_its_parts_wherever_they_are() {
     let mut server = Server::new();
     let part = |number, stored, first| Part { segment: number, series: number, stored, first };

@@ -2,14 +2,23 @@
 
 use std::{fs, path::Path};
 
-use gpuwatch_model::history::{Listing, Query, UsageQuery};
-use gpuwatch_proto::{Alert, Cursor, GetHistoryRequest, GetUsageRequest, Job, Point, RunState};
+use gpuwatch_model::{
+    Event,
+    history::{Listing, Query, UsageQuery},
+};
+use gpuwatch_proto::{
+    Alert, Cursor, GetHistoryRequest, GetUsageRequest, Job, Jobs, LogBatch, RunState, Sample,
+};
 use prost::Message;
 use rusqlite::{Connection, Params, Row, types::FromSql};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Store, db::sql::Sql, is_outdated, upgrade};
+use crate::{
+    Store,
+    db::{format, open, sql::Sql},
+    is_outdated, upgrade,
+};
 
 /// As the released server wrote it, for one job that crashed.
 const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/databases/format-1.db");
@@ -145,6 +154,35 @@ fn a_run_keeps_its_job_its_ending_its_cursor_and_its_last_lines() {
 }
 
 #[test]
+fn a_live_run_goes_on_with_the_same_curve() {
+    let alive =
+        "UPDATE attempts SET alive = 1; UPDATE runs SET end_time = NULL; UPDATE logs SET open = 1";
+    let old = Old::new(alive);
+    let mut server = old.migrated();
+    let job = Job::decode(&old.value::<Vec<u8>>("SELECT job FROM attempts")[..]).unwrap();
+    let cursor = server.model.runs.cursors(1, "gpu1").remove(0);
+    let sample = Sample { value: 0.5, step: Some(21), offset: cursor.offset, ..Sample::default() };
+    let batch = LogBatch {
+        job: job.id,
+        cursor: Some(Cursor { offset: cursor.offset + 30, ..cursor }),
+        names: vec!["loss".into()],
+        samples: vec![sample],
+        ..LogBatch::default()
+    };
+    let boot_id = old.value("SELECT boot_id FROM attempts");
+    let jobs = Jobs { boot_id, jobs: vec![job], ..Jobs::default() };
+    server.apply("gpu1", Event::Jobs { jobs, reads_gpus: true });
+    server.apply("gpu1", Event::Batch(Box::new(batch)));
+    server.restart();
+
+    let id: String = old.value("SELECT id FROM runs");
+    let (plans, _) = server.model.runs.curves(&id, &server.model.registry).unwrap();
+    assert!(plans.len() == 2 && plans[0].restarts.is_empty(), "{plans:?}");
+    let loss = server.archive().curves(&query(plans)).unwrap().remove(0);
+    assert!(loss.iter().map(|point| point.step).eq((1..=21).map(Some)));
+}
+
+#[test]
 fn history_events_holdings_usage_and_alerts_are_kept() {
     let old = Old::new("");
     let server = old.migrated();
@@ -257,6 +295,26 @@ fn too_little_room_is_said_beforehand() {
     let error = upgrade(&path, &mut |_, _| panic!("it has begun")).unwrap_err().to_string();
     assert!(error.contains("of free space") && error.contains("untouched"), "{error}");
     assert!(fs::read(&path).unwrap() == before);
+}
+
+#[test]
+fn the_room_that_is_asked_for_is_enough_for_points_that_do_not_compress() {
+    let noisy = "
+        WITH RECURSIVE each(at, bits) AS (
+            SELECT 20, 1 UNION ALL SELECT at + 1, bits * 48271 % 2147483647 FROM each WHERE at < 199999)
+        INSERT INTO points SELECT 1, at, 1, 0, at * 900 + bits % 900, 1e7 / bits - 0.01, at * 100 + bits % 97,
+            (at + bits % 991 / 991.0) / 7, 1798622000 + at + bits % 999983 / 999983.0 FROM each;
+        UPDATE curves SET count = 200000, stored = 200000 WHERE id = 1;
+        PRAGMA journal_mode = WAL";
+    let (old, directory) = (Old::new(noisy), tempfile::tempdir().unwrap());
+    let path = directory.path().join("db");
+    old.copy_to(&path);
+    let before = path.metadata().unwrap().len();
+    let _open = open::file(&path, &mut |_, _| {}).unwrap();
+    let files = fs::read_dir(directory.path()).unwrap();
+    let after: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let asked = format::room_to_migrate(&old.db).unwrap();
+    assert!(after - before <= asked, "it took {} bytes, not {asked}", after - before);
 }
 
 #[test]

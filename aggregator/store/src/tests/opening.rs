@@ -49,7 +49,8 @@ fn a_damaged_newer_or_foreign_database_is_refused_and_left_as_it_was() {
         let (db, _) = open::file(path, &mut |_, _| {}).unwrap();
         db.execute_batch("PRAGMA user_version = 99").unwrap();
     };
-    let cases: [(fn(&Path), &str); 8] = [
+    type Spoil = fn(&Path);
+    let cases: [(Spoil, &str); 8] = [
         (|path| execute(path, "PRAGMA user_version = 99"), "format 99, from a newer gpuwatch"),
         (newer_in_its_journal, "format 99, from a newer gpuwatch"),
         (|path| execute(path, "PRAGMA user_version = 0"), "not a gpuwatch database"),
