@@ -49,7 +49,7 @@ pub fn read(
     let mut curves = vec![Vec::new(); query.curves.len()];
     let thin = |points: &mut Vec<Point>, curve: usize| {
         let (plan, from) = &query.curves[curve];
-        if plan.count - from > query.limit as u64 {
+        if plan.count.saturating_sub(*from) > query.limit as u64 {
             compact::thin(points, plan.count, query.limit);
         }
     };
@@ -71,7 +71,9 @@ pub fn read(
                 thin(&mut points, *curve);
                 curves[*curve].append(&mut points);
             }
-            finished.iter().for_each(|series| drop(wants.remove(series)));
+            for series in finished {
+                wants.remove(&series);
+            }
             if wants.is_empty() {
                 break;
             }
