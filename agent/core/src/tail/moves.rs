@@ -65,7 +65,16 @@ impl Tail {
         self.notice_death(machine).await?;
         let rotated = self.cursor.rotated_path.is_some();
         let at_path = next.as_ref().is_none_or(|next| next.path == self.cursor.path);
-        let goes_on = !(self.has_new_writer() && at_path) && (rotated || !self.writers.is_empty());
+        let mut is_new_writers = self.has_new_writer() && at_path;
+        // The last job may have rotated its log and written on, before the new one began.
+        if is_new_writers
+            && self.cursor.open
+            && let Some((new, next)) = self.writers.first().zip(next.as_ref())
+        {
+            is_new_writers =
+                new.old_bytes(machine, next.stamp, next.created).await?.unwrap_or(0) == 0;
+        }
+        let goes_on = !is_new_writers && (rotated || !self.writers.is_empty());
         if goes_on || !self.cursor.open {
             self.finish(clock)
         } else {

@@ -69,6 +69,14 @@ impl Tail {
             self.end_handover(false, clock);
             return Ok(());
         }
+        // What is unread is just as much as the new job has written.
+        let is_all_new =
+            evidence == Some(self.position) && (1..stamp.size).contains(&self.position);
+        if is_all_new && self.cursor.writer.is_some() {
+            self.cut(false, clock);
+            self.adopt();
+            return Ok(());
+        }
         let is_first_sight =
             (self.position, self.cursor.generation, self.cursor.segment) == (0, 0, 0);
         self.cursor.is_earlier |= is_first_sight && !has_writer;
@@ -189,7 +197,9 @@ impl Tail {
 
     fn cuts_at(&self, found: &Break) -> bool {
         let Cursor { writer, open, .. } = self.cursor;
-        if found.offset <= self.cursor.segment_start || !self.cursor.other_writers.is_empty() {
+        let began_in_earlier_file = self.cursor.follows_rotation && writer.is_some();
+        let is_at_start = found.offset <= self.cursor.segment_start && !began_in_earlier_file;
+        if is_at_start || !self.cursor.other_writers.is_empty() {
             return false;
         }
         // Its job may be gone by now, but a log that `aggregator run` keeps has had no other.

@@ -27,7 +27,7 @@ impl RunTable {
     /// Joins a run to one that it follows, as soon as it is known to be that job again.
     pub(super) fn decide_restart(&mut self, id: &str, now: f64) {
         for earlier_id in self.runs.get(id).map(|run| run.follows.clone()).unwrap_or_default() {
-            let Some(run) = self.runs.get(id) else { return };
+            let Some(run) = self.runs.get(id).filter(|run| !run.awaits_writer()) else { return };
             let earlier = self.runs.get(&earlier_id).filter(|earlier| earlier.id != id);
             let is_unseen = earlier.is_some_and(|earlier| earlier.is_earlier);
             match earlier.map_or(Some(false), |earlier| restarts::continues(run, earlier, now)) {
@@ -119,8 +119,12 @@ impl RunTable {
     fn merge_launches(&mut self, part: &JobKey, whole: &JobKey) {
         let find = |key| self.attempt(key).map(|(run, attempt)| (run.id.clone(), attempt.launch));
         let Some(((part, a), (whole, b))) = find(part).zip(find(whole)) else { return };
+        let host = self.runs.get(&whole).map_or(0, |run| run.host);
         self.join(&part, &whole);
-        self.edit(&whole).into_iter().for_each(|run| relaunch(run, a.max(b), a.min(b)));
+        if let Some(run) = self.edit(&whole) {
+            relaunch(run, a.max(b), a.min(b));
+            run.host = host;
+        }
         self.index(&whole);
     }
 

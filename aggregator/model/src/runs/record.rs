@@ -209,10 +209,15 @@ impl RunRecord {
         self.attempts.iter().any(|attempt| !attempt.process().from_slurm)
     }
 
+    /// Its bytes are being read for a change of writers, and the agent has yet to say whose they are.
+    pub(super) fn awaits_writer(&self) -> bool {
+        self.attempts.is_empty() && self.segments.iter().any(|segment| segment.cursor.open)
+    }
+
     /// Whether clients are told of it. Any Python script is a job, and most are not training.
     pub(super) fn is_shown(&self) -> bool {
         match self.attempts.first() {
-            None => !self.is_earlier && !self.segments.is_empty(),
+            None => !self.is_earlier && !self.segments.is_empty() && !self.awaits_writer(),
             Some(first) => {
                 self.has_points()
                     || self.attempts.iter().any(|it| it.job.training || it.host != first.host)

@@ -121,10 +121,10 @@ impl RunTable {
         is_watched: impl Fn(HostId) -> bool,
     ) {
         let is_idle = |run: &&RunRecord| {
-            self.used.get(&run.id).is_none_or(|time| (now - time).abs() > KEPT_SECONDS)
-                && !self.unsaved_runs.contains(&run.id)
-                && !needed(&run.id)
-                && !(run.is_live() && run.hosts().into_iter().any(&is_watched))
+            let is_recent =
+                self.used.get(&run.id).is_some_and(|it| (now - it).abs() <= KEPT_SECONDS);
+            let is_alive = run.is_live() && run.hosts().into_iter().any(&is_watched);
+            !(is_recent || is_alive || self.unsaved_runs.contains(&run.id) || needed(&run.id))
         };
         for id in Vec::from_iter(self.runs.values().filter(is_idle).map(|run| run.id.clone())) {
             self.unload(&id);

@@ -51,7 +51,8 @@ struct Training {
     log: usize,
     pid: Option<u32>,
     step: u64,
-    bytes: String,
+    /// What each of its processes has written, after the header if the log has one.
+    texts: Vec<String>,
 }
 
 struct World {
@@ -61,6 +62,7 @@ struct World {
     trainings: Vec<Training>,
     /// Makes each pid, value and rotated name different.
     counter: u32,
+    has_rotated: bool,
 }
 
 impl World {
@@ -86,7 +88,7 @@ impl World {
             }
             Action::Print(log, lines) => self.print(log, lines),
             Action::Rotate(log) if !is_csv(log) && self.live(log).is_some() => {
-                self.counter += 1;
+                (self.counter, self.has_rotated) = (self.counter + 1, true);
                 self.host.rename(LOGS[log], &format!("{}-2027{:04}", LOGS[log], self.counter));
                 self.print(log, 1);
             }
@@ -108,15 +110,19 @@ impl World {
     /// Starts a process for the log's last training. It lives to be seen.
     fn launch(&mut self, log: usize, flags: &str) {
         self.counter += 1;
-        self.host.time += 10;
+        // Files' times are whole seconds, and tell nothing of a file that is only just older than a job.
+        self.host.time += if self.has_rotated { 3000 } else { 10 };
         let (pid, number) =
             (100 + self.counter, self.trainings.iter().rposition(|it| it.log == log));
         self.host.spawn(pid, 1, UID, &format!("python train.py --seed {}{flags}", number.unwrap()));
         self.host.processes.last_mut().unwrap().0.id.start_ticks = self.host.time / 10;
         let descriptor = if is_csv(log) { 3 } else { 1 };
         self.host.held.insert(pid, vec![(descriptor, LOGS[log].into(), true)]);
+        let header = if is_csv(log) { "step,loss,lr\n" } else { "" };
+        let (known, printed) = if flags.is_empty() { ("", header) } else { (header, "") };
         self.trainings[number.unwrap()].pid = Some(pid);
-        self.write(log, if is_csv(log) && flags.is_empty() { "step,loss,lr\n" } else { "" });
+        self.trainings[number.unwrap()].texts.push(known.into());
+        self.write(log, printed);
         self.print(log, 3);
         self.observe();
     }
@@ -130,11 +136,11 @@ impl World {
         for _ in 0..lines {
             self.counter += 1;
             let loss = f64::from(self.counter) / 8.0;
-            let Some(Training { step, .. }) = self.live(log) else { return };
+            let Some(Training { step, pid: Some(pid), .. }) = self.live(log) else { return };
             *step += 1;
             let line = match is_csv(log) {
-                true => format!("{step},{loss},0.001\n"),
-                false => format!("step {step}/9999 loss={loss} lr=0.001\n"),
+                true => format!("{step},{loss},0.0{pid}\n"),
+                false => format!("step {step}/9999 loss={loss} lr=0.0{pid}\n"),
             };
             self.write(log, &line);
         }
@@ -142,7 +148,7 @@ impl World {
 
     fn write(&mut self, log: usize, text: &str) {
         let training = self.live(log).unwrap();
-        training.bytes += text;
+        *training.texts.last_mut().unwrap() += text;
         let pid = training.pid.unwrap();
         self.host.append(LOGS[log], text.as_bytes());
         *self.host.written.entry(pid).or_default() += text.len();
@@ -160,8 +166,8 @@ fn is_csv(log: usize) -> bool {
     LOGS[log].ends_with(".csv")
 }
 
-fn parse(bytes: &str, clock: Clock) -> Vec<Curve> {
-    let (mut ingest, mut curves) = (Ingest::new(Arc::default()), Vec::<Curve>::new());
+fn parse(texts: &[String], clock: Clock) -> Vec<Curve> {
+    let mut curves = Vec::<Curve>::new();
     let mut keep = |point: gpuwatch_core::ingest::Point<'_>| match curves
         .iter_mut()
         .find(|(name, _)| name == point.name)
@@ -169,8 +175,11 @@ fn parse(bytes: &str, clock: Clock) -> Vec<Curve> {
         Some((_, points)) => points.push((point.step, point.value)),
         None => curves.push((point.name.into(), vec![(point.step, point.value)])),
     };
-    ingest.feed(bytes.as_bytes(), clock, &mut keep);
-    ingest.finish(clock, &mut keep);
+    for text in texts {
+        let mut ingest = Ingest::new(Arc::default());
+        ingest.feed(text.as_bytes(), clock, &mut keep);
+        ingest.finish(clock, &mut keep);
+    }
     curves
 }
 
@@ -207,14 +216,15 @@ proptest! {
         let directory = tempfile::tempdir_in("/dev/shm").unwrap();
         let host = Fake { time: 1_000_000, ..Fake::default() };
         let server = Server::start(directory.path().join("db"), host.clock().now, |_| {});
-        let world = World { host, server, read_limit, trainings: Vec::new(), counter: 0 };
+        let world = World { host, server, read_limit, trainings: Vec::new(), counter: 0, has_rotated: false };
         let mut world = actions.into_iter().fold(world, World::act);
         world.observe();
 
         let clock = world.host.clock();
         let runs = world.server.runs(clock.now).into_iter();
         let runs = runs.map(|(run, curves)| (run.end_time.is_none(), curves));
-        let expected = world.trainings.iter().map(|it| (it.pid.is_some(), parse(&it.bytes, clock)));
-        prop_assert_eq!(Vec::from_iter(runs), Vec::from_iter(expected));
+        let expected = world.trainings.iter().map(|it| (it.pid.is_some(), parse(&it.texts, clock)));
+        let (runs, expected) = (Vec::from_iter(runs), Vec::from_iter(expected));
+        prop_assert_eq!(runs, expected);
     }
 }
