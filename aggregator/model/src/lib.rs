@@ -22,7 +22,7 @@ pub use self::{
     hosts::{Claim, ClaimedGpu, Enrolment, Faults, Hold, Session, Thresholds, by_reading, machine},
     model::{Event, Model},
     notice::{Form, Notice},
-    registry::Source,
+    registry::HostLogin,
     summary::with_storage_problems,
     verdicts::{LISTED_SECONDS, MAX_LISTED_RUNS, StallLimits},
 };

@@ -14,7 +14,7 @@ pub type GpuId = u32;
 
 /// Where reports come from: one account on one host.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct HostLogin {
     /// Such as "gpu1".
     pub host: String,
     /// Such as "ana@gpu1".

@@ -1,6 +1,6 @@
 //! Which alerts a destination wants, or a silence covers.
 
-use gpuwatch_model::{Source, alerts::kinds};
+use gpuwatch_model::{HostLogin, alerts::kinds};
 use gpuwatch_proto::{Alert, AlertFilter, AlertKind, Word};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,7 @@ fn is_on(term: &Term, alert: &Alert) -> bool {
     alert.host.iter().chain(&alert.other_hosts).any(|host| match term {
         // An alert is about a machine, whichever account it is watched through.
         Term::Name(name) => name.0.machine() == *host,
-        _ => term.selects(&Source { host: host.clone(), login: host.clone() }, &alert.labels),
+        _ => term.selects(&HostLogin { host: host.clone(), login: host.clone() }, &alert.labels),
     })
 }
 

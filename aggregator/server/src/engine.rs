@@ -8,7 +8,7 @@ use gpuwatch_model::{
     Model, StallLimits, registry::Registry, runs::RunTable, with_storage_problems,
 };
 use gpuwatch_proto::{HostSpec, Summary};
-use gpuwatch_store::{Identities, Store};
+use gpuwatch_store::{KnownIds, Store};
 use tokio::{
     sync::{Mutex, watch},
     task::spawn_blocking,
@@ -54,7 +54,7 @@ impl Engine {
     pub async fn start(
         settings: Settings,
         ssh_config: Option<PathBuf>,
-        (store, known): (Store, Identities),
+        (store, known): (Store, KnownIds),
         push_server: PushServer,
         hosts: Vec<HostSpec>,
         terminal: impl Prompter + 'static,

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use gpuwatch_deploy::Destination;
-use gpuwatch_model::Source;
+use gpuwatch_model::HostLogin;
 use gpuwatch_proto::HostSpec;
 use wildmatch::WildMatch;
 
@@ -17,10 +17,10 @@ pub struct HostName(pub Destination);
 #[derive(Clone, Debug)]
 pub struct Label(pub String);
 
-pub fn source_of(spec: &HostSpec) -> Source {
+pub fn source_of(spec: &HostSpec) -> HostLogin {
     let machine = || spec.name.parse::<Destination>().map(|login| login.machine());
     let host = spec.host.clone().or_else(|| machine().ok()).unwrap_or(spec.name.clone());
-    Source { host, login: spec.name.clone() }
+    HostLogin { host, login: spec.name.clone() }
 }
 
 /// One argument that names hosts, with its ranges written out.
@@ -39,7 +39,7 @@ pub enum Term {
 }
 
 impl Term {
-    pub fn selects(&self, source: &Source, labels: &[String]) -> bool {
+    pub fn selects(&self, source: &HostLogin, labels: &[String]) -> bool {
         let mut names = [&source.host, &source.login].into_iter();
         match self {
             Self::Name(name) => names.any(|it| it == name.0.as_str()),

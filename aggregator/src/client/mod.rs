@@ -230,7 +230,7 @@ impl Client {
             | Prerequisite::Logs(named)
             | Prerequisite::Stream(named) => resolver.to_read(named)?,
             Prerequisite::Run(prefix) => {
-                let on_record = store.0.archive().hosts_of_runs(prefix)?;
+                let on_record = store.0.queries().hosts_of_runs(prefix)?;
                 let mut hosts = resolver.to_read(&[])?;
                 // The run's hosts may have been renamed since.
                 if hosts.iter().any(|host| on_record.contains(&source_of(host).host)) {

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use gpuwatch_server::state_dir::StateDir;
-use gpuwatch_store::{Identities, Store};
+use gpuwatch_store::{KnownIds, Store};
 
 use crate::render;
 
 /// What is saved, for a command with no server. It is the one write that such a command makes.
-pub fn scratch_store(state: &StateDir) -> Result<(Store, Identities)> {
+pub fn scratch_store(state: &StateDir) -> Result<(Store, KnownIds)> {
     let path = state.database();
     if gpuwatch_store::is_outdated(&path) {
         let _lock = state.lock()?;

@@ -21,7 +21,7 @@ const OPEN_HOLDING: Millis = 20_000;
 
 /// What has changed since the last fold, and so is likely to change again.
 #[derive(Default)]
-pub struct Busy {
+pub struct StillChanging {
     runs: BTreeSet<String>,
     logs: BTreeSet<(HostId, String)>,
     last_lines: BTreeSet<SegmentId>,
@@ -29,7 +29,7 @@ pub struct Busy {
     open_since: Option<Millis>,
 }
 
-impl Busy {
+impl StillChanging {
     pub fn of(newer: &Pending, now: f64) -> Self {
         Self {
             runs: newer.runs.keys().cloned().collect(),
@@ -42,7 +42,7 @@ impl Busy {
 
 /// Returns what is left to wait, which is then the only recovery row. The rows of live runs, open
 /// logs and open holdings lie all over the file, and each would cost a page at every fold.
-pub fn fold(db: &Connection, pending: &Pending, busy: &Busy) -> Result<Pending> {
+pub fn fold(db: &Connection, pending: &Pending, busy: &StillChanging) -> Result<Pending> {
     db.run("DELETE FROM recovery", [])?;
     db.run(
         "UPDATE counters SET folds = folds + 1, last_id = max(last_id, ?)",

@@ -1,20 +1,20 @@
 //! The database. It takes the model's changes, and knows nothing of what they mean.
 //!
-//! Changes wait in [`memory`], where queries already see them. Every few seconds the [`writer`]
+//! Changes wait in a [`buffer`], where queries already see them. Every few seconds the [`writer`]
 //! appends the new ones to the file as one recovery row, and once a minute it [`fold`]s all that
 //! waits into the tables. What is still changing stays in memory, so that no page is written again
 //! and again.
 
 mod alerts;
-mod archive;
 mod backup;
+mod buffer;
 mod db;
 mod error;
 mod expiry;
 mod fold;
 mod history;
-mod memory;
 mod pending;
+mod queries;
 mod runs;
 mod size_limit;
 mod store;
@@ -24,12 +24,12 @@ mod writer;
 
 pub use self::{
     alerts::{SavedAlerts, UnsavedAlerts},
-    archive::Archive,
     backup::back_up,
+    buffer::StoreHealth,
     db::open::{is_outdated, upgrade},
     error::StoreError,
     expiry::Retention,
-    memory::Health,
+    queries::Queries,
     runs::points::CurveQuery,
-    store::{Identities, Store},
+    store::{KnownIds, Store},
 };

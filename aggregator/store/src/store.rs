@@ -17,31 +17,31 @@ use rusqlite::Connection;
 
 use crate::{
     alerts::{self, UnsavedAlerts},
-    archive::Archive,
+    buffer::{StoreHealth, WriteBuffer},
     db::{blob, open, sql::Sql},
     error::StoreError,
     expiry::Retention,
     history::hosts,
-    memory::{Health, Memory},
     pending::Pending,
-    writer::{MAX_BYTES, Writer},
+    queries::Queries,
+    writer::{DatabaseWriter, MAX_BYTES},
 };
 
 const QUEUED_CALLS: usize = 16;
 
-type Call = Box<dyn FnOnce(&mut Writer) + Send>;
+type Call = Box<dyn FnOnce(&mut DatabaseWriter) + Send>;
 
 #[derive(Clone)]
 pub struct Store {
-    memory: Arc<Mutex<Memory>>,
+    memory: Arc<Mutex<WriteBuffer>>,
     /// `None` if nothing is ever written.
     writer: Option<mpsc::SyncSender<Call>>,
-    archive: Archive,
+    queries: Queries,
 }
 
 /// What the model needs so as to give no id twice.
 #[derive(Default)]
-pub struct Identities {
+pub struct KnownIds {
     pub hosts: BTreeMap<HostId, HostRecord>,
     pub runs: Vec<String>,
     pub last_id: u64,
@@ -56,12 +56,12 @@ impl Store {
         retention: Retention,
         progress: &mut dyn FnMut(u64, u64),
         on_damage: impl FnOnce(anyhow::Error) + Send + 'static,
-    ) -> Result<(Self, Identities)> {
+    ) -> Result<(Self, KnownIds)> {
         let (db, is_checked) = open::file(path, progress)?;
         let (memory, identities) =
             recover(&db).map_err(|error| open::cannot_open(path, error.into()))?;
-        let archive = Archive::new(Some(path), memory.clone(), true)?;
-        let mut writer = Writer::new(db, path, memory.clone(), retention, is_checked)?;
+        let queries = Queries::new(Some(path), memory.clone(), true)?;
+        let mut writer = DatabaseWriter::new(db, path, memory.clone(), retention, is_checked)?;
         let (calls, queue) = mpsc::sync_channel::<Call>(QUEUED_CALLS);
         thread::Builder::new()
             .name("store".into())
@@ -69,34 +69,34 @@ impl Store {
         if !is_checked {
             let (db, path, calls) = (open::reader(Some(path))?, path.to_owned(), calls.clone());
             thread::Builder::new().name("check".into()).spawn(move || match open::check(&db) {
-                Ok(()) => drop(calls.send(Box::new(Writer::note_sound))),
+                Ok(()) => drop(calls.send(Box::new(DatabaseWriter::note_sound))),
                 Err(error) => on_damage(open::cannot_open(&path, error)),
             })?;
         }
-        Ok((Self { memory, writer: Some(calls), archive }, identities))
+        Ok((Self { memory, writer: Some(calls), queries }, identities))
     }
 
     /// For a command with no server. It starts out as the database at `saved`, if there is one, and
     /// keeps what it is given in memory.
-    pub fn scratch(saved: Option<&Path>) -> Result<(Self, Identities)> {
+    pub fn scratch(saved: Option<&Path>) -> Result<(Self, KnownIds)> {
         let mut db = open::reader(saved)?;
         let one_moment = db.transaction()?;
         let recovered = recover(&one_moment);
         let (memory, identities) = recovered
             .map_err(|error| open::cannot_open(saved.unwrap_or(Path::new("")), error.into()))?;
-        let archive = Archive::new(saved, memory.clone(), false)?;
-        Ok((Self { memory, writer: None, archive }, identities))
+        let queries = Queries::new(saved, memory.clone(), false)?;
+        Ok((Self { memory, writer: None, queries }, identities))
     }
 
     pub fn is_scratch(&self) -> bool {
         self.writer.is_none()
     }
 
-    pub fn archive(&self) -> &Archive {
-        &self.archive
+    pub fn queries(&self) -> &Queries {
+        &self.queries
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> StoreHealth {
         self.memory.lock().health.clone()
     }
 
@@ -107,7 +107,7 @@ impl Store {
         }
         let pending = Pending::take_from(&mut changes);
         let row = (!self.is_scratch() && !pending.is_empty()).then(|| blob::encode(&pending));
-        let Memory { older, newer, unwritten, health, .. } = &mut *self.memory.lock();
+        let WriteBuffer { older, newer, unwritten, health, .. } = &mut *self.memory.lock();
         if !self.is_scratch() {
             let deleted = pending.runs.iter().filter(|(_, run)| run.is_none());
             unwritten.deleted_runs.extend(deleted.map(|(id, _)| id.clone()));
@@ -142,12 +142,12 @@ impl Store {
 
     /// Writes all that waits. It blocks.
     pub fn close(&self) -> Result<(), StoreError> {
-        self.call(Writer::close)
+        self.call(DatabaseWriter::close)
     }
 
     pub(crate) fn call(
         &self,
-        work: impl FnOnce(&mut Writer) -> Result<(), StoreError> + Send + 'static,
+        work: impl FnOnce(&mut DatabaseWriter) -> Result<(), StoreError> + Send + 'static,
     ) -> Result<(), StoreError> {
         let (reply, answer) = mpsc::sync_channel(1);
         let call: Call = Box::new(move |writer| drop(reply.send(work(writer))));
@@ -157,7 +157,7 @@ impl Store {
 }
 
 /// Puts back in memory what the last server had there.
-fn recover(db: &Connection) -> rusqlite::Result<(Arc<Mutex<Memory>>, Identities)> {
+fn recover(db: &Connection) -> rusqlite::Result<(Arc<Mutex<WriteBuffer>>, KnownIds)> {
     let mut pending = Pending::default();
     let merge = |row: &rusqlite::Row<'_>| {
         blob::unpack(row.get_ref(0)?.as_blob()?).map(|newer| pending.merge(newer))
@@ -170,10 +170,13 @@ fn recover(db: &Connection) -> rusqlite::Result<(Arc<Mutex<Memory>>, Identities)
         _ = if run.is_some() { runs.insert(id.clone()) } else { runs.remove(id) };
     }
     let last_id = pending.last_id.max(last_id.cast_unsigned());
-    let identities =
-        Identities { hosts: hosts::all(db)?, runs: runs.into_iter().collect(), last_id };
+    let identities = KnownIds { hosts: hosts::all(db)?, runs: runs.into_iter().collect(), last_id };
     Ok((
-        Arc::new(Mutex::new(Memory { folds, older: Arc::new(pending), ..Memory::default() })),
+        Arc::new(Mutex::new(WriteBuffer {
+            folds,
+            older: Arc::new(pending),
+            ..WriteBuffer::default()
+        })),
         identities,
     ))
 }

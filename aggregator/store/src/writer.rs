@@ -15,12 +15,12 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use crate::{
+    buffer::{Unwritten, WriteBuffer},
     db::{blob, sql::Sql},
     error::{StoreError, is_lack_of_room},
     expiry::{self, Cutoffs, Retention},
-    fold::{self, Busy},
+    fold::{self, StillChanging},
     history::{events, hosts},
-    memory::{Memory, Unwritten},
     runs::{chunks, rows},
     size_limit,
 };
@@ -36,11 +36,11 @@ const ROOM_BYTES: usize = 2 << 20;
 /// Of each flush, so that upkeep never holds up the next recovery row for long.
 const UPKEEP_TIME: Duration = Duration::from_secs(1);
 
-pub struct Writer {
+pub struct DatabaseWriter {
     db: Connection,
     path: PathBuf,
     inode: u64,
-    memory: Arc<Mutex<Memory>>,
+    memory: Arc<Mutex<WriteBuffer>>,
     retention: Retention,
     /// The minute of the last fold.
     minute: Option<i64>,
@@ -54,11 +54,11 @@ pub struct Writer {
     is_checked: bool,
 }
 
-impl Writer {
+impl DatabaseWriter {
     pub fn new(
         db: Connection,
         path: &Path,
-        memory: Arc<Mutex<Memory>>,
+        memory: Arc<Mutex<WriteBuffer>>,
         retention: Retention,
         is_checked: bool,
     ) -> io::Result<Self> {
@@ -145,7 +145,7 @@ impl Writer {
         let mut memory = self.memory.lock();
         let (newer, unwritten) =
             (std::mem::take(&mut memory.newer), std::mem::take(&mut memory.unwritten));
-        let busy = now.map(|now| Busy::of(&newer, now)).unwrap_or_default();
+        let busy = now.map(|now| StillChanging::of(&newer, now)).unwrap_or_default();
         Arc::make_mut(&mut memory.older).merge(newer);
         let pending = memory.older.clone();
         drop(memory);
@@ -259,7 +259,7 @@ impl Writer {
         }
         memory.health.error = error;
         if self.must_fold {
-            let Memory { older, newer, unwritten, .. } = &mut *memory;
+            let WriteBuffer { older, newer, unwritten, .. } = &mut *memory;
             let older = Arc::make_mut(older);
             older.merge(std::mem::take(newer));
             unwritten.recovery.clear();

@@ -20,7 +20,7 @@ pub use self::{
     entries::{Held, HostHistory, News, UsageKey, add_holding},
     figures::{Unit, figure_names, label_and_unit},
     idle_period::IdlePeriod,
-    query::{Listing, Query, QueryError},
+    query::{PageQuery, Query, QueryError},
     usage::{Holder, Tally},
     usage_totals::{UsageGpu, UsageQuery},
 };

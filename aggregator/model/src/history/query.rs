@@ -67,7 +67,7 @@ pub struct Plan {
 }
 
 /// A page of events or of holdings.
-pub struct Listing {
+pub struct PageQuery {
     /// All if empty.
     pub hosts: Vec<String>,
     pub range: Range<f64>,
@@ -117,7 +117,7 @@ impl Query {
     }
 }
 
-impl Listing {
+impl PageQuery {
     pub fn new(
         hosts: Vec<String>,
         range: Option<TimeRange>,

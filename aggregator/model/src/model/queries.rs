@@ -11,7 +11,7 @@ use super::state::Model;
 use crate::{
     hosts::HostState,
     notice::Notice,
-    registry::{HostId, Source},
+    registry::{HostId, HostLogin},
     runs::{RunFacts, StaleLines},
     summary,
     verdicts::{ListedRun, run_state},
@@ -95,9 +95,9 @@ impl Model {
     }
 
     /// The names of the hosts with a login that `is_selected`, which is also given its labels.
-    pub fn select(&self, is_selected: impl Fn(&Source, &[String]) -> bool) -> Vec<String> {
+    pub fn select(&self, is_selected: impl Fn(&HostLogin, &[String]) -> bool) -> Vec<String> {
         let has_one = |(host, state): &(&String, &HostState)| {
-            let source = |login: &String| Source { host: (*host).clone(), login: login.clone() };
+            let source = |login: &String| HostLogin { host: (*host).clone(), login: login.clone() };
             state.links.iter().any(|(login, link)| is_selected(&source(login), &link.labels))
         };
         self.hosts.iter().filter(has_one).map(|(name, _)| name.clone()).collect()

@@ -9,7 +9,7 @@ use crate::{
     history::Covered,
     hosts::{Enrolment, Session, by_reading},
     notice::Notice,
-    registry::Source,
+    registry::HostLogin,
     runs::{GpuError, Reporter},
 };
 
@@ -39,7 +39,7 @@ impl Model {
     /// The stored runs that must be loaded before this event is applied. Nearly always there are none.
     pub fn missing_runs(
         &self,
-        Source { host: name, login }: &Source,
+        HostLogin { host: name, login }: &HostLogin,
         event: &Event,
     ) -> Vec<String> {
         let from = |boot_id| {
@@ -56,13 +56,13 @@ impl Model {
     }
 
     /// For a source that begins to report: where each of its logs left off.
-    pub fn cursors(&mut self, Source { host, login }: &Source) -> Vec<Cursor> {
+    pub fn cursors(&mut self, HostLogin { host, login }: &HostLogin) -> Vec<Cursor> {
         let Some(id) = self.registry.id(host) else { return Vec::new() };
         self.runs.interrupt(id);
         self.runs.cursors(id, login)
     }
 
-    pub fn apply(&mut self, Source { host: name, login }: &Source, event: Event, now: f64) {
+    pub fn apply(&mut self, HostLogin { host: name, login }: &HostLogin, event: Event, now: f64) {
         let Some(state) = self.hosts.get_mut(name) else { return };
         if let Event::Added(_) = event {
             state.host.name.clone_from(name);

@@ -13,7 +13,7 @@ use crate::{
     history::Recorder,
     hosts::{Faults, GpuRules, HostState, Thresholds},
     notice::Notice,
-    registry::{HostId, Registry, Source},
+    registry::{HostId, HostLogin, Registry},
     runs::RunTable,
     verdicts::{ListedRuns, StallLimits},
 };
@@ -64,7 +64,7 @@ impl Model {
 
     /// Takes all the logins that are about to be watched. Returns the hosts among them whose logs
     /// and recent runs are to be loaded.
-    pub fn enrol(&mut self, sources: &[Source]) -> Vec<HostId> {
+    pub fn enrol(&mut self, sources: &[HostLogin]) -> Vec<HostId> {
         let mut logins = BTreeMap::<&str, Vec<String>>::new();
         sources.iter().for_each(|it| logins.entry(&it.host).or_default().push(it.login.clone()));
         let mut unloaded = Vec::new();

@@ -32,8 +32,8 @@ fn added() -> Event {
     Event::Added(Enrolment { mode: Mode::Agent, labels: Vec::new(), paused: false })
 }
 
-fn source(login: &str) -> Source {
-    Source { host: "gpu1".into(), login: login.into() }
+fn source(login: &str) -> HostLogin {
+    HostLogin { host: "gpu1".into(), login: login.into() }
 }
 
 fn jobs(pids: &[u32]) -> Event {

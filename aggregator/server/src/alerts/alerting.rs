@@ -12,7 +12,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Alerts, ledger::AlertState, services};
+use super::{Alerts, services, state::AlertState};
 use crate::{access::Tokens, clock::wall, fleet::Fleet, http::DeliveryResult, link::Watchers};
 
 const TICK: Duration = Duration::from_millis(500);

@@ -1,14 +1,14 @@
 //! Alerts: one message for each incident, and one when it clears.
 //!
 //! The model's detector follows the fleet as any client does, and keeps the incidents. The
-//! [`outbox`] decides who is told. Together they are the [`ledger`], which does no I/O.
+//! [`outbox`] decides who is told. Together they are the [`state`], which does no I/O.
 //! [`alerting`] feeds it, saves it, and hands its messages to the [`services`].
 
 mod alerting;
-mod ledger;
 mod outbox;
 mod services;
 mod silences;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -22,11 +22,11 @@ use gpuwatch_model::alerts::{
     kinds::{self, Lifetime},
 };
 use gpuwatch_proto::{Alert, AlertMessage, AlertStatus, DestinationTest, ListAlertsResponse};
-use gpuwatch_store::{Archive, Store};
+use gpuwatch_store::{Queries, Store};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use self::ledger::AlertState;
+use self::state::AlertState;
 use crate::{
     clock::{steady, wall},
     database,
@@ -140,7 +140,7 @@ impl Alerts {
     async fn load(&self) -> Result<()> {
         let load = || async {
             let silences = Silences::read(&StateDir::locate()?.silences())?.silences;
-            let saved = database::query(&self.store, Archive::alerts).await?;
+            let saved = database::query(&self.store, Queries::alerts).await?;
             let mut ledger = self.ledger();
             ledger.restore(saved, wall());
             ledger.silences = silences;

@@ -48,7 +48,7 @@ pub async fn read(
     }
     let query = CurveQuery { curves, limit, unsaved };
     let (points, query) =
-        database::query(&engine.store, |archive| Ok((archive.curves(&query)?, query))).await?;
+        database::query(&engine.store, |queries| Ok((queries.curves(&query)?, query))).await?;
     let curves = query.curves.into_iter().zip(points).map(|((plan, _), points)| {
         charts::assign(Curve {
             name: plan.name,

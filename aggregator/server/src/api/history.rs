@@ -1,11 +1,11 @@
 //! The calls that read what is on record.
 
 use gpuwatch_deploy::Destination;
-use gpuwatch_model::history::{Listing, Query, QueryError, UsageQuery};
+use gpuwatch_model::history::{PageQuery, Query, QueryError, UsageQuery};
 use gpuwatch_proto::{
     GetHistoryRequest, GetHistoryResponse, GetUsageRequest, GetUsageResponse, TimeRange,
 };
-use gpuwatch_store::Archive;
+use gpuwatch_store::Queries;
 use tonic::{Code, Status};
 
 use super::selection::{only, watched};
@@ -20,7 +20,7 @@ pub async fn readings(
 ) -> Result<GetHistoryResponse, Status> {
     let host = only(recorded(engine, vec![request.host.clone()]).await?)?;
     let query = Query::new(GetHistoryRequest { host, ..request }, wall()).map_err(refused)?;
-    Ok(database::query(&engine.store, move |archive| archive.history(&query))
+    Ok(database::query(&engine.store, move |queries| queries.history(&query))
         .await?
         .map_err(refused)?)
 }
@@ -33,7 +33,7 @@ pub async fn usage(engine: &Engine, request: GetUsageRequest) -> Result<GetUsage
         wall(),
     )
     .map_err(refused)?;
-    Ok(database::query(&engine.store, move |archive| archive.usage(&query))
+    Ok(database::query(&engine.store, move |queries| queries.usage(&query))
         .await?
         .map_err(refused)?)
 }
@@ -44,13 +44,13 @@ pub async fn listing(
     hosts: Vec<String>,
     range: Option<TimeRange>,
     page: (u32, Option<u64>),
-) -> Result<Listing, Status> {
-    Ok(Listing::new(recorded(engine, hosts).await?, range, page, wall()).map_err(refused)?)
+) -> Result<PageQuery, Status> {
+    Ok(PageQuery::new(recorded(engine, hosts).await?, range, page, wall()).map_err(refused)?)
 }
 
 /// The hosts that these select. A name may also be of one that is no longer watched.
 async fn recorded(engine: &Engine, selectors: Vec<String>) -> Result<Vec<String>, Status> {
-    let on_record = database::query(&engine.store, Archive::host_names).await?;
+    let on_record = database::query(&engine.store, Queries::host_names).await?;
     let mut names = Vec::new();
     for selector in selectors {
         if on_record.contains(&selector) {

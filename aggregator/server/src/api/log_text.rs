@@ -221,9 +221,9 @@ impl Log {
             Vec::from_iter(segments.map(|it| (it.id, model.runs.unsaved_last_lines(it.id))))
         });
         let segments = segments.await?;
-        let latest = database::query(&self.engine.store, |archive| {
+        let latest = database::query(&self.engine.store, |queries| {
             let mut saved = segments.into_iter().map(|(id, unsaved)| {
-                unsaved.map_or_else(|| archive.last_lines(id), |it| Ok(Some(it)))
+                unsaved.map_or_else(|| queries.last_lines(id), |it| Ok(Some(it)))
             });
             saved.find_map(Result::transpose).transpose()
         });

@@ -1,6 +1,6 @@
 //! The calls that show how a host is watched, test that, and tune it.
 
-use gpuwatch_model::Source;
+use gpuwatch_model::HostLogin;
 use gpuwatch_proto::{ConnectionTest, HostSpec, Recipes, Role, Tuning};
 use tokio::time::timeout;
 use tonic::Status;
@@ -85,7 +85,7 @@ async fn test(engine: &Engine, spec: HostSpec) -> ConnectionTest {
 
 /// Why a login is offline, if it is.
 async fn trouble(engine: &Engine, spec: &HostSpec) -> Option<String> {
-    let Source { host, login } = source_of(spec);
+    let HostLogin { host, login } = source_of(spec);
     let hosts = engine.fleet.ask(|state| state.hosts(&[host])).await.unwrap_or_default();
     let found = hosts.into_iter().flat_map(|host| host.logins).find(|it| it.name == login);
     found.map_or(Some("it is no longer watched".into()), |login| login.error)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gpuwatch_proto::{Run, RunState, Word};
-use gpuwatch_store::Archive;
+use gpuwatch_store::Queries;
 use tonic::Status;
 
 use crate::{clock::wall, database, engine::Engine};
@@ -29,8 +29,8 @@ pub async fn find(Engine { fleet, store, .. }: &Engine, text: &str) -> Result<Ru
         return wanted.choose(listed);
     }
     let own_text = text.to_owned();
-    let search = move |archive: &Archive| {
-        Ok([archive.runs_starting_with(&own_text)?, archive.runs_like(&own_text, host)?].concat())
+    let search = move |queries: &Queries| {
+        Ok([queries.runs_starting_with(&own_text)?, queries.runs_like(&own_text, host)?].concat())
     };
     let (ids, own_text) = (
         BTreeSet::from_iter(fleet.load(database::query(store, search).await?).await?),

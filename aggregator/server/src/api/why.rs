@@ -4,7 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use futures_util::future::try_join_all;
 use gpuwatch_model::{
-    history::{Listing, Query},
+    history::{PageQuery, Query},
     why::{HostContext, LEAD_SECONDS, begins_too_late, window},
 };
 use gpuwatch_proto::{GetHistoryRequest, GetHistoryResponse, Run, TimeRange};
@@ -60,7 +60,7 @@ async fn context(
         }
     }
     let listing =
-        Listing::new(vec![host.into()], Some(span(&range)), (0, None), now).map_err(refused)?;
+        PageQuery::new(vec![host.into()], Some(span(&range)), (0, None), now).map_err(refused)?;
     let (events, holdings) = database::query(store, move |it| {
         Ok((it.events(&listing)?.events, it.holdings(&listing)?.holdings))
     })
@@ -86,7 +86,7 @@ async fn read(store: &Store, host: &str, range: &Range<f64>) -> Result<GetHistor
         figures: FIGURES.map(String::from).into(),
     };
     let query = Query::new(request, range.end).map_err(refused)?;
-    database::query(store, move |archive| archive.history(&query)).await?.map_err(refused)
+    database::query(store, move |queries| queries.history(&query)).await?.map_err(refused)
 }
 
 fn span(range: &Range<f64>) -> TimeRange {

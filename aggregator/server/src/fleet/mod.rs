@@ -5,7 +5,7 @@ mod task;
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use gpuwatch_model::{Claim, Event, Faults, Model, Notice, Source, Thresholds};
+use gpuwatch_model::{Claim, Event, Faults, HostLogin, Model, Notice, Thresholds};
 use gpuwatch_proto::{Host, Snapshot, watch_fleet_response::Change};
 use gpuwatch_store::Store;
 use tokio::{
@@ -35,14 +35,14 @@ impl Fleet {
         Self(sender)
     }
 
-    pub async fn tell(&self, source: &Source, event: Event) {
+    pub async fn tell(&self, source: &HostLogin, event: Event) {
         self.tell_all(source, vec![event]).await;
     }
 
     /// The answer comes once the events have been applied.
     pub async fn tell_all(
         &self,
-        source: &Source,
+        source: &HostLogin,
         events: Vec<Event>,
     ) -> oneshot::Receiver<NewCounts> {
         let (source, (reply, answer)) = (source.clone(), oneshot::channel());
@@ -51,7 +51,7 @@ impl Fleet {
     }
 
     /// Takes all the logins that are about to be watched, and loads what is on record of their hosts.
-    pub async fn enrol(&self, sources: Vec<Source>) {
+    pub async fn enrol(&self, sources: Vec<HostLogin>) {
         self.send(move |task| task.enrol(&sources)).await;
     }
 

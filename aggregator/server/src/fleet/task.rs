@@ -2,9 +2,9 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use gpuwatch_model::{Event, Faults, LISTED_SECONDS, Model, Notice, Source};
+use gpuwatch_model::{Event, Faults, HostLogin, LISTED_SECONDS, Model, Notice};
 use gpuwatch_proto::Host;
-use gpuwatch_store::{Archive, Store, StoreError};
+use gpuwatch_store::{Queries, Store, StoreError};
 use tokio::{
     sync::{broadcast, mpsc, oneshot, watch},
     task::block_in_place,
@@ -80,7 +80,7 @@ impl ModelTask {
         &self.model
     }
 
-    pub fn apply(&mut self, source: &Source, events: Vec<Event>) -> NewCounts {
+    pub fn apply(&mut self, source: &HostLogin, events: Vec<Event>) -> NewCounts {
         let (runs, logs, now) = (self.model.runs.new_runs, self.model.runs.new_logs, wall());
         for event in events {
             self.model.missing_runs(source, &event).iter().for_each(|id| self.load_run(id));
@@ -95,10 +95,10 @@ impl ModelTask {
         NewCounts { runs: self.model.runs.new_runs - runs, logs: self.model.runs.new_logs - logs }
     }
 
-    pub fn enrol(&mut self, sources: &[Source]) {
+    pub fn enrol(&mut self, sources: &[HostLogin]) {
         let (hosts, now) = (self.model.enrol(sources), wall());
         if !hosts.is_empty()
-            && let Some(stored) = self.read(|archive| archive.hosts(&hosts, now - LISTED_SECONDS))
+            && let Some(stored) = self.read(|queries| queries.hosts(&hosts, now - LISTED_SECONDS))
         {
             self.model.load_hosts(&hosts, stored, now);
         }
@@ -106,7 +106,7 @@ impl ModelTask {
 
     pub fn load_run(&mut self, id: &str) {
         if self.model.runs.is_on_record(id) && !self.model.runs.is_loaded(id) {
-            let records = self.read(|archive| archive.runs_starting_with(id)).unwrap_or_default();
+            let records = self.read(|queries| queries.runs_starting_with(id)).unwrap_or_default();
             if records.iter().filter_map(|record| self.model.runs.load(record, wall())).count() == 0
             {
                 self.model.runs.forget(id);
@@ -118,7 +118,7 @@ impl ModelTask {
         let (first, last) = (readings.first()?, readings.last()?);
         let (name, range) = (first.name.clone(), (first.read_time(), last.read_time()));
         let host = self.model.registry.id(&name)?;
-        let covered = self.read(|archive| archive.covered(host, range))?;
+        let covered = self.read(|queries| queries.covered(host, range))?;
         self.model.take_late(&name, readings, covered);
         // An hour of them takes little room in the store, and much in the model.
         if range.1 - range.0 > TICKS_A_FLUSH as f64 * 4.0 {
@@ -159,8 +159,8 @@ impl ModelTask {
     }
 
     /// Every report waits for this, so it is only for what is brief and rare.
-    fn read<T>(&self, query: impl FnOnce(&Archive) -> Result<T, StoreError>) -> Option<T> {
-        block_in_place(|| query(self.store.archive()))
+    fn read<T>(&self, query: impl FnOnce(&Queries) -> Result<T, StoreError>) -> Option<T> {
+        block_in_place(|| query(self.store.queries()))
             .inspect_err(|error| tracing::error!("{error}"))
             .ok()
     }

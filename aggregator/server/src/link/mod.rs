@@ -25,7 +25,7 @@ use std::{
 
 use futures_util::future::join_all;
 use gpuwatch_deploy::{Pool, Remote, Target, install};
-use gpuwatch_model::{Enrolment, Event, Source};
+use gpuwatch_model::{Enrolment, Event, HostLogin};
 use gpuwatch_proto::{HostSpec, LogText, Mode, ReadText, RemoveResponse};
 use tokio::{
     sync::{Mutex, watch},
@@ -82,7 +82,7 @@ struct Shared {
 
 struct Running {
     spec: HostSpec,
-    source: Source,
+    source: HostLogin,
     remote: Remote,
     reader_role: GpuReaderRole,
     task: JoinHandle<()>,
@@ -127,7 +127,7 @@ impl Links {
             end(Some(link)).await;
         }
 
-        let sources: Vec<Source> = running
+        let sources: Vec<HostLogin> = running
             .values()
             .map(|link| link.source.clone())
             .chain(specs.iter().map(source_of))
@@ -229,7 +229,7 @@ impl Links {
         join_all(outboxes.iter().map(RequestSender::refresh)).await;
     }
 
-    async fn outboxes(&self, is_wanted: impl Fn(&Source) -> bool) -> Vec<RequestSender> {
+    async fn outboxes(&self, is_wanted: impl Fn(&HostLogin) -> bool) -> Vec<RequestSender> {
         let running = self.0.running.lock().await;
         running.values().filter(|it| is_wanted(&it.source)).map(|it| it.requests.clone()).collect()
     }
@@ -281,7 +281,7 @@ impl Links {
 }
 
 /// Waits for the task to be gone, so that it cannot report after its successor.
-async fn end(link: Option<Running>) -> Option<Source> {
+async fn end(link: Option<Running>) -> Option<HostLogin> {
     let Running { source, task, .. } = link?;
     task.abort();
     let _ = task.await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gpuwatch_deploy::ShellError;
-use gpuwatch_model::{Event, LISTED_SECONDS, Session, Source, masking};
+use gpuwatch_model::{Event, HostLogin, LISTED_SECONDS, Session, masking};
 use gpuwatch_proto::{AskSlurm, Cursor, Disks, Jobs, Reading, report};
 use tokio::{
     sync::{oneshot, watch},
@@ -48,7 +48,7 @@ pub enum SessionError {
 }
 
 pub struct Sink {
-    source: Source,
+    source: HostLogin,
     fleet: Fleet,
     /// It is a command's own, with no server.
     is_scratch: bool,
@@ -81,7 +81,7 @@ pub struct Sink {
 
 impl Sink {
     pub(super) fn new(
-        source: Source,
+        source: HostLogin,
         (fleet, is_scratch): (Fleet, bool),
         stage: watch::Sender<Stage>,
         refreshes: Refreshes,

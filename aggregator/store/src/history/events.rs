@@ -2,7 +2,7 @@
 
 use gpuwatch_core::redact;
 use gpuwatch_model::{
-    history::{Listing, News},
+    history::{News, PageQuery},
     registry::HostId,
 };
 use gpuwatch_proto::{EventKind, FleetEvent, ListEventsResponse};
@@ -72,7 +72,7 @@ pub fn add(db: &Connection, host: HostId, time: f64, news: &News) -> Result<()> 
 
 pub fn list(
     db: &Connection,
-    Listing { hosts, range, size, after }: &Listing,
+    PageQuery { hosts, range, size, after }: &PageQuery,
 ) -> Result<ListEventsResponse> {
     let sql = format!(
         "SELECT {}, events.id, time, hosts.name, kind, run_id, detail

@@ -2,7 +2,7 @@
 
 use gpuwatch_core::redact;
 use gpuwatch_model::{
-    history::{Held, Listing, millis, seconds},
+    history::{Held, PageQuery, millis, seconds},
     registry::HostId,
 };
 use gpuwatch_proto::{Holding, ListHoldingsResponse};
@@ -45,9 +45,9 @@ pub fn list(
     db: &Connection,
     ids: &[HostId],
     waiting: &[Held],
-    listing: &Listing,
+    listing: &PageQuery,
 ) -> Result<ListHoldingsResponse> {
-    let Listing { range, size, after, .. } = listing;
+    let PageQuery { range, size, after, .. } = listing;
     let (latest, skip) = after.map_or((f64::MAX, 0), |it| {
         (seconds((it >> SKIP_BITS).cast_signed()), it % (1 << SKIP_BITS))
     });

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, sync::Arc, thread};
 
 use gpuwatch_model::{
     changes::{LastLines, LogRow},
-    history::{Listing, News, Query, UsageQuery},
+    history::{News, PageQuery, Query, UsageQuery},
 };
 use gpuwatch_proto::{
     Alert, AlertMessage, EventKind, GetHistoryRequest, GetUsageRequest, GpuProcess, GpuReading,
@@ -77,7 +77,7 @@ impl Trial {
             Step::FillDisk => self.server.limit_pages(1),
             Step::FreeDisk => self.server.limit_pages(ROOMY),
         }
-        self.check_runs(self.server.archive());
+        self.check_runs(self.server.queries());
     }
 
     fn save(&mut self, place: u64, count: u64) {
@@ -133,37 +133,37 @@ impl Trial {
     }
 
     /// Each run's record, cursor, last lines and points all end at the same place.
-    fn check_runs(&self, archive: &Archive) {
+    fn check_runs(&self, queries: &Queries) {
         let counts = &self.given.counts;
-        let stored = archive.hosts(&[1], 0.0).unwrap();
+        let stored = queries.hosts(&[1], 0.0).unwrap();
         assert_eq!(stored.runs, Vec::from_iter(counts.values().map(u64::to_string)));
         let cursors = counts.iter().map(|(number, count)| format!("{number}:{count}"));
         assert!(stored.logs.into_iter().map(|(_, record)| record).eq(cursors));
         for (&number, &count) in counts {
-            assert!(curve_of(archive, number) == points(number, 0..count), "run {number}");
-            assert_eq!(archive.last_lines(number).unwrap().unwrap().text, count.to_string());
+            assert!(curve_of(queries, number) == points(number, 0..count), "run {number}");
+            assert_eq!(queries.last_lines(number).unwrap().unwrap().text, count.to_string());
         }
     }
 
     /// Each reading stands for a second in every tier, in the usage and in the holdings.
     fn check_history(&self) {
-        let (archive, now) = (self.server.archive(), self.server.now + 1.0);
+        let (queries, now) = (self.server.queries(), self.server.now + 1.0);
         let expected = f64::from(self.given.readings);
         for step in [0, 10, 60, 3600] {
             let (host, step_seconds) = ("gpu1".into(), Some(step));
             let request = GetHistoryRequest { host, step_seconds, ..Default::default() };
-            let past = archive.history(&Query::new(request, now).unwrap()).unwrap().unwrap();
+            let past = queries.history(&Query::new(request, now).unwrap()).unwrap().unwrap();
             let seconds: f64 = past.series.iter().take(1).flat_map(|series| &series.seconds).sum();
             assert_eq!(seconds, expected, "in steps of {step} s");
         }
         let query = UsageQuery::new(GetUsageRequest::default(), Vec::new(), now).unwrap();
-        let usage = archive.usage(&query).unwrap().unwrap().total.unwrap();
+        let usage = queries.usage(&query).unwrap().unwrap().total.unwrap();
         assert_eq!((usage.held_hours() * HOUR).round(), expected);
 
-        let all = Listing::new(Vec::new(), None, (0, None), now).unwrap();
-        let holdings = archive.holdings(&all).unwrap().holdings;
+        let all = PageQuery::new(Vec::new(), None, (0, None), now).unwrap();
+        let holdings = queries.holdings(&all).unwrap().holdings;
         assert_eq!(holdings.iter().map(|it| it.end_time - it.start_time).sum::<f64>(), expected);
-        let events = archive.events(&all).unwrap().events;
+        let events = queries.events(&all).unwrap().events;
         let started = events.iter().rev().filter_map(|event| event.run.clone());
         assert!(started.eq(self.given.counts.keys().copied().map(run_id)));
     }
@@ -176,7 +176,7 @@ impl Trial {
         self.check_history();
 
         let (scratch, known) = Store::scratch(Some(&self.server.path())).unwrap();
-        self.check_runs(scratch.archive());
+        self.check_runs(scratch.queries());
         assert!(known.runs.into_iter().eq(self.given.counts.keys().copied().map(run_id)));
         assert_eq!(known.last_id, self.given.last_id);
 
@@ -264,16 +264,16 @@ fn alerts_and_their_messages_are_saved_at_once_and_can_be_deleted() {
         server.store.save_alerts(Arc::new(unsaved)).unwrap();
     }
     server.crash();
-    let saved = server.archive().alerts().unwrap();
+    let saved = server.queries().alerts().unwrap();
     assert_eq!((saved.alerts, saved.messages), (vec![alert("a")], [(2, message)].into()));
 }
 
 #[test]
 fn a_query_during_a_fold_misses_no_point() {
     let mut server = Server::new();
-    let (run, archive) = (
+    let (run, queries) = (
         TestRun { number: 1, host: 1, is_live: true, last_active: START },
-        server.archive().clone(),
+        server.queries().clone(),
     );
     thread::scope(|scope| {
         let writing = scope.spawn(move || {
@@ -284,7 +284,7 @@ fn a_query_during_a_fold_misses_no_point() {
         });
         let mut seen = 0;
         while !writing.is_finished() {
-            let curve = curve_of(&archive, 1);
+            let curve = curve_of(&queries, 1);
             assert!(curve.len() >= seen && curve == points(1, 0..curve.len() as u64));
             seen = curve.len();
         }
@@ -304,7 +304,7 @@ fn a_deleted_database_is_noticed_and_queries_go_on() {
     server.store.save(run.with_points(5..9));
     server.fold();
     assert!(server.store.health().error.unwrap().contains("has been deleted"));
-    assert_eq!(curve_of(server.archive(), 1), points(1, 0..9));
+    assert_eq!(curve_of(server.queries(), 1), points(1, 0..9));
 }
 
 #[test]
@@ -314,7 +314,7 @@ fn last_lines_that_are_saved_alone_survive_a_crash() {
     server.store.save(Changes { last_lines, ..Changes::default() });
     server.flush();
     server.crash();
-    assert_eq!(server.archive().last_lines(1).unwrap().unwrap().text, "done");
+    assert_eq!(server.queries().last_lines(1).unwrap().unwrap().text, "done");
 }
 
 #[test]
@@ -340,5 +340,5 @@ fn a_time_that_is_not_a_number_stops_nothing_from_being_saved() {
     server.store.save(changes);
     server.idle_until(600.0);
     server.crash();
-    assert_eq!(curve_of(server.archive(), 1), points(1, 0..5));
+    assert_eq!(curve_of(server.queries(), 1), points(1, 0..5));
 }

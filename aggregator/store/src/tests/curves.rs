@@ -41,14 +41,14 @@ fn curves_are_bounded_exactly_as_in_memory_and_survive_reopening() {
         if round % 3 == 1 { server.fold() } else { server.flush() }
     }
     let expected = Vec::from_iter(expected.into_curves().iter().map(|it| exact(&it.points)));
-    let check = |archive: &Archive| {
+    let check = |queries: &Queries| {
         let all = query(paces.map(|(series, pace)| plan(1, series, 40 * pace)));
-        assert!(archive.curves(&all).unwrap().iter().map(|it| exact(it)).eq(expected.clone()));
+        assert!(queries.curves(&all).unwrap().iter().map(|it| exact(it)).eq(expected.clone()));
     };
-    check(server.archive());
-    check(Store::scratch(Some(&server.path())).unwrap().0.archive());
+    check(server.queries());
+    check(Store::scratch(Some(&server.path())).unwrap().0.queries());
     server.restart();
-    check(server.archive());
+    check(server.queries());
     let stored = server.stored_points(1);
     assert!(stored < 3 * MAX_POINTS as u64, "{stored} of 148,080 points are stored");
 }
@@ -64,7 +64,7 @@ fn a_restarted_curve_is_thinned_as_the_whole_would_be() {
         parts.push(Part { segment: number, series: number, first: stored.start, stored });
     }
     let whole = query([CurvePlan { parts, ..plan(0, 0, 70_000) }]);
-    assert!(server.archive().curves(&whole).unwrap()[0] == expected.into_curves()[0].points);
+    assert!(server.queries().curves(&whole).unwrap()[0] == expected.into_curves()[0].points);
 }
 
 #[test]
@@ -85,10 +85,10 @@ fn a_curve_is_read_from_any_index_across_its_parts_wherever_they_are() {
         let curves = vec![(CurvePlan { parts, ..plan(0, 0, 40) }, from)];
         let query = CurveQuery { curves, limit: 100, unsaved: [(2, unsaved.clone())].into() };
         let expected = whole.get(from as usize..).unwrap_or_default();
-        assert_eq!(server.archive().curves(&query).unwrap(), [expected]);
+        assert_eq!(server.queries().curves(&query).unwrap(), [expected]);
     }
     for (index, place) in [(10, (0, 4000)), (22, (0, 4480)), (39, (1, 5160))] {
-        let found = server.archive().place(&part(2, 100..130, 10), index, &unsaved).unwrap();
+        let found = server.queries().place(&part(2, 100..130, 10), index, &unsaved).unwrap();
         assert_eq!(found, Some(place));
     }
 }
@@ -106,7 +106,7 @@ fn a_damaged_chunk_is_an_error_and_never_other_points() {
         flipped[at] ^= 1 << (at % 8);
         for damaged in [&flipped[..], &whole[..at]] {
             db.execute("UPDATE chunks SET columns = ?", [damaged]).unwrap();
-            match server.archive().curves(&query([plan(1, 1, 20)])) {
+            match server.queries().curves(&query([plan(1, 1, 20)])) {
                 Ok(curves) => assert_eq!(curves, [points(1, 0..20)], "byte {at}"),
                 Err(error) => assert!(error.to_string().contains("restore a backup"), "{error}"),
             }

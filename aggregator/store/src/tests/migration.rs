@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use gpuwatch_model::{
     Event,
-    history::{Listing, Query, UsageQuery},
+    history::{PageQuery, Query, UsageQuery},
 };
 use gpuwatch_proto::{
     Alert, Cursor, GetHistoryRequest, GetUsageRequest, Job, Jobs, LogBatch, RunState, Sample,
@@ -98,7 +98,7 @@ impl Old {
                 let restarts =
                     self.rows("SELECT position FROM restarts WHERE curve_id = ?", [curve]);
                 assert!(plan.restarts.iter().map(|it| (*it as u32,)).eq(restarts), "{plan:?}");
-                let stored = server.archive().curves(&query([plan])).unwrap().remove(0);
+                let stored = server.queries().curves(&query([plan])).unwrap().remove(0);
                 let sql = "SELECT position, value, step, epoch, time, offset FROM points
                            WHERE curve_id = ? ORDER BY position";
                 assert!(stored.iter().map(as_row).eq(self.rows(sql, [curve])), "{name}");
@@ -146,7 +146,7 @@ fn a_run_keeps_its_job_its_ending_its_cursor_and_its_last_lines() {
     let cursor = Cursor::decode(&old.value::<Vec<u8>>("SELECT cursor FROM logs")[..]).unwrap();
     assert_eq!(server.model.runs.cursors(1, "gpu1"), [cursor]);
     let segment = server.model.runs.segments_named(&id, &run.logs[0], &server.model.registry)[0];
-    let lines = server.archive().last_lines(segment.id).unwrap().unwrap();
+    let lines = server.queries().last_lines(segment.id).unwrap().unwrap();
     assert_eq!([(lines.time, lines.text)], old.rows("SELECT time, text FROM last_lines", [])[..]);
 
     let highest = segment.series.iter().map(|series| series.id).chain([segment.id]).max();
@@ -178,7 +178,7 @@ fn a_live_run_goes_on_with_the_same_curve() {
     let id: String = old.value("SELECT id FROM runs");
     let (plans, _) = server.model.runs.curves(&id, &server.model.registry).unwrap();
     assert!(plans.len() == 2 && plans[0].restarts.is_empty(), "{plans:?}");
-    let loss = server.archive().curves(&query(plans)).unwrap().remove(0);
+    let loss = server.queries().curves(&query(plans)).unwrap().remove(0);
     assert!(loss.iter().map(|point| point.step).eq((1..=21).map(Some)));
 }
 
@@ -186,7 +186,7 @@ fn a_live_run_goes_on_with_the_same_curve() {
 fn history_events_holdings_usage_and_alerts_are_kept() {
     let old = Old::new("");
     let server = old.migrated();
-    let archive = server.archive();
+    let queries = server.queries();
 
     // Usage counted the same readings, and was summed apart from them.
     let sql = "SELECT uuid, sum(seconds), sum(joules) FROM usage JOIN gpus ON gpus.id = gpu_id
@@ -199,7 +199,7 @@ fn history_events_holdings_usage_and_alerts_are_kept() {
             figures: vec!["power_watts".into()],
             range: None,
         };
-        let past = archive.history(&Query::new(request, NOW).unwrap()).unwrap().unwrap();
+        let past = queries.history(&Query::new(request, NOW).unwrap()).unwrap().unwrap();
         let times = old.rows("SELECT time FROM readings WHERE tier = ? ORDER BY key", [tier as u8]);
         assert!(past.times.iter().map(|time| (*time,)).eq(times));
         assert_eq!(past.series.len(), energy.len());
@@ -211,31 +211,31 @@ fn history_events_holdings_usage_and_alerts_are_kept() {
         }
     }
 
-    let all = Listing::new(Vec::new(), None, (0, None), NOW).unwrap();
-    let events = archive.events(&all).unwrap().events.into_iter();
+    let all = PageQuery::new(Vec::new(), None, (0, None), NOW).unwrap();
+    let events = queries.events(&all).unwrap().events.into_iter();
     let sql = "SELECT time, kind, run_id, detail FROM events ORDER BY time DESC";
     assert_eq!(
         Vec::from_iter(events.map(|it| (it.time, it.kind, it.run, it.detail))),
         old.rows(sql, [])
     );
 
-    let holdings = archive.holdings(&all).unwrap().holdings.into_iter();
+    let holdings = queries.holdings(&all).unwrap().holdings.into_iter();
     let holdings = holdings.map(|it| (it.user, it.start_time, it.end_time, it.command));
     let sql = "SELECT user, start_time, end_time, command FROM holdings";
     assert_eq!(Vec::from_iter(holdings), old.rows(sql, []));
 
     let query = UsageQuery::new(GetUsageRequest::default(), Vec::new(), NOW).unwrap();
-    let rows = archive.usage(&query).unwrap().unwrap().rows.into_iter();
+    let rows = queries.usage(&query).unwrap().unwrap().rows.into_iter();
     let held = rows.map(|row| ((row.held_hours() * HOUR * 1000.0).round(), row.name));
     let sql = "SELECT round(seconds * 1000), nullif(user, '') FROM usage WHERE held ORDER BY seconds DESC";
     assert_eq!(Vec::from_iter(held), old.rows(sql, []));
 
-    let idle = archive.hosts(&[1], 0.0).unwrap().idle.into_iter();
+    let idle = queries.hosts(&[1], 0.0).unwrap().idle.into_iter();
     let sql = "SELECT uuid, idle_since FROM gpus WHERE idle_since NOTNULL";
     assert_eq!(Vec::from_iter(idle.map(|(_, gpu, it)| (gpu, it.since))), old.rows(sql, []));
 
     let alert = Alert::decode(&old.value::<Vec<u8>>("SELECT alert FROM alerts")[..]).unwrap();
-    let saved = archive.alerts().unwrap();
+    let saved = queries.alerts().unwrap();
     assert_eq!((saved.alerts, saved.reached), (vec![alert], vec!["gpu1".into()]));
 }
 

@@ -20,7 +20,7 @@ use gpuwatch_proto::Point;
 use proptest::test_runner::{Config, RngSeed};
 
 pub use self::server::{RETENTION, Server};
-use crate::{Archive, CurveQuery};
+use crate::{CurveQuery, Queries};
 
 /// A midnight.
 pub const START: f64 = 1_728_000_000.0;
@@ -96,10 +96,10 @@ fn query(plans: impl IntoIterator<Item = CurvePlan>) -> CurveQuery {
 }
 
 /// All that is stored of a [`TestRun`]'s curve, whatever its record says.
-fn curve_of(archive: &Archive, number: u64) -> Vec<Point> {
-    archive.curves(&query([plan(number, number, MAX_POINTS as u64)])).unwrap().remove(0)
+fn curve_of(queries: &Queries, number: u64) -> Vec<Point> {
+    queries.curves(&query([plan(number, number, MAX_POINTS as u64)])).unwrap().remove(0)
 }
 
-fn has_run(archive: &Archive, number: u64) -> bool {
-    !archive.runs_starting_with(&run_id(number)).unwrap().is_empty()
+fn has_run(queries: &Queries, number: u64) -> bool {
+    !queries.runs_starting_with(&run_id(number)).unwrap().is_empty()
 }

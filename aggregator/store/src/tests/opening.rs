@@ -123,7 +123,7 @@ fn a_backup_has_what_was_flushed_and_is_private_even_if_copied_carelessly() {
         assert!(back_up(&server.path(), path).unwrap_err().to_string().contains("already exists"));
         fs::set_permissions(path, fs::Permissions::from_mode(0o644)).unwrap();
     });
-    assert_eq!(curve_of(restored.archive(), 1), points(1, 0..9));
+    assert_eq!(curve_of(restored.queries(), 1), points(1, 0..9));
     assert_eq!(restored.path().metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
@@ -132,6 +132,6 @@ fn a_scratch_store_answers_from_memory_and_makes_no_file() {
     let directory = tempfile::tempdir().unwrap();
     let (store, _) = Store::scratch(Some(&directory.path().join("db"))).unwrap();
     store.save(RUN.with_points(0..5));
-    assert_eq!(curve_of(store.archive(), 1), points(1, 0..5));
+    assert_eq!(curve_of(store.queries(), 1), points(1, 0..5));
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
 }

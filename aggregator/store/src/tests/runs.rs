@@ -42,9 +42,9 @@ fn a_run_is_found_by_its_id_its_command_its_log_or_its_host() {
     // First in memory, and then in the tables.
     for store in [Server::flush, Server::restart] {
         store(&mut server);
-        let archive = server.archive();
-        assert_eq!(ids(archive.runs_starting_with(&log[..7]).unwrap()), [log]);
-        assert_eq!(archive.hosts_of_runs(job).unwrap(), ["gpu1"]);
+        let queries = server.queries();
+        assert_eq!(ids(queries.runs_starting_with(&log[..7]).unwrap()), [log]);
+        assert_eq!(queries.hosts_of_runs(job).unwrap(), ["gpu1"]);
         for (text, host, expected) in [
             (&job[..7], None, &[job][..]),
             ("é", None, &[job]),
@@ -53,7 +53,7 @@ fn a_run_is_found_by_its_id_its_command_its_log_or_its_host() {
             ("gpu1:0", Some(1), &[log, job]),
             ("gpu2:0", Some(2), &[]),
         ] {
-            assert_eq!(ids(archive.runs_like(text, host).unwrap()), expected, "{text}");
+            assert_eq!(ids(queries.runs_like(text, host).unwrap()), expected, "{text}");
         }
     }
 }
@@ -69,8 +69,8 @@ fn a_host_s_recent_runs_are_those_alive_or_lately_active_on_it() {
     }
     for store in [Server::flush, Server::restart] {
         store(&mut server);
-        assert_eq!(server.archive().hosts(&[1], START).unwrap().runs, ["1", "3"]);
-        assert_eq!(server.archive().hosts(&[1], START + 1.0).unwrap().runs, ["1"]);
+        assert_eq!(server.queries().hosts(&[1], START).unwrap().runs, ["1", "3"]);
+        assert_eq!(server.queries().hosts(&[1], START + 1.0).unwrap().runs, ["1"]);
     }
 }
 
@@ -111,5 +111,5 @@ fn an_old_run_that_has_just_gone_on_does_not_expire() {
     server.now = START + 91.0 * DAY;
     server.store.save(TestRun { last_active: server.now, ..run }.with_points(3..5));
     server.flush();
-    assert_eq!(curve_of(server.archive(), 1), points(1, 0..5));
+    assert_eq!(curve_of(server.queries(), 1), points(1, 0..5));
 }

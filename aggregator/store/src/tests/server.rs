@@ -8,15 +8,15 @@ use std::{
 
 use gpuwatch_core::gpu::free;
 use gpuwatch_model::{
-    Enrolment, Event, Faults, Model, Session, Source, StallLimits, Thresholds, changes::SegmentId,
-    registry::Registry, runs::RunTable,
+    Enrolment, Event, Faults, HostLogin, Model, Session, StallLimits, Thresholds,
+    changes::SegmentId, registry::Registry, runs::RunTable,
 };
 use gpuwatch_proto::{GpuReading, GpuSample, Mode, Reading};
 use rusqlite::{Connection, types::FromSql};
 use tempfile::TempDir;
 
 use super::{DAY, HOUR, START};
-use crate::{Archive, Identities, Retention, Store, db::open, runs::chunks};
+use crate::{KnownIds, Queries, Retention, Store, db::open, runs::chunks};
 
 pub const RETENTION: Retention = Retention {
     tiers: [HOUR, 2.0 * DAY, 30.0 * DAY, 731.0 * DAY],
@@ -56,13 +56,13 @@ impl Server {
         self.directory.path().join(FILE_NAME)
     }
 
-    pub fn archive(&self) -> &Archive {
-        self.store.archive()
+    pub fn queries(&self) -> &Queries {
+        self.store.queries()
     }
 
     pub fn watch(&mut self, host: &str, labels: &[&str]) {
         let ids = self.model.enrol(&[source(host)]);
-        let stored = self.archive().hosts(&ids, 0.0).unwrap();
+        let stored = self.queries().hosts(&ids, 0.0).unwrap();
         self.model.load_hosts(&ids, stored, self.now);
         let labels = labels.iter().map(ToString::to_string).collect();
         self.apply(host, Event::Added(Enrolment { mode: Mode::Agent, labels, paused: false }));
@@ -156,12 +156,12 @@ impl Server {
     }
 }
 
-fn source(host: &str) -> Source {
-    Source { host: host.into(), login: host.into() }
+fn source(host: &str) -> HostLogin {
+    HostLogin { host: host.into(), login: host.into() }
 }
 
 fn start(path: &Path, retention: Retention) -> (Model, Store) {
-    let (store, Identities { hosts, runs, last_id }) =
+    let (store, KnownIds { hosts, runs, last_id }) =
         Store::open(path, retention, &mut |_, _| {}, drop).unwrap();
     let free = free::Thresholds::default();
     let thresholds = Thresholds { free, held_after_seconds: 1800.0 };

@@ -30,7 +30,7 @@ impl Server {
     }
 
     fn kept(&self, numbers: Range<u64>) -> Vec<u64> {
-        numbers.filter(|number| has_run(self.archive(), *number)).collect()
+        numbers.filter(|number| has_run(self.queries(), *number)).collect()
     }
 
     fn read_load(&mut self) {
@@ -44,7 +44,7 @@ impl Server {
         let (host, step_seconds) = ("gpu1".into(), Some(3600));
         let request = GetHistoryRequest { host, step_seconds, ..Default::default() };
         let query = Query::new(request, self.now).unwrap();
-        let past = self.archive().history(&query).unwrap().unwrap();
+        let past = self.queries().history(&query).unwrap().unwrap();
         let is_read = |at: &usize| past.series[0].seconds[*at] > 0.0;
         (0..past.times.len()).filter(is_read).map(|at| past.times[at]).collect()
     }
@@ -63,14 +63,14 @@ fn a_warning_comes_first_and_then_the_oldest_ended_runs_and_history_go() {
         let (share, warning) =
             (server.used_bytes() as f64 / LIMIT as f64, server.store.health().warning);
         assert!(share <= 1.0 && warning.is_some() == (share >= 0.8), "{share}: {warning:?}");
-        if !has_run(server.archive(), 2) {
+        if !has_run(server.queries(), 2) {
             assert!(share > 0.8, "more was deleted than need be: {share}");
         }
     }
     let kept = server.kept(2..30);
     assert_eq!(kept, Vec::from_iter(kept[0]..30));
     assert_eq!(server.store.take_expired(), Vec::from_iter((2..kept[0]).map(run_id)));
-    assert_eq!(curve_of(server.archive(), 1), points(1, 0..RUN_POINTS));
+    assert_eq!(curve_of(server.queries(), 1), points(1, 0..RUN_POINTS));
     let times = server.history_times();
     assert!(times[0] > START + 600.0 * DAY && times.last() > Some(&(server.now - 2.0 * HOUR)));
 
@@ -85,7 +85,7 @@ fn a_host_with_many_ended_runs_gives_up_its_own() {
     (1..5).for_each(|number| server.add_run(number, 1, false));
     (5..40).for_each(|number| server.add_run(number, 2, false));
     assert_eq!((server.kept(1..6), server.history_times()), (vec![1, 2, 3, 4], vec![START]));
-    assert!(has_run(server.archive(), 39) && server.used_bytes() <= LIMIT);
+    assert!(has_run(server.queries(), 39) && server.used_bytes() <= LIMIT);
     assert!(server.store.health().full_hosts.is_empty());
 }
 
@@ -117,7 +117,7 @@ fn a_host_whose_live_runs_reach_the_limit_is_refused_and_no_other_suffers() {
     }
     (0..2).for_each(|_| server.fold());
     assert!(server.store.health().full_hosts.is_empty() && server.used_bytes() <= LIMIT);
-    assert!(has_run(server.archive(), 19));
+    assert!(has_run(server.queries(), 19));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use gpuwatch_core::{
     tick::{LogReporter, Reads, Tick, find_jobs},
 };
 use gpuwatch_model::{
-    Enrolment, Event, Model, Source, StallLimits, Thresholds, registry::Registry, runs::RunTable,
+    Enrolment, Event, HostLogin, Model, StallLimits, Thresholds, registry::Registry, runs::RunTable,
 };
 use gpuwatch_proto::{Cursor, Mode, Reading, Run, Start, report::Kind};
 use gpuwatch_store::{CurveQuery, Retention, Store};
@@ -31,8 +31,8 @@ pub struct Server {
     reporter: LogReporter,
 }
 
-fn source() -> Source {
-    Source { host: "gpu1".into(), login: "ana@gpu1".into() }
+fn source() -> HostLogin {
+    HostLogin { host: "gpu1".into(), login: "ana@gpu1".into() }
 }
 
 impl Server {
@@ -46,7 +46,7 @@ impl Server {
         model.registry = Registry::new(known.hosts);
         model.runs = RunTable::new(&known.runs, known.last_id);
         let hosts = model.enrol(&[source()]);
-        model.load_hosts(&hosts, store.archive().hosts(&hosts, 0.0).unwrap(), now);
+        model.load_hosts(&hosts, store.queries().hosts(&hosts, 0.0).unwrap(), now);
         let enrolment = Enrolment { mode: Mode::Agent, labels: Vec::new(), paused: false };
         model.apply(&source(), Event::Added(enrolment), now);
 
@@ -107,7 +107,7 @@ impl Server {
             let (plans, unsaved) = self.model.runs.curves(&run.id, &self.model.registry).unwrap();
             let curves = plans.into_iter().map(|plan| (plan, 0)).collect();
             let query = CurveQuery { curves, limit: MAX_POINTS, unsaved };
-            let points = self.store.archive().curves(&query).unwrap();
+            let points = self.store.queries().curves(&query).unwrap();
             let curves = query.curves.into_iter().zip(points).map(|((plan, _), points)| {
                 (plan.name, points.iter().map(|point| (point.step, point.value)).collect())
             });

@@ -14,7 +14,7 @@ use gpuwatch_proto::{
 };
 use gpuwatch_store::SavedAlerts;
 
-use super::ledger::AlertState;
+use super::state::AlertState;
 use crate::{alert_filter::Filter, http::DeliveryResult};
 
 const PATIENCE: AlertDelays = AlertDelays { host_gone_after: 90.0, clear_after: 120.0 };

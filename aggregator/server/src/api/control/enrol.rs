@@ -2,7 +2,7 @@
 
 use async_stream::try_stream;
 use futures_util::Stream;
-use gpuwatch_model::Source;
+use gpuwatch_model::HostLogin;
 use gpuwatch_proto::{EnrolResponse, Enrolled, HostSpec, enrol_response};
 use tokio::sync::oneshot;
 use tonic::Status;
@@ -23,7 +23,7 @@ pub fn enrol(engine: Engine, spec: HostSpec) -> impl Stream<Item = Result<EnrolR
         remote.check().await;
         remote.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
 
-        let Source { host, login } = source_of(&spec);
+        let HostLogin { host, login } = source_of(&spec);
         let watched = engine.links.specs().await;
         let is_ours = engine.group.takes(&spec) || watched.iter().any(|it| source_of(it).host == host);
         let mut enrolled = Enrolled::default();

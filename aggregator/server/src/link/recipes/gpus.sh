@@ -11,7 +11,7 @@ gw_piece=$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece
 gw_piece=$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece$gw_piece
 
 # POLLER VARIABLE=MARK. Runs gw_calls, which the aggregator has just defined.
-gw_errand() {
+gw_query() {
     { export "${2?}" && gw_calls "${2#*=}"; } </dev/null 2>&1 | gw_send "$1" >&2 &
 }
 

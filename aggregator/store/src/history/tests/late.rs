@@ -45,7 +45,7 @@ fn they_fill_a_past_gap_and_join_the_holdings_on_each_side() {
     assert_eq!(server.load(), (100.0, 40.0));
     let raw = server.ask((0.0, 101.0), Some(0)).unwrap();
     assert!(known(&raw.series[0].max).iter().all(Option::is_some), "a gap is left");
-    let holdings = server.archive().holdings(&everything((0, None))).unwrap().holdings;
+    let holdings = server.queries().holdings(&everything((0, None))).unwrap().holdings;
     let spans = holdings.iter().map(|it| (it.start_time - START, it.end_time - START));
     assert_eq!(Vec::from_iter(spans), [(0.0, 100.0)]);
 }

@@ -5,7 +5,7 @@ mod usage;
 
 use gpuwatch_model::{
     Event,
-    history::{Bucket, Cell, Listing, Query, QueryError, TIERS, millis},
+    history::{Bucket, Cell, PageQuery, Query, QueryError, TIERS, millis},
 };
 use gpuwatch_proto::{
     EventKind, GetHistoryRequest, GetHistoryResponse, Gpu, GpuProcess, GpuReading, Host, TimeRange,
@@ -15,7 +15,7 @@ use proptest::prelude::*;
 use super::readings;
 use crate::{
     db::open,
-    fold::{Busy, fold},
+    fold::{StillChanging, fold},
     pending::Pending,
     tests::{DAY, HOUR, RETENTION, START, Server, noise, seeded},
 };
@@ -38,8 +38,8 @@ fn known(values: &[f64]) -> Vec<Option<f64>> {
     values.iter().map(|value| Some(*value).filter(|value| !value.is_nan())).collect()
 }
 
-fn everything(page: (u32, Option<u64>)) -> Listing {
-    Listing::new(Vec::new(), None, page, START + DAY).unwrap()
+fn everything(page: (u32, Option<u64>)) -> PageQuery {
+    PageQuery::new(Vec::new(), None, page, START + DAY).unwrap()
 }
 
 fn query((since, until): (f64, f64), step_seconds: Option<u32>) -> Result<Query, QueryError> {
@@ -55,7 +55,7 @@ impl Server {
         range: (f64, f64),
         step_seconds: Option<u32>,
     ) -> Result<GetHistoryResponse, QueryError> {
-        self.archive().history(&query(range, step_seconds)?).unwrap()
+        self.queries().history(&query(range, step_seconds)?).unwrap()
     }
 
     /// Readings from an outage of "gpu1", each with its seconds after [`START`].
@@ -66,13 +66,13 @@ impl Server {
         };
         let readings = Vec::from_iter(readings.into_iter().map(host));
         let range = (readings[0].read_time(), readings[readings.len() - 1].read_time());
-        let covered = self.archive().covered(1, range).unwrap();
+        let covered = self.queries().covered(1, range).unwrap();
         self.model.take_late("gpu1", readings, covered);
     }
 
     fn events(&mut self) -> Vec<(f64, EventKind)> {
         self.flush();
-        let events = self.archive().events(&everything((0, None))).unwrap().events;
+        let events = self.queries().events(&everything((0, None))).unwrap().events;
         events.iter().rev().map(|event| (event.time - START, event.kind())).collect()
     }
 }
@@ -167,7 +167,7 @@ fn a_long_wait_for_the_disk_costs_detail_but_no_peak() {
         assert_eq!((load.max[0], load.mean[0], load.seconds), (61.0, 2.0, vec![60.0; 50]));
     };
     check(&pending.history[&1].readings);
-    fold(&db, &pending, &Busy::default()).unwrap();
+    fold(&db, &pending, &StillChanging::default()).unwrap();
     check(&[]);
 }
 
@@ -206,9 +206,9 @@ fn each_event_is_recorded_once_across_restarts() {
         ]
     );
 
-    let archive = server.archive();
-    let first = archive.events(&everything((2, None))).unwrap();
-    let rest = archive.events(&everything((4, first.next_page))).unwrap();
+    let queries = server.queries();
+    let first = queries.events(&everything((2, None))).unwrap();
+    let rest = queries.events(&everything((4, first.next_page))).unwrap();
     assert_eq!((rest.events.len(), rest.events[0].kind(), rest.next_page), (4, Reboot, None));
     server.idle_until(90.0 * DAY + 7.0);
     assert_eq!(server.events().len(), 3);
@@ -237,7 +237,7 @@ fn holdings_are_paged_whole_from_the_tables_and_from_memory() {
     for size in 1..=5 {
         let (mut all, mut after) = (Vec::new(), None);
         for _ in 0..5_u32.div_ceil(size) {
-            let page = server.archive().holdings(&everything((size, after))).unwrap();
+            let page = server.queries().holdings(&everything((size, after))).unwrap();
             all.extend(page.holdings);
             after = page.next_page;
         }
@@ -263,7 +263,7 @@ fn hosts_that_share_minutes_each_get_their_own_readings() {
     for (load, (host, minutes)) in (0..).zip(hosts) {
         let mut query = query((0.0, 600.0), Some(10)).unwrap();
         query.host = host.into();
-        let past = server.archive().history(&query).unwrap().unwrap();
+        let past = server.queries().history(&query).unwrap().unwrap();
         let loads = past.times.iter().zip(known(&past.series[0].mean));
         let found = loads.filter_map(|(time, load)| Some((time - START, load?)));
         assert_eq!(
@@ -346,7 +346,7 @@ fn agrees_with_the_readings(readings: Vec<Reading>, step: u32) {
     });
     assert_eq!(Vec::from_iter(stored), Vec::from_iter(expected));
 
-    let holdings = server.archive().holdings(&everything((0, None))).unwrap().holdings;
+    let holdings = server.queries().holdings(&everything((0, None))).unwrap().holdings;
     let second = |time: f64| (time - START) as u32;
     let stored =
         holdings.iter().rev().map(|it| (it.user(), second(it.start_time), second(it.end_time)));

@@ -62,7 +62,7 @@ impl Server {
         });
         let request = GetUsageRequest { hosts: Vec::new(), range, by: by.into(), step_hours };
         let query = UsageQuery::new(request, vec!["gpu1".into()], START + 99.0 * DAY).unwrap();
-        self.archive().usage(&query).unwrap().unwrap()
+        self.queries().usage(&query).unwrap().unwrap()
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use gpuwatch_model::{
     changes::{LastLines, Points, RunRow, SegmentId, StoredHosts},
-    history::{Covered, Listing, Query, QueryError, UsageQuery},
+    history::{Covered, PageQuery, Query, QueryError, UsageQuery},
     registry::HostId,
     runs::Part,
 };
@@ -24,13 +24,13 @@ use rusqlite::{Connection, Params};
 
 use crate::{
     alerts::{self, SavedAlerts},
+    buffer::WriteBuffer,
     db::{
         open,
         sql::{Sql, to_json},
     },
     error::StoreError,
     history::{events, holdings, hosts, packing::Readings, readings, usage},
-    memory::Memory,
     pending::Pending,
     runs::{
         columns::Column,
@@ -46,18 +46,18 @@ const MAX_FOUND_RUNS: usize = 200;
 type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone)]
-pub struct Archive {
-    memory: Arc<Mutex<Memory>>,
+pub struct Queries {
+    memory: Arc<Mutex<WriteBuffer>>,
     /// They are opened at the start, so they go on working if the file is deleted.
     idle: Arc<(Mutex<Vec<Connection>>, Condvar)>,
     /// This process folds. If not, another may, and what is read twice is told by its index.
     has_writer: bool,
 }
 
-impl Archive {
+impl Queries {
     pub(crate) fn new(
         path: Option<&Path>,
-        memory: Arc<Mutex<Memory>>,
+        memory: Arc<Mutex<WriteBuffer>>,
         has_writer: bool,
     ) -> anyhow::Result<Self> {
         let connections = (0..if has_writer { CONNECTIONS } else { 1 }).map(|_| open::reader(path));
@@ -203,11 +203,11 @@ impl Archive {
         self.join(waiting, |db, waiting| usage::read(db, waiting, query))
     }
 
-    pub fn events(&self, listing: &Listing) -> Result<ListEventsResponse> {
+    pub fn events(&self, listing: &PageQuery) -> Result<ListEventsResponse> {
         self.read(|db| events::list(db, listing))
     }
 
-    pub fn holdings(&self, listing: &Listing) -> Result<ListHoldingsResponse> {
+    pub fn holdings(&self, listing: &PageQuery) -> Result<ListHoldingsResponse> {
         let ids = self.read(|db| hosts::ids(db, &listing.hosts))?;
         let waiting = |pending: &Pending| {
             Vec::from_iter(

@@ -13,7 +13,7 @@ use gpuwatch_model::{
 use crate::pending::Pending;
 
 #[derive(Default)]
-pub struct Memory {
+pub struct WriteBuffer {
     /// The database's count of folds that `older` and `newer` go on from.
     pub folds: i64,
     /// What a fold is writing, or the last one has left.
@@ -21,7 +21,7 @@ pub struct Memory {
     /// What has been saved since that fold began.
     pub newer: Pending,
     pub unwritten: Unwritten,
-    pub health: Health,
+    pub health: StoreHealth,
     /// The runs that have expired, which the model has yet to be told of.
     pub expired: Vec<String>,
 }
@@ -37,7 +37,7 @@ pub struct Unwritten {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Health {
+pub struct StoreHealth {
     /// Why nothing is being saved, as when the disk is full.
     pub error: Option<String>,
     /// That the database is near its size limit, or at it.
@@ -48,7 +48,7 @@ pub struct Health {
     pub is_memory_full: bool,
 }
 
-impl Health {
+impl StoreHealth {
     pub fn has_no_room_for(&self, host: HostId) -> bool {
         self.is_memory_full || self.full_hosts.contains(&host)
     }
