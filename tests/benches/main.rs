@@ -9,18 +9,21 @@ mod parts {
     pub mod growth;
     pub mod history;
     pub mod latency;
+    pub mod nodes;
     pub mod peers;
+    pub mod store;
 }
 
 mod support {
     pub mod client;
     pub mod meter;
     pub mod report;
+    pub mod simulated;
 }
 
 use std::env;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 11] = [
     ("peers", parts::peers::measure),
     ("growth", parts::growth::measure),
     ("latency", parts::latency::measure),
@@ -29,6 +32,8 @@ const PARTS: [(&str, fn()); 9] = [
     ("fleet", parts::fleet::measure),
     ("connections", parts::connections::measure),
     ("history", parts::history::measure),
+    ("store", parts::store::measure),
+    ("nodes", parts::nodes::measure),
     ("export", parts::export::measure),
 ];
 

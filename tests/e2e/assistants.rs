@@ -136,6 +136,7 @@ fn it_stands_in_for_a_server_only_while_there_is_none_and_somebody_asks() {
     lab.run_when(|run| losses(run) == 5);
     assert_says(&assistant.ask("remote_gpu", json!({})), &[" of 1 host online"]);
     let waiting = assistant.start_waiting(id);
+    lab.await_stored("/job/train.log");
     drop(server);
     host.sh("touch job/go");
     assert_says(&assistant.answer(waiting), &[id, "finished", "step 20/20"]);

@@ -97,6 +97,7 @@ fn a_job_that_ends_while_the_aggregator_is_dead_is_read_to_its_end(mode: Mode) {
         "python3 -u train.py --steps 900 --last 500 --pause-after 7 --then crash >train.log 2>&1",
     );
     let before = lab.run_when(|run| losses(run) == 7);
+    lab.await_stored("/job/train.log");
     server.process.signal(Signal::KILL);
     server.process.exit_code();
     host.sh("touch job/go");
@@ -145,6 +146,7 @@ fn crashes_in_the_middle_of_a_busy_log_lose_and_repeat_nothing(mode: Mode) {
     let (pid, mut seen) = (host.start("job", ENDLESS_JOB), 0);
     for _ in 0..3 {
         seen = losses(&lab.run_when(|run| run["state"] == "running" && losses(run) > seen + 10));
+        lab.await_stored(LOG);
         server.process.signal(Signal::KILL);
         server.process.exit_code();
         server = lab.serve();

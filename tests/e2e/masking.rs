@@ -58,7 +58,9 @@ fn what_an_earlier_release_stored_is_masked_when_it_is_shown() {
     let job: Vec<u8> = db.query_row("SELECT job FROM runs", [], |row| row.get(0)).unwrap();
     let mut job = Job::decode(&job[..]).unwrap();
     job.search.as_mut().unwrap().subject.clone_from(&command);
-    db.execute("UPDATE runs SET job = ?", [job.encode_to_vec()]).unwrap();
+    for table in ["runs", "attempts"] {
+        db.execute(&format!("UPDATE {table} SET job = ?"), [job.encode_to_vec()]).unwrap();
+    }
     db.execute("UPDATE holdings SET command = ?", [&command]).unwrap();
     db.execute("UPDATE last_lines SET text = ?", [format!("{command}\n")]).unwrap();
     db.execute("UPDATE curves SET name = 'db_pass' WHERE name = 'lr'", []).unwrap();

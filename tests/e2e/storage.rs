@@ -120,7 +120,8 @@ fn a_server_that_crashes_on_a_full_disk_starts_again_and_repeats_no_point() {
 fn a_backup_made_while_serving_can_be_served() {
     let (lab, host, _server) = Lab::watching(Mode::Agent, &[]);
     host.start("job", "python3 -u train.py --steps 100000 --pace 0.01 >train.log");
-    let run = lab.run_when(|run| losses(run) > 10);
+    // A backup has what was last written, which may be 5 s old.
+    let run = lab.run_when(|run| losses(run) > 700);
     let copy = lab.path("copy.db");
     let back_up = ["backup", copy.to_str().unwrap()];
     assert_eq!(lab.json(&back_up)["bytes"], copy.metadata().unwrap().len());

@@ -187,6 +187,7 @@ fn lines_that_were_written_unwatched_are_spread_over_the_time_that_they_took(mod
     write("10 10", "1700000000");
     let server = lab.watch(&host, mode, &["--log", "a.log"]);
     let run = lab.run_when(|run| losses(run) == 1);
+    lab.await_stored("/a.log");
     drop(server);
     write("11 14", "1700000400");
     let _server = lab.serve();

@@ -2,7 +2,7 @@
 
 use std::{fs, time::Instant};
 
-use gpuwatch_tests::{Lab, Mode, Server, curl, eventually, run};
+use gpuwatch_tests::{Lab, Mode, Process, Server, curl, eventually, run};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -64,17 +64,8 @@ fn the_servers_own_sleep_is_not_blamed_on_a_host() {
 #[test]
 fn a_wide_job_costs_the_disk_little_more_than_its_log() {
     let (lab, host, server) = Lab::watching(Mode::Agent, &[]);
-    let code = r#"import random, time
-for step in range(999):
-    print(f"step={step} loss={random.random():.4f}", *(f"m{at}={random.random():.3f}" for at in range(199)))
-    time.sleep(1)"#;
-    host.sh(&format!("mkdir job; cat >job/train.py <<'END'\n{code}\nEND"));
-    host.start("job", "python3 -u train.py >train.log");
-    // Sockets are not counted there.
-    let written = || {
-        let io = fs::read_to_string(format!("/proc/{}/io", server.process.pid())).unwrap();
-        io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok()).unwrap()
-    };
+    host.start("job", "python3 -u /mnt/wide.py >train.log");
+    let written = || Process::of(server.process.pid()).unwrap().written_bytes();
     let first = losses(&lab.run_when(|run| losses(run) >= 7));
     let (before, last) = (written(), losses(&lab.run_when(|run| losses(run) >= first + 20)));
     // Twice the budget of 2 GB a day, since a minute's larger write may fall within these seconds.

@@ -335,8 +335,15 @@ fn furnish(directory: &Path, authorized_keys: &str, gpus: Gpus, network: Network
             .ok();
         }
     }
-    for job in ["train.py", "scenario.py", "logger.py", "steady.py", "frameworks.py", "witness.py"]
-    {
+    for job in [
+        "train.py",
+        "scenario.py",
+        "logger.py",
+        "steady.py",
+        "frameworks.py",
+        "wide.py",
+        "witness.py",
+    ] {
         fs::copy(repository().join("tests/jobs").join(job), directory.join(job)).unwrap();
     }
     fs::write(directory.join("authorized_keys"), authorized_keys).unwrap();

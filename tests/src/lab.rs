@@ -209,6 +209,12 @@ impl Lab {
         Server { process, address, token }
     }
 
+    /// Waits until a crash would no longer lose the record of a log.
+    #[track_caller]
+    pub fn await_stored(&self, log: &str) {
+        eventually(|| self.stored_text().contains(log), |is_stored| *is_stored);
+    }
+
     /// The runs and last lines in the database, unpacked and read as text.
     pub fn stored_text(&self) -> String {
         let database = rusqlite::Connection::open(self.path(Self::DATABASE)).unwrap();

@@ -51,6 +51,12 @@ impl Process {
         self.bytes("status", "RssAnon:")
     }
 
+    /// What it has written to files. Sockets are not counted.
+    pub fn written_bytes(&self) -> u64 {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap();
+        io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap()
+    }
+
     /// How many entries one of its directories in /proc has, such as "fd" or "task".
     pub fn count(&self, directory: &str) -> u64 {
         fs::read_dir(format!("/proc/{}/{directory}", self.pid)).map_or(0, |it| it.count() as u64)

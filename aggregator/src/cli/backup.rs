@@ -12,8 +12,8 @@ use crate::render;
 
 /// Copy the database of history and runs to a file, even while a server is using it
 ///
-/// To restore it, stop the server, delete gpuwatch.db* in the state directory, and copy the file to
-/// gpuwatch.db there.
+/// It may lack a running server's last 5 seconds. To restore it, stop the server, delete
+/// gpuwatch.db* in the state directory, and copy the file to gpuwatch.db there.
 #[derive(Args)]
 #[command(after_help = "Example:\n  aggregator backup ~/gpuwatch-$(date +%F).db")]
 pub struct Backup {

@@ -3,13 +3,13 @@
 use std::{
     collections::HashMap,
     env,
-    process::{Command, Stdio},
+    ops::Range,
     sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use gpuwatch_proto::WatchFleetRequest;
-use gpuwatch_tests::{Lab, Process, Running};
+use gpuwatch_tests::Lab;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -17,6 +17,7 @@ use crate::support::{
     client,
     meter::Meter,
     report::{at_most, each_second, percentile, rounded, seconds_of},
+    simulated::SimulatedFleet,
 };
 
 /// `FLEET_SIZES` replaces these.
@@ -28,7 +29,6 @@ const CLIENTS: usize = 20;
 const SECONDS: u64 = 60;
 const WARM_UP_SECONDS: u64 = 15;
 const STATUS_EVERY_SECONDS: usize = 5;
-const START_PATIENCE: Duration = Duration::from_secs(900);
 
 /// As little of a `WatchFleetResponse` as will do, since the clients share the machine.
 #[derive(prost::Message)]
@@ -69,21 +69,13 @@ pub fn measure() {
 }
 
 fn keeps_up_with(hosts: usize) -> bool {
-    let mut lab = Lab::default();
-    let aggregator = std::path::PathBuf::from(lab.command(&[]).get_program());
-    let mut simulator = Command::new(aggregator.with_file_name("simulator"));
-    simulator.args(["--json", "--busy", "--hosts", &hosts.to_string()]).stdin(Stdio::piped());
-    let simulator = Running::start(simulator.env("GPUWATCH_AGGREGATOR", aggregator));
-    let ready: Value =
-        serde_json::from_str(&simulator.line_within(START_PATIENCE, |_| true)).unwrap();
-    let text = |key: &str| ready[key].as_str().unwrap().to_owned();
-    lab.environment = vec![("GPUWATCH_STATE_DIR", text("state_dir"))];
-    let server = Process::of(ready["server_pid"].as_u64().unwrap() as u32).unwrap();
+    let fleet = SimulatedFleet::start(hosts);
+    let SimulatedFleet { lab, server, url, token, .. } = &fleet;
 
     let runtime = Runtime::new().unwrap();
     let clients = Vec::from_iter((0..CLIENTS).map(|number| {
         let heard = Arc::new(Mutex::new(Heard::default()));
-        runtime.spawn(watch((text("url"), text("token")), number % 2 == 1, heard.clone()));
+        runtime.spawn(watch((url.clone(), token.clone()), number % 2 == 1, heard.clone()));
         heard
     }));
     each_second(WARM_UP_SECONDS).for_each(drop);
@@ -95,7 +87,7 @@ fn keeps_up_with(hosts: usize) -> bool {
     let (cpu, window) = (meter.cost().cpu_percent, start..start + SECONDS as f64);
     let (megabytes, status) =
         (server.peak_resident_bytes() as f64 / 1e6, percentile(&mut statuses, 1.0));
-    let points = part_of_points_stored(&lab, hosts);
+    let points = part_of_points_stored(lab, hosts);
     // Until the last of them has been saved.
     each_second(WARM_UP_SECONDS).for_each(drop);
 
@@ -109,7 +101,7 @@ fn keeps_up_with(hosts: usize) -> bool {
     let dashboards_kept_up =
         clients.iter().skip(1).step_by(2).all(|it| readings(it) as f64 > 0.9 * due);
     let heard = clients.iter().step_by(2).map(readings).min().unwrap() as f64 / due;
-    let saved = readings_in_history(&lab, window) as f64 / due;
+    let saved = part_of_readings_in_history(lab, hosts, &window);
     let [heard, saved, points] = [heard, saved, points].map(|part| 100.0 * part);
     let [cpu, share, megabytes, status] = [cpu, cpu / hosts as f64, megabytes, status].map(rounded);
     println!(
@@ -164,10 +156,17 @@ fn part_of_points_stored(lab: &Lab, hosts: usize) -> f64 {
     stored / due
 }
 
-fn readings_in_history(lab: &Lab, window: std::ops::Range<f64>) -> u32 {
-    let database = rusqlite::Connection::open(format!("{}/gpuwatch.db", lab.environment[0].1));
-    let sql = "SELECT count(*) FROM readings WHERE tier = 0 AND time >= ? AND time < ?";
-    database.unwrap().query_row(sql, [window.start, window.end], |row| row.get(0)).unwrap()
+/// On every tenth host.
+fn part_of_readings_in_history(lab: &Lab, hosts: usize, window: &Range<f64>) -> f64 {
+    let status = lab.json(&["status"]);
+    let count = |host: &Value| {
+        let past =
+            lab.json(&["history", host["name"].as_str().unwrap(), "--step", "0", "--since", "10m"]);
+        let times = past["times"].as_array().unwrap().iter().filter_map(Value::as_f64);
+        times.filter(|time| window.contains(time)).count()
+    };
+    let saved: usize = status["hosts"].as_array().unwrap().iter().step_by(10).map(count).sum();
+    saved as f64 / (hosts.div_ceil(10) as u64 * SECONDS) as f64
 }
 
 fn now() -> f64 {

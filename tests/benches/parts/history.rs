@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use gpuwatch_tests::{Gpus, Lab, Mode, eventually};
+use gpuwatch_tests::{Gpus, Lab, Mode, within};
 use rusqlite::Connection;
 use rustix::process::Signal;
 
 const GPUS: usize = 8;
 const DAY: i64 = 86_400;
 /// The seconds from one row of each tier to the next, and how many it holds after a year.
-const TIERS: [(i64, i64); 4] = [(1, 3600), (10, 2 * DAY), (60, 30 * DAY), (3600, 365 * DAY)];
+const TIERS: [(i64, i64); 4] = [(60, 3600), (60, 2 * DAY), (60, 30 * DAY), (3600, 365 * DAY)];
 const ROUNDS: usize = 7;
 
 pub fn measure() {
@@ -20,7 +20,8 @@ pub fn measure() {
     let mut server = lab.watch(&host, Mode::Agent, &[]);
     let readings =
         || lab.json(&["history", "gpu1", "--step", "0"])["times"].as_array().unwrap().len();
-    eventually(readings, |readings| *readings >= 60);
+    // So that one whole minute is among them.
+    within(Duration::from_secs(180), readings, |readings| *readings >= 240);
     server.process.signal(Signal::TERM);
     server.process.exit_code();
 
@@ -48,13 +49,18 @@ pub fn measure() {
 
 /// Goes back from each tier's first row with copies of its longest.
 fn fill_a_year(database: &Connection) {
-    let sql = "
-        WITH RECURSIVE ago (seconds) AS (SELECT ?3 UNION ALL SELECT seconds - ?2 FROM ago WHERE seconds > ?2)
-        INSERT INTO readings
+    let ago = "WITH RECURSIVE ago (seconds) AS
+        (SELECT ?3 UNION ALL SELECT seconds - ?2 FROM ago WHERE seconds > ?2)";
+    let fine = "INSERT INTO minutes
+        SELECT (SELECT min(key) FROM minutes WHERE key >> 46 = ?1) - (seconds / 60 << 18),
+            (SELECT buckets FROM minutes WHERE key >> 46 = ?1 ORDER BY length(buckets) DESC)
+        FROM ago";
+    let coarse = "INSERT INTO readings
         SELECT (SELECT min(key) FROM readings WHERE tier = ?1) - 1000 * seconds, 1000 * ?2,
             (SELECT cells FROM readings WHERE tier = ?1 ORDER BY length(cells) DESC)
         FROM ago";
     for (tier, (step, kept)) in (0..).zip(TIERS) {
-        database.execute(sql, [tier, step, kept]).unwrap();
+        let insert = if tier < 2 { fine } else { coarse };
+        database.execute(&format!("{ago} {insert}"), [tier, step, kept]).unwrap();
     }
 }

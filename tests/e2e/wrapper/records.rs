@@ -107,7 +107,12 @@ fn a_job_that_nobody_watched_is_there_afterwards_and_once(mode: Mode) {
     drop(server);
     let _server = lab.serve();
     lab.host_when(|host| host["online"] == true && host["backfilling"] == false);
-    assert_eq!(check(&lab), first);
+    // What the kill left unsaved has been read again, and its time estimated again.
+    let untimed = |mut runs: Vec<Value>| {
+        runs.iter_mut().for_each(|run| drop(run["progress_time"].take()));
+        runs
+    };
+    assert_eq!(untimed(check(&lab)), untimed(first));
     receiver.expect(&lab, &["raised run_failed"]);
 }
 

@@ -151,6 +151,9 @@ impl Tail {
         stamp: Stamp,
         clock: Clock,
     ) -> Result<(), M::Error> {
+        if stamp.size > self.position && std::mem::take(&mut self.expects_successor) {
+            self.awaits_jobs |= self.writers.is_empty();
+        }
         if self.awaits_jobs {
             return Ok(());
         }
@@ -207,6 +210,7 @@ impl Tail {
     pub(super) fn close_if_abandoned(&mut self, clock: Clock) {
         if self.writers.is_empty() && self.cursor.open && !self.awaits_jobs {
             self.close(clock);
+            self.expects_successor = true;
         }
     }
 }

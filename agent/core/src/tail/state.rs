@@ -34,6 +34,8 @@ pub struct Tail {
     pub(super) dead_job: Option<ProcessId>,
     /// Nothing is fed until the next list of jobs says who has followed that one.
     pub(super) awaits_jobs: bool,
+    /// Its job has just been seen to end, so the next bytes may be from one that is not yet listed.
+    pub(super) expects_successor: bool,
     pub(super) handover: Option<Handover>,
     /// A break that the segment is to end at.
     pub(super) cut_at: Option<u64>,
@@ -96,6 +98,7 @@ impl Tail {
             last_writer_lives: false,
             dead_job: None,
             awaits_jobs: false,
+            expects_successor: false,
             handover: None,
             cut_at: None,
             refusal: None,

@@ -49,7 +49,9 @@ impl Writer {
     ) -> Result<Option<u64>, M::Error> {
         // A shell makes the file a moment before the job, but so it does for a first job that fails at once.
         let is_newer = |created| self.start_time.is_none_or(|start| created as f64 + 2.0 > start);
-        if self.owns_file || stamp.size == 0 || created.is_some_and(is_newer) {
+        // A copy that keeps its times is newer than its text.
+        let is_new_file = created.is_some_and(is_newer) && !self.started_after(stamp.modified);
+        if self.owns_file || stamp.size == 0 || is_new_file {
             return Ok(None);
         }
         let (written, appends) = self.read_counters(machine).await?;

@@ -102,6 +102,18 @@ fn a_read_between_ticks_does_not_credit_a_dead_job_with_the_next_ones_lines() {
 }
 
 #[test]
+fn nor_does_it_when_the_next_job_goes_on_from_the_dead_ones_last_step() {
+    let mut lab = watching();
+    lab.end(7);
+    lab.ticks(1);
+    lab.start(8, 1, TRAIN);
+    lab.print(8, &steps(4, 5, 9));
+    lab.read();
+    lab.ticks(1);
+    assert_eq!(lab.outline(), ["7 1-3", "8 4-5 open"]);
+}
+
+#[test]
 fn a_jobs_own_folds_are_not_cut_while_it_lives_nor_as_it_ends() {
     let mut lab = watching();
     lab.print(7, &(steps(4, 9, 9) + &fold(9)));

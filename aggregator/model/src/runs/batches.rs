@@ -228,6 +228,7 @@ impl RunTable {
         for (_, id) in &targets {
             self.decide_restart(id, now);
         }
+        self.has_urgent_changes = true;
         self.targets_of(arrival)
     }
 

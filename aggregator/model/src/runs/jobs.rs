@@ -161,6 +161,7 @@ impl RunTable {
         });
         if is_news && let Some(attempt) = self.edit_attempt(&key) {
             attempt.exit = Some(exit.clone());
+            self.has_urgent_changes = true;
         }
     }
 }

@@ -54,6 +54,8 @@ pub struct RunTable {
     /// How many runs and logs have been begun, which a host's quota counts.
     pub new_runs: u64,
     pub new_logs: u64,
+    /// Something is unsaved that a host could not tell again: whose a log is, or an exit status.
+    pub has_urgent_changes: bool,
 }
 
 impl Reporter<'_> {
@@ -166,7 +168,7 @@ impl RunTable {
             let row = self.file(key.0, &key.1).map(LogFile::row);
             changes.logs.insert(key, row);
         }
-        self.unsaved_points = 0;
+        (self.unsaved_points, self.has_urgent_changes) = (0, false);
         changes
     }
 

@@ -20,6 +20,8 @@ const LEAST_PAUSE: Duration = Duration::from_millis(20);
 const TICK: Duration = Duration::from_secs(1);
 /// Half of what a crash may cost, which leaves the other half for a busy disk.
 const TICKS_A_FLUSH: u64 = 5;
+/// Between two of those, for changes that a crash would lose for good.
+const EARLY_FLUSHES: u32 = 3;
 const TICKS_AN_EVICTION: u64 = 60;
 /// Points take ten times the room in the model that they do in the store.
 const MAX_UNSAVED_POINTS: usize = 200_000;
@@ -40,11 +42,18 @@ pub struct ModelTask {
     pub notices: broadcast::Sender<Arc<Notice>>,
     store: Store,
     faults: watch::Sender<Faults>,
+    early_flushes: u32,
 }
 
 impl ModelTask {
     pub fn new(model: Model, store: Store, faults: watch::Sender<Faults>) -> Self {
-        Self { model, notices: broadcast::Sender::new(QUEUED_CHANGES), store, faults }
+        Self {
+            model,
+            notices: broadcast::Sender::new(QUEUED_CHANGES),
+            store,
+            faults,
+            early_flushes: 0,
+        }
     }
 
     pub async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
@@ -89,7 +98,10 @@ impl ModelTask {
         if let Some(changed) = self.model.take_changed_faults() {
             self.faults.send_replace(changed);
         }
-        if self.model.runs.unsaved_points() > MAX_UNSAVED_POINTS {
+        if self.model.runs.has_urgent_changes && self.early_flushes < EARLY_FLUSHES {
+            self.early_flushes += 1;
+            drop(self.flush());
+        } else if self.model.runs.unsaved_points() > MAX_UNSAVED_POINTS {
             self.save();
         }
         NewCounts { runs: self.model.runs.new_runs - runs, logs: self.model.runs.new_logs - logs }
@@ -144,6 +156,7 @@ impl ModelTask {
         self.model.tick(wall());
         self.store.take_expired().iter().for_each(|id| self.model.runs.forget(id));
         if count.is_multiple_of(TICKS_A_FLUSH) {
+            self.early_flushes = 0;
             drop(self.flush());
         }
         if count.is_multiple_of(TICKS_AN_EVICTION) {
