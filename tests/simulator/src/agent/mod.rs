@@ -92,7 +92,7 @@ impl Agent {
 
     async fn report(&mut self) -> Result<()> {
         let Self { host, credentials, roll, files, sampler, is_heard } = self;
-        let mut turn = Some(roll.turns.acquire().await?);
+        let turn = roll.turns.acquire().await?;
         let (mut call, start) = timeout(PATIENCE, AgentCall::begin(host, credentials)).await??;
         let interval = Duration::try_from_secs_f64(start.interval)?;
         let mut follower = Follower::new(host, files, start);
@@ -107,6 +107,7 @@ impl Agent {
             call.send([late]).await?;
         }
         call.send([sampler.live(host, 0, now()), Kind::CaughtUp(CaughtUp {})]).await?;
+        drop(turn);
 
         // Real hosts do not read in step.
         let first = Instant::now() + interval.mul_f64(0.5 + fastrand::f64());
@@ -128,7 +129,6 @@ impl Agent {
                     Some(directive::Kind::Certificate(new)) => credentials.certificate = new.der,
                     // Reports are taken in order, so all that came before that reading is stored.
                     Some(directive::Kind::Received(_)) => {
-                        drop(turn.take());
                         if !std::mem::replace(is_heard, true) {
                             roll.progress.send_modify(|progress| progress.heard += 1);
                         }
