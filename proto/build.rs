@@ -70,6 +70,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         config.service_generator(Box::new(Services {
             clients: side().build_server(false).service_generator(),
             servers: side().build_client(false).service_generator(),
+            agents: side()
+                .build_client(false)
+                .codec_path("crate::small_codec::SmallCodec")
+                .service_generator(),
         }));
     }
     if env::var_os("CARGO_FEATURE_JSON").is_some() {
@@ -94,6 +98,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 struct Services {
     clients: Box<dyn ServiceGenerator>,
     servers: Box<dyn ServiceGenerator>,
+    /// For the server that agents call.
+    agents: Box<dyn ServiceGenerator>,
 }
 
 impl ServiceGenerator for Services {
@@ -104,11 +110,14 @@ impl ServiceGenerator for Services {
                 method.output_type.insert_str(0, "Encoded");
             }
         }
-        self.servers.generate(service, code);
+        let servers =
+            if service.name == "AgentService" { &mut self.agents } else { &mut self.servers };
+        servers.generate(service, code);
     }
 
     fn finalize(&mut self, code: &mut String) {
         self.clients.finalize(code);
         self.servers.finalize(code);
+        self.agents.finalize(code);
     }
 }

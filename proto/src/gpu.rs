@@ -1,5 +1,7 @@
 //! Conventions that every source of a `GpuReading` follows.
 
+use std::borrow::Cow;
+
 use crate::{Figure, Gap, GpuProcess, GpuReading, ProcessKind};
 
 /// NVML's bits, in order from bit 1. Bit 0 only says that the GPU is idle.
@@ -20,8 +22,9 @@ impl GpuReading {
     pub const NEEDS_RESET: &str = "GPU requires reset";
 
     /// What tells it from its host's other GPUs: its UUID, else its PCI address, else its index.
-    pub fn id(&self) -> Option<String> {
-        self.uuid.clone().or_else(|| self.bus_id.clone()).or_else(|| Some(self.index?.to_string()))
+    pub fn id(&self) -> Option<Cow<'_, str>> {
+        let name = self.uuid.as_deref().or(self.bus_id.as_deref());
+        name.map(Cow::from).or_else(|| Some(self.index?.to_string().into()))
     }
 
     /// Whether two readings are of one GPU, by the best name that both have. AMD's sources do not

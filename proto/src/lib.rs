@@ -7,6 +7,8 @@ mod gpu;
 mod json;
 mod run;
 mod slurm;
+#[cfg(feature = "grpc")]
+mod small_codec;
 mod words;
 
 pub use encoded::{EncodedGetFleetResponse, EncodedWatchFleetResponse};

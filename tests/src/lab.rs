@@ -222,8 +222,7 @@ impl Lab {
                    UNION ALL SELECT record FROM runs";
         let mut query = database.prepare(sql).unwrap();
         let blobs = query.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().flatten();
-        let bytes = blobs.flat_map(|blob| zstd::decode_all(&blob[..]).unwrap_or(blob));
-        String::from_utf8_lossy(&Vec::from_iter(bytes)).into()
+        String::from_iter(blobs.map(|blob| unpacked(&blob)))
     }
 
     /// Waits for the first host's status to be right.
@@ -256,4 +255,15 @@ impl Drop for Lab {
             );
         }
     }
+}
+
+/// The bytes as text, and then all that is compressed within them.
+fn unpacked(bytes: &[u8]) -> String {
+    const FRAME_START: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let frame = |rest: &[u8]| {
+        let size = zstd::zstd_safe::find_frame_compressed_size(rest).ok()?;
+        Some(unpacked(&zstd::decode_all(&rest[..size]).ok()?))
+    };
+    let starts = (0..bytes.len()).map(|at| &bytes[at..]).filter(|it| it.starts_with(&FRAME_START));
+    String::from_utf8_lossy(bytes).into_owned() + &String::from_iter(starts.filter_map(frame))
 }

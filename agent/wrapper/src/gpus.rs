@@ -65,7 +65,7 @@ impl LocalClaims {
     }
 
     pub fn has(&self, gpu: &GpuReading) -> bool {
-        gpu.id().is_some_and(|id| self.gpu_ids.contains(&id))
+        gpu.id().is_some_and(|id| self.gpu_ids.contains(&id.into_owned()))
     }
 }
 

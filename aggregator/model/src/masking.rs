@@ -9,7 +9,14 @@ pub fn report(report: &mut report::Kind) {
         report::Kind::Reading(reading) => {
             let gpus = reading.gpus.iter_mut().flat_map(|sample| &mut sample.gpus);
             let processes = gpus.flat_map(|gpu| &mut gpu.processes);
-            processes.flat_map(|process| &mut process.command).for_each(redact::in_place);
+            // A job's ranks all have the same command.
+            let mut last = None;
+            for command in processes.flat_map(|process| &mut process.command) {
+                if last != Some(&*command) {
+                    redact::in_place(command);
+                    last = Some(command);
+                }
+            }
         }
         report::Kind::Jobs(jobs) => {
             let searches = jobs.jobs.iter_mut().flat_map(|job| &mut job.search);

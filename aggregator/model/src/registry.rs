@@ -91,12 +91,16 @@ impl Registry {
     pub fn gpu(&mut self, host: HostId, reading: &GpuReading) -> Option<GpuId> {
         let (gpus, uuid) = (&mut self.hosts.get_mut(&host)?.gpus, reading.id()?);
         let uuid = shortened(&uuid);
-        if !gpus.iter().any(|(_, gpu)| gpu.id == uuid) && gpus.len() < MAX_GPUS_EVER {
+        let likely = gpus.get(reading.index() as usize).filter(|(_, gpu)| gpu.id == uuid);
+        let known = likely.map(|_| reading.index() as usize);
+        let known = known.or_else(|| gpus.iter().position(|(_, gpu)| gpu.id == uuid));
+        let at = known.unwrap_or(gpus.len());
+        if known.is_none() && at < MAX_GPUS_EVER {
             self.last_gpu += 1;
             gpus.push((self.last_gpu, RecordedGpu { id: uuid.into(), ..RecordedGpu::default() }));
             self.unsaved.insert(host);
         }
-        let (id, gpu) = gpus.iter_mut().find(|(_, gpu)| gpu.id == uuid)?;
+        let (id, gpu) = gpus.get_mut(at)?;
         let index = reading.index.or(gpu.index);
         let name = reading.name.as_deref().map(shortened).or(gpu.name.as_deref());
         let memory = reading.memory_total_bytes.or(gpu.memory_total_bytes);

@@ -1,5 +1,6 @@
 //! An agent's one gRPC call, on the channel that it was started on or the connection that it made.
 
+use futures_util::{StreamExt, stream::BoxStream};
 use gpuwatch_core::packing::Packing;
 use gpuwatch_proto::{
     Directive, Packed,
@@ -20,7 +21,7 @@ use tonic::{Request, Status, Streaming};
 const WINDOW_BYTES: u32 = 256 << 10;
 const QUEUED_DIRECTIVES: usize = 128;
 
-pub type Directives = ReceiverStream<Result<Directive, Status>>;
+pub type Directives = BoxStream<'static, Result<Directive, Status>>;
 
 pub struct AgentCall {
     pub messages: Streaming<Packed>,
@@ -30,8 +31,9 @@ pub struct AgentCall {
     version: Result<(), String>,
 }
 
+/// A channel makes room for 32 at once, so each is boxed.
 #[derive(Clone)]
-pub struct DirectiveSender(mpsc::Sender<Result<Directive, Status>>);
+pub struct DirectiveSender(mpsc::Sender<Box<Result<Directive, Status>>>);
 
 impl AgentCall {
     /// Also returns the stream that answers the call.
@@ -39,12 +41,15 @@ impl AgentCall {
         let (version, packing) = (Version::OURS.check(request.metadata()), Packing::default());
         let (sender, replies) = mpsc::channel(QUEUED_DIRECTIVES);
         let (messages, directives) = (request.into_inner(), DirectiveSender(sender));
-        (Self { messages, packing, directives, version }, replies.into())
+        (
+            Self { messages, packing, directives, version },
+            ReceiverStream::new(replies).map(|reply| *reply).boxed(),
+        )
     }
 
     pub fn refuse(&self, why: Status) {
         // It has only just come, so there is room.
-        let _ = self.directives.0.try_send(Err(why));
+        let _ = self.directives.0.try_send(Box::new(Err(why)));
     }
 
     /// Tells the agent too, if it is of a version that we cannot work with.
@@ -56,7 +61,7 @@ impl AgentCall {
 impl DirectiveSender {
     /// A directive that finds the queue full is dropped, and its asker times out.
     pub fn send(&self, kind: directive::Kind) {
-        let _ = self.0.try_send(Ok(Directive { kind: Some(kind) }));
+        let _ = self.0.try_send(Box::new(Ok(Directive { kind: Some(kind) })));
     }
 }
 

@@ -29,7 +29,7 @@ pub struct WriteBuffer {
 /// What has been saved since the last write.
 #[derive(Default)]
 pub struct Unwritten {
-    /// Each is a [`Pending`], encoded.
+    /// Each is a [`Pending`], packed.
     pub recovery: Vec<Vec<u8>>,
     pub hosts: BTreeMap<HostId, HostRecord>,
     pub news: Vec<(HostId, f64, News)>,

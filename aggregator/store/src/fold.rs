@@ -80,7 +80,7 @@ pub fn fold(db: &Connection, pending: &Pending, busy: &StillChanging) -> Result<
         }
     }
     left.measure();
-    db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::pack(&left)?])?;
+    db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::pack_large(&left)])?;
     Ok(left)
 }
 

@@ -3,14 +3,15 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use gpuwatch_model::{
-    changes::{Changes, LastLines, LogRow, RunRow, SegmentId},
+    changes::{Changes, LogRow, RunRow, SegmentId},
     history::{Held, HostHistory, IdlePeriod, Tally, UsageKey, add_holding},
     registry::{GpuId, HostId},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{history::packing::Readings, runs::columns::Column};
+use crate::{db::blob, history::packing::Readings, runs::columns::Column};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Pending {
@@ -19,7 +20,8 @@ pub struct Pending {
     pub runs: BTreeMap<String, Option<RunRow>>,
     pub logs: BTreeMap<(HostId, String), Option<LogRow>>,
     pub points: BTreeMap<SegmentId, (HostId, Vec<Column>)>,
-    pub last_lines: BTreeMap<SegmentId, LastLines>,
+    /// Each as its table has it.
+    pub last_lines: BTreeMap<SegmentId, Bytes>,
     pub dropped_segments: Vec<SegmentId>,
     pub history: BTreeMap<HostId, PendingHistory>,
     /// About what its points and readings take in memory. The rest does not grow with time.
@@ -53,12 +55,15 @@ impl Pending {
         let points = std::mem::take(points)
             .into_iter()
             .map(|(id, (host, it))| (id, (host, Column::all(&it))));
+        let last_lines = std::mem::take(last_lines).into_iter().filter_map(|(id, lines)| {
+            Some((id, blob::pack(&lines).ok()?.into_boxed_slice().into()))
+        });
         let mut pending = Self {
             last_id: *last_id,
             runs: std::mem::take(runs),
             logs: std::mem::take(logs),
             points: points.collect(),
-            last_lines: std::mem::take(last_lines),
+            last_lines: last_lines.collect(),
             dropped_segments: std::mem::take(dropped_segments),
             history: std::mem::take(history).into_iter().map(pack).collect(),
             bytes: 0,

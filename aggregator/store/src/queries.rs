@@ -26,7 +26,7 @@ use crate::{
     alerts::{self, SavedAlerts},
     buffer::WriteBuffer,
     db::{
-        open,
+        blob, open,
         sql::{Sql, to_json},
     },
     error::StoreError,
@@ -170,7 +170,10 @@ impl Queries {
 
     pub fn last_lines(&self, segment: SegmentId) -> Result<Option<LastLines>> {
         let waiting = |pending: &Pending| pending.last_lines.get(&segment).cloned();
-        self.join(waiting, |db, mut waiting| Ok(waiting.pop().or(rows::last_lines(db, segment)?)))
+        self.join(waiting, |db, waiting| match waiting.last() {
+            Some(packed) => blob::unpack(packed).map(Some),
+            None => rows::last_lines(db, segment),
+        })
     }
 
     pub fn history(

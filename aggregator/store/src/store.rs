@@ -106,7 +106,7 @@ impl Store {
             changes.history.clear();
         }
         let pending = Pending::take_from(&mut changes);
-        let row = (!self.is_scratch() && !pending.is_empty()).then(|| blob::encode(&pending));
+        let row = (!self.is_scratch() && !pending.is_empty()).then(|| blob::pack_large(&pending));
         let WriteBuffer { older, newer, unwritten, health, .. } = &mut *self.memory.lock();
         if !self.is_scratch() {
             let deleted = pending.runs.iter().filter(|(_, run)| run.is_none());

@@ -16,7 +16,7 @@ use rusqlite::Connection;
 
 use crate::{
     buffer::{Unwritten, WriteBuffer},
-    db::{blob, sql::Sql},
+    db::sql::Sql,
     error::{StoreError, is_lack_of_room},
     expiry::{self, Cutoffs, Retention},
     fold::{self, StillChanging},
@@ -124,9 +124,8 @@ impl DatabaseWriter {
             return Ok(());
         }
         self.write_with(unwritten, |db, rows| {
-            let append = |row: &Vec<u8>| {
-                db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::compress(row)?]).map(drop)
-            };
+            let append =
+                |row: &Vec<u8>| db.run("INSERT INTO recovery VALUES (NULL, ?)", [row]).map(drop);
             rows.iter().try_for_each(append)
         })
     }

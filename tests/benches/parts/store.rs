@@ -85,7 +85,8 @@ fn many_hosts() {
 fn pause() {
     eprintln!("Stopping a server with 600 simulated hosts for 4 s…");
     let fleet = SimulatedFleet::start(600);
-    let signal = |name: &str| run(Command::new("kill").args([name, &fleet.server.pid.to_string()])).ok();
+    let signal =
+        |name: &str| run(Command::new("kill").args([name, &fleet.server.pid.to_string()])).ok();
     let in_a_minute = |pause| {
         let before = commits(&fleet.state_dir);
         signal("-STOP");

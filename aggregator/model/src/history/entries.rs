@@ -47,15 +47,27 @@ pub struct Held {
     pub command: Option<String>,
 }
 
+impl Held {
+    pub(super) fn extend(&mut self, until: Millis, memory_bytes: Option<u64>) {
+        (self.until, self.peak_memory_bytes) = (until, self.peak_memory_bytes.max(memory_bytes));
+    }
+}
+
 /// Extends the holding that this goes on from, if there is one.
 pub fn add_holding(holdings: &mut Vec<Held>, held: Held) {
-    let leads_to_it =
-        |it: &&mut Held| (it.gpu, it.until, &it.user) == (held.gpu, held.since, &held.user);
-    match holdings.iter_mut().rev().take(HOLDINGS_SEARCHED).find(leads_to_it) {
-        Some(earlier) => {
-            earlier.until = held.until;
-            earlier.peak_memory_bytes = earlier.peak_memory_bytes.max(held.peak_memory_bytes);
-        }
+    match open_holding(holdings, held.gpu, held.user.as_deref(), held.since) {
+        Some(earlier) => earlier.extend(held.until, held.peak_memory_bytes),
         None => holdings.push(held),
     }
+}
+
+/// The user's holding of a GPU that has lasted `until` then.
+pub(super) fn open_holding<'a>(
+    holdings: &'a mut [Held],
+    gpu: GpuId,
+    user: Option<&str>,
+    until: Millis,
+) -> Option<&'a mut Held> {
+    let is_it = |it: &&mut Held| (it.gpu, it.until, it.user.as_deref()) == (gpu, until, user);
+    holdings.iter_mut().rev().take(HOLDINGS_SEARCHED).find(is_it)
 }

@@ -7,7 +7,7 @@ use gpuwatch_proto::{EventKind, Gpu, GpuProcess, GpuReading, GpuState, Host, Pro
 use super::{
     bucket::{Bucket, Millis, millis},
     covered::Covered,
-    entries::{Held, HostHistory, News, add_holding},
+    entries::{Held, HostHistory, News, open_holding},
     figures::{OF_GPU, OF_HOST, cells},
     idle_period::IdlePeriod,
     usage,
@@ -110,24 +110,23 @@ impl Recorder {
         let history = self.history.entry(id).or_default();
         let mut figures = Vec::with_capacity(OF_HOST.len() + OF_GPU.len() * host.gpus.len());
         figures.extend(cells(&OF_HOST, (None, host), time - since));
-        let mut seen = Vec::<(GpuId, &Gpu)>::new();
+        let mut seen = Vec::<(GpuId, &Gpu)>::with_capacity(host.gpus.len());
         for gpu in &host.gpus {
             let Some(reading) = &gpu.reading else { continue };
             let is_new = |gpu: &GpuId| seen.iter().all(|(other, _)| other != gpu);
             let Some(gpu_id) = registry.gpu(id, reading).filter(is_new) else { continue };
             seen.push((gpu_id, gpu));
             figures.extend(cells(&OF_GPU, (Some(gpu_id), reading), time - since));
-            let earlier = before
-                .gpus
-                .iter()
-                .find(|it| it.reading.as_ref().is_some_and(|it| it.is_same(reading)));
+            // It is nearly always where it was.
+            let mut earlier = before.gpus.get(seen.len() - 1).into_iter().chain(&before.gpus);
+            let earlier =
+                earlier.find(|it| it.reading.as_ref().is_some_and(|it| it.is_same(reading)));
             let news = health(gpu_id, (earlier, gpu), host.read_time());
             self.news.extend(news.into_iter().map(|(time, news)| (id, time, news)));
-            holdings(gpu_id, reading, since, time)
-                .for_each(|held| add_holding(&mut history.holdings, held));
+            hold(&mut history.holdings, gpu_id, reading, (since, time));
             // A machine with two names has its usage counted under the first.
             for (hour, holder, tally) in
-                usage::entries(gpu, since, time).into_iter().filter(|_| host.same_as.is_none())
+                usage::entries(gpu, since, time).filter(|_| host.same_as.is_none())
             {
                 *history.usage.entry((hour, gpu_id, holder)).or_default() += tally;
             }
@@ -174,30 +173,31 @@ fn health(id: GpuId, (before, gpu): (Option<&Gpu>, &Gpu), now: f64) -> Vec<(f64,
     news
 }
 
-/// One for each user.
-fn holdings(
+/// Adds to each user's holding of a GPU.
+fn hold(
+    holdings: &mut Vec<Held>,
     gpu: GpuId,
     reading: &GpuReading,
-    since: Millis,
-    until: Millis,
-) -> impl Iterator<Item = Held> {
-    let mut by_user = BTreeMap::<Option<&str>, Vec<&GpuProcess>>::new();
-    for process in reading.job_processes() {
-        by_user.entry(process.user.as_deref()).or_default().push(process);
+    (since, until): (Millis, Millis),
+) {
+    for (at, first) in reading.job_processes().enumerate() {
+        let is_own = |process: &&GpuProcess| process.user == first.user;
+        if reading.job_processes().take(at).any(|earlier| is_own(&earlier)) {
+            continue;
+        }
+        let own = || reading.job_processes().skip(at).filter(is_own);
+        let memory = own().filter_map(|it| it.memory_bytes).reduce(u64::saturating_add);
+        let user = first.user.as_deref().map(shortened);
+        match open_holding(holdings, gpu, user, since) {
+            Some(held) => held.extend(until, memory),
+            None => holdings.push(Held {
+                gpu,
+                user: user.map(Into::into),
+                since,
+                until,
+                peak_memory_bytes: memory,
+                command: own().find_map(|it| it.command.as_deref()).map(|it| shortened(it).into()),
+            }),
+        }
     }
-    let held = move |(user, processes): (Option<&str>, Vec<&GpuProcess>)| Held {
-        gpu,
-        user: user.map(|it| shortened(it).into()),
-        since,
-        until,
-        peak_memory_bytes: processes
-            .iter()
-            .filter_map(|process| process.memory_bytes)
-            .reduce(u64::saturating_add),
-        command: processes
-            .iter()
-            .find_map(|process| process.command.as_deref())
-            .map(|it| shortened(it).into()),
-    };
-    by_user.into_iter().map(held)
 }

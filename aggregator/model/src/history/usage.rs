@@ -46,15 +46,20 @@ impl AddAssign for Tally {
 }
 
 /// What a reading that stands for `since..until` adds, each with the number of its hour since 1970.
-pub(super) fn entries(gpu: &Gpu, since: Millis, until: Millis) -> Vec<(i64, Holder, Tally)> {
+pub(super) fn entries(
+    gpu: &Gpu,
+    since: Millis,
+    until: Millis,
+) -> impl Iterator<Item = (i64, Holder, Tally)> {
     let watts = gpu
         .reading
         .as_ref()
         .and_then(|it| it.power_watts)
         .filter(|it| (0.0..MAX_WATTS).contains(it));
-    let mut entries = Vec::new();
-    for (holder, share) in shares(gpu) {
-        for hour in since / HOUR..=(until - 1) / HOUR {
+    shares(gpu).into_iter().flat_map(move |(holder, share)| {
+        let hours = since / HOUR..=(until - 1) / HOUR;
+        let holders = std::iter::repeat_n(holder, hours.clone().count());
+        hours.zip(holders).map(move |(hour, holder)| {
             let seconds = share * seconds(until.min((hour + 1) * HOUR) - since.max(hour * HOUR));
             let those_if = |is_so: bool| if is_so { seconds } else { 0.0 };
             let tally = Tally {
@@ -64,10 +69,9 @@ pub(super) fn entries(gpu: &Gpu, since: Millis, until: Millis) -> Vec<(i64, Hold
                 metered_seconds: those_if(watts.is_some()),
                 joules: seconds * watts.unwrap_or(0.0),
             };
-            entries.push((hour, holder.clone(), tally));
-        }
-    }
-    entries
+            (hour, holder, tally)
+        })
+    })
 }
 
 /// They add up to 1, or there are none if the reading does not tell. The driver does not say whose

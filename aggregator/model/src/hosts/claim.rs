@@ -76,7 +76,7 @@ impl ClaimedGpu {
     pub fn new(reading: &GpuReading) -> Self {
         let pids = reading.processes.iter().map(|process| process.pid).collect();
         Self {
-            id: reading.id().unwrap_or_default(),
+            id: reading.id().unwrap_or_default().into(),
             index: reading.index(),
             pids,
             has_had_job: false,

@@ -31,13 +31,13 @@ impl Idleness {
     /// For a GPU that is in use, though its figures do not show it.
     pub fn restart(&mut self, gpu: &mut Gpu) {
         gpu.idle_since = None;
-        gpu.reading.as_ref().and_then(GpuReading::id).and_then(|id| self.0.remove(&id));
+        gpu.reading.as_ref().and_then(GpuReading::id).and_then(|id| self.0.remove(&*id));
     }
 
     fn period(&mut self, gpu: &Gpu, time: f64) -> Option<f64> {
         let reading = gpu.reading.as_ref().filter(|_| gpu.state() != GpuState::Unknown)?;
         let (id, is_occupied) = (reading.id()?, is_occupied(gpu));
-        let before = self.0.remove(&id);
+        let before = self.0.remove(&*id);
         let is_idle = gpu.state() == GpuState::Free || is_occupied && gpu.working == Some(false);
         is_idle.then_some(())?;
         // A small process may outlast every owner, so the largest stands for the owner.
@@ -51,7 +51,7 @@ impl Idleness {
             .filter(goes_on)
             .map_or((time, Vec::new()), |(period, pids)| (period.since.min(time), pids));
         let pids = largest.map_or(earlier, |_| reading.processes.iter().map(|it| it.pid).collect());
-        self.0.insert(id, (IdlePeriod { since, last_seen: time, is_occupied }, pids));
+        self.0.insert(id.into(), (IdlePeriod { since, last_seen: time, is_occupied }, pids));
         Some(since)
     }
 }

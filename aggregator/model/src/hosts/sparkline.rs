@@ -13,10 +13,11 @@ pub fn missed(seconds: f64, interval: f64) -> usize {
 }
 
 /// Carries each GPU's line over from the host's last reading, and adds this one.
-pub fn extend(gpus: &mut [Gpu], mut before: Vec<Gpu>, missed: usize) {
+pub fn extend(gpus: &mut [Gpu], before: &[Gpu], missed: usize) {
     for gpu in gpus {
-        let earlier = before.iter_mut().find(|earlier| identity(earlier) == identity(gpu));
-        let mut line = earlier.map(|it| std::mem::take(&mut it.sparkline)).unwrap_or_default();
+        let earlier = before.iter().find(|earlier| identity(earlier) == identity(gpu));
+        let mut line = Vec::with_capacity(READINGS + 1);
+        line.extend(earlier.iter().flat_map(|earlier| &earlier.sparkline));
         if !line.is_empty() {
             line.resize(line.len() + missed, GAP);
         }
@@ -44,7 +45,7 @@ mod tests {
             Gpu { reading: Some(reading), ..Gpu::default() }
         };
         let mut gpus = Vec::from_iter((0..).zip(readings).map(gpu));
-        extend(&mut gpus, before, missed);
+        extend(&mut gpus, &before, missed);
         gpus
     }
 

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gpuwatch_proto::{
-    Gpu, GpuReading, GpuState, Host, HostLoad, Login, Mode, Reading, Search, Word,
+    Gpu, GpuReading, GpuState, Host, HostLoad, Login, Mode, Reading, Search, SlurmReport, Word,
+    watch_fleet_response::Change,
 };
 
 use super::{
@@ -31,7 +32,9 @@ pub struct GpuRules {
 #[derive(Default)]
 pub struct HostState {
     pub id: HostId,
+    /// Its GPUs are most of it, so they move to each notice and are not copied. See [`Self::gpus`].
     pub host: Host,
+    has_unpublished_gpus: bool,
     /// What clients were last told of it.
     pub published: Option<Arc<Notice>>,
     pub links: BTreeMap<String, Link>,
@@ -45,6 +48,45 @@ pub struct HostState {
 }
 
 impl HostState {
+    /// The host as clients were last told of it.
+    pub fn shown(&self) -> Option<&Host> {
+        host_in(&self.published)
+    }
+
+    pub fn gpus(&self) -> &[Gpu] {
+        self.shown().filter(|_| !self.has_unpublished_gpus).map_or(&self.host.gpus, |it| &it.gpus)
+    }
+
+    /// Judges the host. If it has changed, `record` is shown it as it was and as it is.
+    pub fn publish(
+        &mut self,
+        rules: &GpuRules,
+        now: f64,
+        record: impl FnOnce(Option<&Host>, &Host),
+    ) -> Option<Arc<Notice>> {
+        if !self.has_unpublished_gpus {
+            self.host.gpus = self.gpus().to_vec();
+        }
+        self.summarise(rules, now);
+        self.has_unpublished_gpus = false;
+        let is_same = |last: &Host| last.read_time == self.host.read_time && *last == self.host;
+        let (is_same, gpus) =
+            (self.shown().is_some_and(is_same), std::mem::take(&mut self.host.gpus));
+        if is_same {
+            return None;
+        }
+        let host = Host { gpus, ..self.host.clone() };
+        record(self.shown(), &host);
+        let notice = Notice::new(vec![host.name.clone()], Change::Host(host));
+        Some(self.published.insert(notice).clone())
+    }
+
+    pub fn take_slurm(&mut self, login: &str, report: SlurmReport, now: f64) {
+        let Some(link) = self.links.get_mut(login) else { return };
+        link.slurm.take(report, now);
+        link.slurm.learn_order(host_in(&self.published).map_or(&[], |host| &host.gpus));
+    }
+
     pub fn take_reading(&mut self, login: &str, reading: Reading, now: f64) {
         let Some(link) = self.links.get_mut(login) else { return };
         (link.login.online, link.login.connecting, link.login.error) = (true, false, None);
@@ -60,11 +102,12 @@ impl HostState {
             return;
         }
         let (host, sample) = (&mut self.host, reading.gpus.unwrap_or_default());
-        let before = std::mem::take(&mut host.gpus);
+        let before = host_in(&self.published).map_or(&[][..], |host| &host.gpus);
+        self.has_unpublished_gpus = true;
         // A source that has just started does not know which GPUs it is failing to see.
         let is_blind = (sample.error.is_some() || sample.pending) && sample.gpus.is_empty();
         if link.paused || is_blind {
-            host.gpus = before.clone();
+            host.gpus = before.to_vec();
             host.gpus.iter_mut().for_each(blank_gpu);
         } else {
             self.arrivals.read(&sample.gpus, now);
@@ -98,7 +141,7 @@ impl HostState {
     }
 
     /// Brings `host` into line with the links.
-    pub fn summarise(&mut self, rules: &GpuRules, now: f64) {
+    fn summarise(&mut self, rules: &GpuRules, now: f64) {
         let links = || self.links.values();
         let reader = links().find(|link| link.reads_gpus);
         let Some(lead) = reader.or(links().find(|link| !link.login.online)).or(links().next())
@@ -177,7 +220,7 @@ impl HostState {
     /// Its boot id with each GPU's UUID. Two hosts that have one in common are one machine.
     pub fn identities(&self) -> impl Iterator<Item = (&str, &str)> {
         let boot_id = self.reader().map(|link| link.boot_id.as_str()).filter(|id| !id.is_empty());
-        let uuids = self.host.gpus.iter().filter_map(|gpu| gpu.reading.as_ref()?.uuid.as_deref());
+        let uuids = self.gpus().iter().filter_map(|gpu| gpu.reading.as_ref()?.uuid.as_deref());
         uuids.filter_map(move |uuid| Some((boot_id?, uuid)))
     }
 
@@ -234,7 +277,15 @@ fn judge_gpus(
     }
 }
 
-fn with_users(reading: GpuReading) -> Gpu {
+fn host_in(notice: &Option<Arc<Notice>>) -> Option<&Host> {
+    match &notice.as_ref()?.change {
+        Change::Host(host) => Some(host),
+        _ => None,
+    }
+}
+
+fn with_users(mut reading: GpuReading) -> Gpu {
+    reading.processes.shrink_to_fit();
     let gpu = Gpu { reading: Some(reading), ..Gpu::default() };
     Gpu { users: users::of_gpus(std::slice::from_ref(&gpu)), ..gpu }
 }

@@ -1,30 +1,28 @@
 //! Who holds what.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use gpuwatch_proto::{Gpu, GpuReading, User};
+use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, User};
 
 /// Those with jobs on these GPUs of one host.
 pub fn of_gpus(gpus: &[Gpu]) -> Vec<User> {
-    let mut tallies = BTreeMap::new();
+    let mut held = Vec::new();
     for (at, gpu) in gpus.iter().enumerate() {
-        for process in gpu.reading.iter().flat_map(GpuReading::job_processes) {
-            let (gpus, pids, memory) = tallies.entry(&process.user).or_insert((
-                BTreeSet::new(),
-                BTreeSet::new(),
-                Some(0_u64),
-            ));
-            gpus.insert(at);
-            pids.insert(process.pid);
-            *memory = memory.zip(process.memory_bytes).map(|(sum, its)| sum.saturating_add(its));
-        }
+        held.extend(gpu.reading.iter().flat_map(GpuReading::job_processes).map(|it| (at, it)));
     }
-    ranked(tallies.into_iter().map(|(name, (gpus, pids, memory_bytes))| User {
-        name: name.clone(),
-        gpus: gpus.len() as u32,
-        processes: pids.len() as u32,
-        memory_bytes,
-    }))
+    held.sort_by_key(|(_, process)| &process.user);
+    let user = |own: &mut [(usize, &GpuProcess)]| {
+        let gpus = own.chunk_by(|a, b| a.0 == b.0).count() as u32;
+        own.sort_unstable_by_key(|(_, process)| process.pid);
+        let add = |sum: u64, (_, it): &(_, &GpuProcess)| Some(sum.saturating_add(it.memory_bytes?));
+        User {
+            name: own[0].1.user.clone(),
+            gpus,
+            processes: own.chunk_by(|a, b| a.1.pid == b.1.pid).count() as u32,
+            memory_bytes: own.iter().try_fold(0, add),
+        }
+    };
+    ranked(held.chunk_by_mut(|a, b| a.1.user == b.1.user).map(user))
 }
 
 /// Adds up the users of several hosts. Memory is left out, or the sum would never be still.
@@ -41,14 +39,13 @@ pub fn across_hosts<'a>(users: impl Iterator<Item = &'a User>) -> Vec<User> {
 
 fn ranked(by_name: impl Iterator<Item = User>) -> Vec<User> {
     let mut users = Vec::from_iter(by_name);
+    users.shrink_to_fit();
     users.sort_by_key(|user| (std::cmp::Reverse(user.gpus), user.name.is_none()));
     users
 }
 
 #[cfg(test)]
 mod tests {
-    use gpuwatch_proto::GpuProcess;
-
     use super::*;
 
     #[test]

@@ -116,18 +116,12 @@ impl Model {
         let Some(state) = self.hosts.get_mut(name).filter(|state| !state.links.is_empty()) else {
             return;
         };
-        state.summarise(&self.rules, now);
-        let last = state.published.as_ref().and_then(|notice| match &notice.change {
-            Change::Host(host) => Some(host),
-            _ => None,
-        });
-        if last.is_none_or(|last| last.read_time != state.host.read_time || *last != state.host) {
+        let id = state.id;
+        self.notices.extend(state.publish(&self.rules, now, |before, host| {
             if let Some(recorder) = &mut self.recorder {
-                recorder.take_host(state.id, (last, &state.host), &mut self.registry, now);
+                recorder.take_host(id, (before, host), &mut self.registry, now);
             }
-            let notice = Notice::new(vec![name.into()], Change::Host(state.host.clone()));
-            self.notices.push(state.published.insert(notice).clone());
-        }
+        }));
     }
 
     pub(super) fn shares_boot(&self, state: &HostState) -> bool {

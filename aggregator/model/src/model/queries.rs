@@ -27,7 +27,7 @@ impl Model {
     }
 
     pub fn each_host(&self, names: &[String]) -> impl Iterator<Item = &Host> {
-        self.states(names).map(|state| &state.host)
+        self.states(names).filter_map(HostState::shown)
     }
 
     /// The same hosts, each as it was last announced.

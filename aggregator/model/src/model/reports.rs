@@ -68,10 +68,10 @@ impl Model {
             state.host.name.clone_from(name);
             state.links.entry(login.clone()).or_default();
         }
+        let gpus_before = if let Event::Batch(_) = event { 0 } else { state.gpus().len() };
         let Some(link) = state.links.get_mut(login) else { return };
         let from = Reporter { host: state.id, host_name: name, login, boot_id: "" };
-        let (gpus_before, is_routine) =
-            (state.host.gpus.len(), link.login.online && matches!(event, Event::Reading(_)));
+        let is_routine = link.login.online && matches!(event, Event::Reading(_));
         match event {
             Event::Added(enrolment) => {
                 self.have_faults_changed |= enrolment.paused && self.faults.forget(name);
@@ -100,8 +100,7 @@ impl Model {
                     link.slurm_jobs.clone_from(&report.jobs);
                 }
                 self.runs.take_slurm(from.host, &link.slurm_jobs);
-                link.slurm.take(*report, now);
-                link.slurm.learn_order(&state.host.gpus);
+                state.take_slurm(login, *report, now);
             }
             Event::Jobs { mut jobs, reads_gpus } => {
                 link.take_jobs(&mut jobs);
@@ -127,7 +126,7 @@ impl Model {
         self.judge_runs_on(name, |run| !is_routine || !run.is_settled(now));
         if is_removed {
             self.loaded_hosts.remove(&from.host);
-            self.hosts.remove(name);
+            self.hosts.shift_remove(name);
             self.judge_due_runs(now, true);
             self.notices.push(Notice::new(vec![name.clone()], Change::HostRemoved(name.clone())));
         } else {
@@ -136,7 +135,7 @@ impl Model {
         if self
             .hosts
             .get(name)
-            .is_none_or(|state| state.host.gpus.len() != gpus_before && self.shares_boot(state))
+            .is_none_or(|state| state.gpus().len() != gpus_before && self.shares_boot(state))
         {
             self.find_aliases(now);
         }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use gpuwatch_proto::Summary;
+use indexmap::IndexMap;
 
 use crate::{
     changes::{Changes, StoredHosts},
@@ -23,7 +24,8 @@ pub struct Model {
     pub runs: RunTable,
     pub(super) rules: GpuRules,
     pub(super) stall_limits: StallLimits,
-    pub(super) hosts: BTreeMap<String, HostState>,
+    /// In the order of their names.
+    pub(super) hosts: IndexMap<String, HostState>,
     pub(super) listing: ListedRuns,
     /// `None` for a command with no server, which records no history.
     pub(super) recorder: Option<Recorder>,
@@ -50,7 +52,7 @@ impl Model {
             runs: RunTable::default(),
             rules: GpuRules { thresholds, claims: Vec::new() },
             stall_limits,
-            hosts: BTreeMap::new(),
+            hosts: IndexMap::new(),
             listing: ListedRuns::default(),
             recorder: records_history.then(Recorder::default),
             due: HashMap::new(),
@@ -77,6 +79,7 @@ impl Model {
             unloaded.extend(self.loaded_hosts.insert(id).then_some(id));
             self.runs.keep_logins(id, own);
         }
+        self.hosts.sort_keys();
         unloaded
     }
 

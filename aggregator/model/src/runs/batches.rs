@@ -218,6 +218,8 @@ impl RunTable {
                 };
                 run.segments.remove(spare);
             }
+            // Most runs have one, and a `Vec` would make room for four.
+            run.segments.reserve_exact(1);
             run.segments.push(new);
             run.follows.extend(follows.clone().filter(|it| *it != id && !run.follows.contains(it)));
             targets.push((segment, id));

@@ -41,7 +41,9 @@ impl RunTable {
     pub fn cursors(&mut self, host: HostId, login: &str) -> Vec<Cursor> {
         self.trim_files(host, login);
         let mut files = self.files_of(host, login);
-        files.sort_by(|a, b| a.read_time.total_cmp(&b.read_time));
+        files.sort_by(|a, b| {
+            a.read_time.total_cmp(&b.read_time).then(a.cursor.path.cmp(&b.cursor.path))
+        });
         files.into_iter().map(|file| file.cursor.clone()).collect()
     }
 

@@ -146,7 +146,9 @@ impl RunTable {
             first_run_id: id.clone(),
             ..Attempt::default()
         };
-        self.edit(&id).into_iter().for_each(|run| run.attempts.push(attempt.clone()));
+        if let Some(run) = self.edit(&id) {
+            run.attempts = vec![attempt];
+        }
         self.index(&id);
     }
 

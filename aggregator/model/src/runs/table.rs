@@ -37,7 +37,7 @@ pub(super) struct JobKey {
 #[derive(Default)]
 pub struct RunTable {
     pub(super) runs: HashMap<String, RunRecord>,
-    pub(super) files: BTreeMap<HostId, BTreeMap<String, LogFile>>,
+    pub(super) files: HashMap<HostId, HashMap<String, LogFile>>,
     pub(super) run_of_job: BTreeMap<JobKey, String>,
     /// Of every run on record, so that a new one never takes an old one's.
     ids: HashSet<u32>,

@@ -22,7 +22,7 @@ pub fn note(run: &Run, state: &HostState, now: f64) -> Option<String> {
     // A forked worker holds the trainer's context, which the driver lists under the dead pid.
     let is_holder =
         |it: &&GpuProcess| workers.contains(&it.pid) || it.pid == trainer && it.user.is_none();
-    let held = state.host.gpus.iter().filter_map(|gpu| {
+    let held = state.gpus().iter().filter_map(|gpu| {
         let gpu = gpu.reading.as_ref()?;
         let bytes = gpu.processes.iter().filter(is_holder).map(|it| it.memory_bytes);
         let bytes = bytes.reduce(|a, b| Some(a?.saturating_add(b?)))?;

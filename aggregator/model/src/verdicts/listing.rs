@@ -1,6 +1,6 @@
 //! The listed runs. Each is listed on every host that it has been on.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use super::listed_run::ListedRun;
 use crate::runs::RunFacts;
@@ -13,7 +13,7 @@ pub const MAX_LISTED_RUNS: usize = 1000;
 #[derive(Default)]
 pub struct ListedRuns {
     entries: HashMap<String, ListedRun>,
-    ids_by_host: BTreeMap<String, BTreeSet<String>>,
+    ids_by_host: HashMap<String, BTreeSet<String>>,
 }
 
 impl ListedRuns {
@@ -28,7 +28,12 @@ impl ListedRuns {
     /// Each once. With no host named, all.
     pub fn on<'a>(&'a self, hosts: &[String]) -> impl Iterator<Item = &'a ListedRun> + use<'a> {
         let ids = hosts.iter().filter_map(|host| self.ids_by_host.get(host)).flatten();
-        let named = BTreeSet::from_iter(ids).into_iter().filter_map(|id| self.entries.get(id));
+        let mut ids = Vec::from_iter(ids);
+        if hosts.len() > 1 {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        let named = ids.into_iter().filter_map(|id| self.entries.get(id));
         hosts.is_empty().then(|| self.entries.values()).into_iter().flatten().chain(named)
     }
 

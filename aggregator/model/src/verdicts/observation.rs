@@ -1,15 +1,14 @@
 //! Gathers what a run's hosts show of it.
 
-use std::collections::BTreeMap;
-
 use gpuwatch_proto::Run;
+use indexmap::IndexMap;
 
 use super::{effort::GpuActivity, leftovers, listed_run::Observation, listing::ListedRuns};
 use crate::{hosts::HostState, runs::RunFacts};
 
 pub fn observe(
     facts: &RunFacts,
-    hosts: &BTreeMap<String, HostState>,
+    hosts: &IndexMap<String, HostState>,
     runs: &ListedRuns,
     now: f64,
 ) -> Observation {
@@ -29,7 +28,7 @@ pub fn observe(
 /// All of a run's hosts count: while one evaluates, the others wait for it as if it had hung.
 fn effort(
     run: &Run,
-    hosts: &BTreeMap<String, HostState>,
+    hosts: &IndexMap<String, HostState>,
     runs: &ListedRuns,
 ) -> Option<GpuActivity> {
     let nodes = run.nodes.iter().filter(|node| node.alive).map(|it| (&it.host, it.pid, &it.gpus));
@@ -38,7 +37,7 @@ fn effort(
     let mut cpus = Vec::new();
     for (name, pid, gpus) in nodes.chain(only) {
         let (state, pid) = (hosts.get(name)?, pid?);
-        let host = &state.host;
+        let host = state.shown()?;
         if !host.online || host.backfilling || host.gpus_pending {
             return None;
         }

@@ -15,11 +15,26 @@ pub(super) struct GpuReaderRole {
 /// The right to read the GPUs.
 pub(super) type ReaderLock = OwnedMutexGuard<()>;
 
+type Processes = Vec<(u32, i32)>;
+
 #[derive(Default, PartialEq)]
 pub(super) struct SharedGpus {
     /// The pids mean nothing in any other boot.
     pub boot_id: String,
-    pub gpus: LentGpus,
+    /// Each GPU's index, with the pid and the kind of each of its processes.
+    gpus: Vec<(Option<u32>, Processes)>,
+}
+
+impl SharedGpus {
+    pub fn lent(&self) -> LentGpus {
+        let process = |&(pid, kind): &_| GpuProcess { pid, kind, ..GpuProcess::default() };
+        let gpus = self.gpus.iter().map(|(index, processes)| GpuReading {
+            index: *index,
+            processes: processes.iter().map(process).collect(),
+            ..GpuReading::default()
+        });
+        LentGpus { gpus: gpus.collect() }
+    }
 }
 
 impl GpuReaderRole {
@@ -32,14 +47,9 @@ impl GpuReaderRole {
     }
 
     pub fn share(&self, boot_id: &str, gpus: &[GpuReading]) {
-        let holder =
-            |it: &GpuProcess| GpuProcess { pid: it.pid, kind: it.kind, ..GpuProcess::default() };
-        let holders = |gpu: &GpuReading| GpuReading {
-            index: gpu.index,
-            processes: gpu.processes.iter().map(holder).collect(),
-            ..GpuReading::default()
-        };
-        let gpus = LentGpus { gpus: gpus.iter().map(holders).collect() };
+        let processes =
+            |gpu: &GpuReading| gpu.processes.iter().map(|it| (it.pid, it.kind)).collect();
+        let gpus = gpus.iter().map(|gpu| (gpu.index, processes(gpu))).collect();
         let shared = SharedGpus { boot_id: boot_id.into(), gpus };
         self.shared.send_if_modified(|old| std::mem::replace(old, shared) != *old);
     }

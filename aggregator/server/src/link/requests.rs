@@ -21,7 +21,7 @@ pub enum Urgency {
     WithNextPoll,
 }
 
-type Asked = (ReadText, Urgency, oneshot::Sender<LogText>);
+type Asked = Box<(ReadText, Urgency, oneshot::Sender<LogText>)>;
 
 /// Requests for a reading are counted, so that any number at once cost one reading.
 #[derive(Clone, Default)]
@@ -65,7 +65,7 @@ impl RequestSender {
     pub async fn ask(&self, request: ReadText, urgency: Urgency) -> Option<LogText> {
         let (reply, answer) = oneshot::channel();
         let exchange = async {
-            self.texts.send((request, urgency, reply)).await.ok()?;
+            self.texts.send(Box::new((request, urgency, reply))).await.ok()?;
             answer.await.ok()
         };
         timeout(DEADLINE, exchange).await.ok()?
@@ -98,7 +98,8 @@ impl Inbox {
     /// The next request for the host. Safe to cancel.
     pub async fn next(&mut self) -> Kind {
         tokio::select! {
-            Some((request, urgency, reply)) = self.queue.recv() => {
+            Some(asked) = self.queue.recv() => {
+                let (request, urgency, reply) = *asked;
                 self.asked.retain(|_, (_, reply)| !reply.is_closed());
                 self.last_id += 1;
                 self.asked.insert(self.last_id, (urgency, reply));
@@ -150,5 +151,5 @@ async fn next_loan(updates: &mut Option<(watch::Receiver<SharedGpus>, String)>) 
         return pending().await;
     }
     let shared = updates.borrow_and_update();
-    if shared.boot_id == *boot_id { shared.gpus.clone() } else { LentGpus::default() }
+    if shared.boot_id == *boot_id { shared.lent() } else { LentGpus::default() }
 }

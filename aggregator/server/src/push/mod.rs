@@ -41,7 +41,7 @@ struct Shared {
     writing: Mutex<()>,
     tls: Mutex<Option<Arc<AgentTls>>>,
     /// By login.
-    queues: Mutex<HashMap<String, mpsc::Sender<PushCall>>>,
+    queues: Mutex<HashMap<String, mpsc::Sender<Box<PushCall>>>>,
     listening: Option<SocketAddr>,
 }
 
@@ -57,7 +57,8 @@ pub struct PushCall {
 pub struct CallQueue {
     push_server: PushServer,
     login: String,
-    calls: mpsc::Receiver<PushCall>,
+    /// A channel makes room for 32 at once, so each is boxed.
+    calls: mpsc::Receiver<Box<PushCall>>,
 }
 
 impl PushServer {
@@ -157,7 +158,7 @@ impl PushServer {
             Status::permission_denied("this agent's certificate has been revoked, so it leaves")
         })?;
         let queue = self.0.queues.lock().get(&login).cloned();
-        let queued = queue.and_then(|queue| queue.try_send(pushed).ok());
+        let queued = queue.and_then(|queue| queue.try_send(Box::new(pushed)).ok());
         queued.ok_or_else(|| Status::unavailable(format!("the server is not watching {login} now")))
     }
 
@@ -189,7 +190,7 @@ impl PushServer {
 impl CallQueue {
     pub async fn next(&mut self) -> PushCall {
         match self.calls.recv().await {
-            Some(pushed) => pushed,
+            Some(pushed) => *pushed,
             None => std::future::pending().await,
         }
     }

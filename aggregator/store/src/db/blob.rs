@@ -27,14 +27,22 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(damaged)
 }
 
-pub fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
-    COMPRESSOR
-        .with_borrow_mut(|it| it.compress(bytes))
-        .map_err(|error| Error::ToSqlConversionFailure(error.into()))
+pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
+    let packed = COMPRESSOR.with_borrow_mut(|it| it.compress(&encode(value)));
+    packed.map_err(|error| Error::ToSqlConversionFailure(error.into()))
 }
 
-pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
-    compress(&encode(value))
+/// The same for a value of many megabytes, which is never held encoded.
+pub fn pack_large(value: &impl Serialize) -> Vec<u8> {
+    let pack = || {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+        encoder.include_checksum(true)?;
+        let written =
+            postcard::to_io(value, io::BufWriter::new(encoder)).map_err(io::Error::other)?;
+        written.into_inner()?.finish()
+    };
+    // Writing plain data to a `Vec` cannot fail.
+    pack().unwrap_or_default()
 }
 
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -12,7 +12,10 @@ use gpuwatch_model::{
 use gpuwatch_proto::{Cursor, EventKind, Job, Point, ProcessId};
 use rusqlite::{Connection, Result};
 
-use super::sql::{Sql, message};
+use super::{
+    blob,
+    sql::{Sql, message},
+};
 use crate::runs::{chunks::ChunkWriter, rows};
 
 /// What a point takes if none of its figures compress, and the least room that the rest needs.
@@ -146,7 +149,7 @@ impl Conversion<'_> {
                 rows::put_last_lines(
                     self.db,
                     draft.run.segments[*at].id,
-                    &LastLines { time, text },
+                    &blob::pack(&LastLines { time, text })?,
                 )?;
             }
         }

@@ -40,7 +40,9 @@ impl Readings {
     pub fn new(tier: usize, buckets: &[(Millis, Bucket)]) -> Self {
         Self {
             tier,
-            packed: blob::encode(&pack(buckets.iter().map(|(start, it)| (start, it)))).into(),
+            packed: blob::encode(&pack(buckets.iter().map(|(start, it)| (start, it))))
+                .into_boxed_slice()
+                .into(),
         }
     }
 

@@ -37,12 +37,9 @@ pub fn put_log(
     .map(drop)
 }
 
-pub fn put_last_lines(db: &Connection, segment: SegmentId, lines: &LastLines) -> Result<()> {
-    db.run(
-        "INSERT OR REPLACE INTO last_lines VALUES (?, ?)",
-        (segment.cast_signed(), blob::pack(lines)?),
-    )
-    .map(drop)
+pub fn put_last_lines(db: &Connection, segment: SegmentId, packed: &[u8]) -> Result<()> {
+    db.run("INSERT OR REPLACE INTO last_lines VALUES (?, ?)", (segment.cast_signed(), packed))
+        .map(drop)
 }
 
 pub fn last_lines(db: &Connection, segment: SegmentId) -> Result<Option<LastLines>> {

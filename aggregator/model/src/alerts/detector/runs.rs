@@ -33,7 +33,13 @@ impl Detector {
                 self.take_event(event, run, now);
             }
         }
-        for kind in [RunFailed, RunKilled, RunStalled, NonFiniteLoss, RunShortOfTime] {
+        let subject = Subject::Run(run.id.clone());
+        let is_well =
+            run.stall.is_none() && run.outcome() != Outcome::Nan && run.overrun_seconds.is_none();
+        let was_well =
+            self.incidents.active_keys(&subject).chain(self.holds.keys(&subject)).next().is_none();
+        let kinds = [RunFailed, RunKilled, RunStalled, NonFiniteLoss, RunShortOfTime];
+        for kind in kinds.into_iter().filter(|_| !(is_well && was_well)) {
             let sign = if is_alive { self.sign(kind, run, now) } else { Observed::Unknown };
             self.weigh(key(run, kind), sign, now);
         }
