@@ -155,14 +155,14 @@ mod tests {
 
     #[test]
     fn a_copy_may_lag_or_be_rounded_but_not_differ() {
-        let original = series(&[2.30258, 0.91234, 0.01236, 0.5, 0.00987]);
+        let original = series(&[2.71234, 0.91234, 0.01236, 0.5, 0.00987]);
         for (values, is_copy) in [
-            (&[2.30258, 0.91234][..], true),
-            (&[2.3026, 0.9123, 0.0124, 0.5, 0.0099, 0.004], true),
-            (&[2.30258, 0.91299], false),
-            (&[2.30258, 0.91234, 0.01236, 0.5, 0.3], false),
+            (&[2.71234, 0.91234][..], true),
+            (&[2.7123, 0.9123, 0.0124, 0.5, 0.0099, 0.004], true),
+            (&[2.71234, 0.91299], false),
+            (&[2.71234, 0.91234, 0.01236, 0.5, 0.3], false),
             (&[2.0, 1.0], false),
-            (&[2.30258, f64::NAN], false),
+            (&[2.71234, f64::NAN], false),
             (&[f64::INFINITY], false),
         ] {
             assert_eq!(series(values).is_copy_of(&original), is_copy, "{values:?}");

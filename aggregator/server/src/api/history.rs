@@ -20,9 +20,7 @@ pub async fn readings(
 ) -> Result<GetHistoryResponse, Status> {
     let host = only(recorded(engine, vec![request.host.clone()]).await?)?;
     let query = Query::new(GetHistoryRequest { host, ..request }, wall()).map_err(refused)?;
-    Ok(database::query(&engine.store, move |queries| queries.history(&query))
-        .await?
-        .map_err(refused)?)
+    database::query(&engine.store, move |queries| queries.history(&query)).await?.map_err(refused)
 }
 
 pub async fn usage(engine: &Engine, request: GetUsageRequest) -> Result<GetUsageResponse, Status> {
@@ -33,9 +31,7 @@ pub async fn usage(engine: &Engine, request: GetUsageRequest) -> Result<GetUsage
         wall(),
     )
     .map_err(refused)?;
-    Ok(database::query(&engine.store, move |queries| queries.usage(&query))
-        .await?
-        .map_err(refused)?)
+    database::query(&engine.store, move |queries| queries.usage(&query)).await?.map_err(refused)
 }
 
 /// `page` is its size and where it starts.
@@ -45,7 +41,7 @@ pub async fn listing(
     range: Option<TimeRange>,
     page: (u32, Option<u64>),
 ) -> Result<PageQuery, Status> {
-    Ok(PageQuery::new(recorded(engine, hosts).await?, range, page, wall()).map_err(refused)?)
+    PageQuery::new(recorded(engine, hosts).await?, range, page, wall()).map_err(refused)
 }
 
 /// The hosts that these select. A name may also be of one that is no longer watched.
