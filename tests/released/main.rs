@@ -47,7 +47,7 @@ fn a_running_lab_is_upgraded_with_nothing_lost() {
     let token = lab.json(&["token", "create", "guest", "--role", "viewer"])["token"].take();
     let claim = lab.json(&["free", "gpu1", "--claim", "1h"])["claim"].take();
     let readings = |lab: &Lab| lab.json(&["history", "gpu2", "--step", "0"])["times"].take();
-    let first_reading = eventually(|| readings(&lab)[0].take(), Value::is_number);
+    let first_reading = eventually(|| readings(&lab)[0].clone(), Value::is_number);
 
     server.process.signal(Signal::TERM);
     server.process.exit_code();

@@ -114,7 +114,7 @@ impl RunTable {
             job.training |= before.job.training;
             job.gpus = if job.gpus.is_empty() { after.job.gpus } else { job.gpus };
             job.group = job.group.or(after.job.group);
-            job.search.iter_mut().for_each(|search| search.candidates.clear());
+            job.search.iter_mut().for_each(|search| search.candidates = Vec::new());
             after.job = job;
         }
         after.gpu_time = after.gpu_time.or((!after.job.gpus.is_empty()).then_some(now));

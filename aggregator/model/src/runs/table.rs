@@ -16,6 +16,7 @@ use crate::{
 const SLURM_BOOT: &str = "slurm";
 /// How long a run that nothing needs stays in memory, after it was changed or loaded.
 const KEPT_SECONDS: f64 = 120.0;
+const FEW_RUNS: usize = 64;
 
 /// One boot of one host, as a login sees it.
 #[derive(Clone, Copy)]
@@ -55,7 +56,7 @@ pub struct RunTable {
     pub new_runs: u64,
     pub new_logs: u64,
     /// Something is unsaved that a host could not tell again: whose a log is, or an exit status.
-    pub has_urgent_changes: bool,
+    pub(super) has_urgent_changes: bool,
 }
 
 impl Reporter<'_> {
@@ -141,6 +142,11 @@ impl RunTable {
         self.unload(id);
         self.ids.remove(&number(id).unwrap_or_default());
         self.changed.insert(id.into());
+    }
+
+    /// Each save writes every changed run again, so in a large fleet even urgent changes wait their turn.
+    pub fn is_worth_saving_now(&self) -> bool {
+        self.has_urgent_changes && self.unsaved_runs.len() <= FEW_RUNS
     }
 
     pub fn unsaved_points(&self) -> usize {

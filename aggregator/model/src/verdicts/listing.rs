@@ -12,17 +12,17 @@ pub const MAX_LISTED_RUNS: usize = 1000;
 
 #[derive(Default)]
 pub struct ListedRuns {
-    entries: HashMap<String, ListedRun>,
+    entries: HashMap<String, Box<ListedRun>>,
     ids_by_host: HashMap<String, BTreeSet<String>>,
 }
 
 impl ListedRuns {
     pub fn get(&self, id: &str) -> Option<&ListedRun> {
-        self.entries.get(id)
+        self.entries.get(id).map(Box::as_ref)
     }
 
     pub fn get_mut(&mut self, id: &str) -> Option<&mut ListedRun> {
-        self.entries.get_mut(id)
+        self.entries.get_mut(id).map(Box::as_mut)
     }
 
     /// Each once. With no host named, all.
@@ -34,7 +34,13 @@ impl ListedRuns {
             ids.dedup();
         }
         let named = ids.into_iter().filter_map(|id| self.entries.get(id));
-        hosts.is_empty().then(|| self.entries.values()).into_iter().flatten().chain(named)
+        hosts
+            .is_empty()
+            .then(|| self.entries.values())
+            .into_iter()
+            .flatten()
+            .chain(named)
+            .map(Box::as_ref)
     }
 
     /// Those that have been over for longest, where a host has more than are listed.
@@ -61,7 +67,7 @@ impl ListedRuns {
             .for_each(|(entry, facts)| entry.take(facts, now));
     }
 
-    pub fn remove(&mut self, id: &str) -> Option<ListedRun> {
+    pub fn remove(&mut self, id: &str) -> Option<Box<ListedRun>> {
         let entry = self.entries.remove(id)?;
         for host in &entry.facts.hosts {
             if self.ids_by_host.get_mut(host).is_some_and(|ids| ids.remove(id) && ids.is_empty()) {

@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// Half of what a crash may cost, which leaves the other half for a busy disk.
 const TICKS_A_FLUSH: u64 = 5;
 /// Between two of those, for changes that a crash would lose for good.
-const EARLY_FLUSHES: u32 = 3;
+const EARLY_FLUSHES: u32 = 20;
 const TICKS_AN_EVICTION: u64 = 60;
 /// Points take ten times the room in the model that they do in the store.
 const MAX_UNSAVED_POINTS: usize = 200_000;
@@ -98,7 +98,7 @@ impl ModelTask {
         if let Some(changed) = self.model.take_changed_faults() {
             self.faults.send_replace(changed);
         }
-        if self.model.runs.has_urgent_changes && self.early_flushes < EARLY_FLUSHES {
+        if self.model.runs.is_worth_saving_now() && self.early_flushes < EARLY_FLUSHES {
             self.early_flushes += 1;
             drop(self.flush());
         } else if self.model.runs.unsaved_points() > MAX_UNSAVED_POINTS {

@@ -39,7 +39,7 @@ struct HostView {
 }
 
 struct RunView {
-    run: Run,
+    run: Box<Run>,
     was_seen_alive: bool,
 }
 

@@ -26,7 +26,7 @@ impl Detector {
         let is_alive = is_current && matches!(run.state(), RunState::Running | RunState::Stalled);
         let before = self.runs.remove(&run.id);
         let was_seen_alive = is_alive || before.as_ref().is_some_and(|it| it.was_seen_alive);
-        self.runs.insert(run.id.clone(), RunView { run: run.clone(), was_seen_alive });
+        self.runs.insert(run.id.clone(), RunView { run: Box::new(run.clone()), was_seen_alive });
 
         if let Some(before) = before.filter(|it| is_current && it.was_seen_alive) {
             for event in run.events.iter().filter(|event| !before.run.events.contains(event)) {
