@@ -189,9 +189,9 @@ impl Command {
         self.arguments().iter().any(|argument| signs.iter().any(|sign| argument.contains(sign)))
     }
 
-    /// Whether the two differ only in options such as `--rank 1` or `--device=cuda:0`.
+    /// Whether the two differ, and only in options such as `--rank 1` or `--device=cuda:0`.
     pub(crate) fn is_same_but_for_rank(&self, other: &Self) -> bool {
-        self.without_rank().eq(other.without_rank())
+        self.argv != other.argv && self.without_rank().eq(other.without_rank())
     }
 
     fn without_rank(&self) -> impl Iterator<Item = &String> {

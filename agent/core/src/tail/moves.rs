@@ -90,7 +90,8 @@ impl Tail {
             self.clear_segment();
             (self.cursor.is_earlier, self.cursor.created, self.is_dated) = (false, None, false);
         }
-        (self.handover, self.cut_at, self.cursor.segment_start) = (None, None, 0);
+        (self.handover, self.cut_at, self.likely_start) = (None, None, None);
+        self.cursor.segment_start = 0;
         self.pending.points = self.pending.points.map(|_| (0, 0));
         (self.position, self.sizes, self.text_end, self.cursor.padded_size) = (0, None, 0, None);
         self.cursor.generation = self.cursor.generation.wrapping_add(1);

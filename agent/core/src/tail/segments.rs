@@ -13,12 +13,14 @@ use super::{
 };
 use crate::{
     ingest::{Break, Checkpoint, Clock, Ingest},
-    machine::{Machine, Stamp},
+    machine::{Listing, Machine, Stamp},
     records::is_own_log,
 };
 
 /// A job that is younger than this has printed little, so a stretch that began before it is not its own.
 const YOUNG_SECONDS: f64 = 15.0;
+/// A job that writes elsewhere too seems to begin earlier in its log, but seldom by so little.
+const NEAR_BYTES: u64 = 16 << 10;
 
 /// A place that feeding can go back to, once a break shows that it has gone too far.
 struct Bookmark {
@@ -69,19 +71,19 @@ impl Tail {
             self.end_handover(false, clock);
             return Ok(());
         }
-        // What is unread is just as much as the new job has written.
-        let is_all_new =
-            evidence == Some(self.position) && (1..stamp.size).contains(&self.position);
-        if is_all_new && self.cursor.writer.is_some() {
-            self.cut(false, clock);
-            self.adopt();
-            return Ok(());
-        }
         let is_first_sight =
             (self.position, self.cursor.generation, self.cursor.segment) == (0, 0, 0);
         self.cursor.is_earlier |= is_first_sight && !has_writer;
         self.cursor.open = true;
-        self.handover = Some(Handover { end: stamp.size, old_bytes: evidence.unwrap_or(0) });
+        let old_bytes = evidence.unwrap_or(0);
+        self.handover = Some(Handover { end: stamp.size, old_bytes });
+        let is_near =
+            (self.position.max(1)..stamp.size.min(self.position + NEAR_BYTES)).contains(&old_bytes);
+        if is_near && self.cursor.writer.is_some() && self.cursor.rotated_path.is_none() {
+            // The count of what the new job has written fits the size only if the file has stood still.
+            let now = machine.list(&[Listing::file(self.file())]).await?.concat().pop();
+            self.likely_start = now.filter(|it| it.stamp.size == stamp.size).map(|_| old_bytes);
+        }
         Ok(())
     }
 
@@ -98,6 +100,13 @@ impl Tail {
             if self.cut_at.take_if(|at| *at <= self.position).is_some() {
                 self.cut(false, clock);
             }
+            if let Some(start) = self.likely_start.take_if(|at| *at <= self.position)
+                && self.handover.is_some()
+                && self.cursor.writer.is_some()
+                && self.ingest.checkpoint().offset == start
+            {
+                self.cut(false, clock);
+            }
             if self.handover.is_some_and(|it| it.end <= self.position) {
                 self.settle_handover(clock);
             }
@@ -105,7 +114,8 @@ impl Tail {
             if self.position >= end || !has_anchor {
                 return Ok(());
             }
-            let stops = self.cut_at.into_iter().chain(self.handover.map(|it| it.end));
+            let stops = [self.cut_at, self.likely_start, self.handover.map(|it| it.end)];
+            let stops = stops.into_iter().flatten();
             let stop = stops.filter(|stop| *stop > self.position).fold(end, u64::min);
             let bookmark = self.bookmark(clock);
             while self.position < stop {
@@ -161,9 +171,15 @@ impl Tail {
             && !machine.stats(&[id.pid]).await?.iter().any(|stat| stat.id == id);
         if is_dead {
             (self.dead_job, self.last_writer_lives) = (Some(id), false);
-            self.writers.clear();
+            self.set_gone();
         }
         Ok(is_dead)
+    }
+
+    pub(super) fn set_gone(&mut self) {
+        if !std::mem::take(&mut self.writers).is_empty() {
+            self.flushes_at_exit = self.caught_up.is_some() && !self.cursor.has_points;
+        }
     }
 
     /// The segment is the live writers', with whatever it has so far.
@@ -218,7 +234,7 @@ impl Tail {
                 old_bytes > 0 || found.goes_back && !found.has_gone_back
             }
             None if !self.writers.is_empty() || self.last_writer_lives => false,
-            None if open => is_surely_another_job,
+            None if open => is_surely_another_job && !self.flushes_at_exit,
             None => writer.is_some() && found.goes_back,
         }
     }

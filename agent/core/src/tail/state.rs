@@ -39,6 +39,10 @@ pub struct Tail {
     pub(super) handover: Option<Handover>,
     /// A break that the segment is to end at.
     pub(super) cut_at: Option<u64>,
+    /// Where the new writer began, if it has written to this file alone and a line starts there.
+    pub(super) likely_start: Option<u64>,
+    /// Its job was watched to its end and gave no points, so what comes now was in its buffer.
+    pub(super) flushes_at_exit: bool,
     pub(super) replay: Option<Replay>,
     /// The file's time of creation has been asked for.
     pub(super) is_dated: bool,
@@ -101,6 +105,8 @@ impl Tail {
             expects_successor: false,
             handover: None,
             cut_at: None,
+            likely_start: None,
+            flushes_at_exit: false,
             refusal: None,
             failures: 0,
             behind: true,
@@ -170,6 +176,9 @@ impl Tail {
         let is_same = writers.iter().map(|it| it.id).eq(self.writer_ids());
         if std::mem::take(&mut self.awaits_jobs) || !is_same {
             (self.seen, self.behind, self.handover) = (None, true, None);
+        }
+        if writers.is_empty() {
+            self.set_gone();
         }
         self.writers = writers;
     }

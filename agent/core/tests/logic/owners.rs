@@ -35,6 +35,7 @@ fn only_ranks_children_and_helpers_are_part_of_the_job_whose_file_they_write() {
         (1, 1, "python train.py --rank 1 --device=cuda:1 --lr 1", true),
         (60, 1, "python train.py --rank 1 --lr 1", false),
         (1, 1, "python train.py --rank 1 --lr 2", false),
+        (1, 1, "python train.py --rank 0 --lr 1", false),
         (60, 7, "python evaluate.py --lr 1", true),
         (60, 1, "python plot.py", true),
         (60, 1, "python finetune.py", false),

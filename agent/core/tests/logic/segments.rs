@@ -114,6 +114,29 @@ fn nor_does_it_when_the_next_job_goes_on_from_the_dead_ones_last_step() {
 }
 
 #[test]
+fn a_retry_keeps_the_very_same_lines_that_it_prints_again() {
+    let mut lab = watching();
+    lab.print(7, &steps(4, 8, 9));
+    lab.end(7);
+    lab.wait(3);
+    lab.start(8, 1, TRAIN);
+    lab.print(8, &steps(6, 9, 9));
+    lab.ticks(1);
+    assert_eq!(lab.outline(), ["7 1-8", "8 6-9 complete open"]);
+}
+
+#[test]
+fn folds_that_a_job_flushes_as_it_exits_are_all_its_own() {
+    let mut lab = Lab::new();
+    lab.start(7, 1, TRAIN);
+    lab.ticks(2);
+    lab.print(7, &(steps(1, 9, 9) + &fold(9)));
+    lab.end(7);
+    lab.ticks(2);
+    assert_eq!(lab.outline(), ["7 1-9 complete"]);
+}
+
+#[test]
 fn a_jobs_own_folds_are_not_cut_while_it_lives_nor_as_it_ends() {
     let mut lab = watching();
     lab.print(7, &(steps(4, 9, 9) + &fold(9)));

@@ -336,6 +336,10 @@ impl RunTable {
         let before = std::mem::take(&mut run.segment_mut(id)?.summary);
         progress_gaps::record(&mut run.gaps, (batch, &before), write_time, attempt_time);
         run.last_write = run.last_write.max(write_time);
+        // A job that came and went unseen, in a log that was found through another.
+        if run.attempts.is_empty() && cursor.owner.is_some() && !cursor.open {
+            run.end_time = Some(run.last_write);
+        }
         let is_undecided = !run.follows.is_empty();
         let segment = run.segment_mut(id)?;
         segment.summary = summaries::of(batch, &before, segment, write_time);

@@ -1,6 +1,6 @@
 //! What an ended run has left behind: workers that live on, and GPU memory that is still held.
 
-use gpuwatch_proto::{GpuProcess, Run};
+use gpuwatch_proto::{EventKind, GpuProcess, Run};
 
 use crate::{
     hosts::{HostState, Leftover},
@@ -12,10 +12,11 @@ const RELEASE_SECONDS: f64 = 10.0;
 
 pub fn note(run: &Run, state: &HostState, now: f64) -> Option<String> {
     let (end, trainer) = (run.end_time?, run.pid?);
+    let was_restarted = run.events.iter().any(|event| event.kind() == EventKind::RunRestarted);
     let is_its = |it: &&Leftover| {
         let is_alike =
             it.command == run.command() && (run.start_time..=end).contains(&it.start_time);
-        it.trainer.map_or(is_alike, |pid| pid == trainer)
+        it.trainer.map_or(is_alike, |pid| pid == trainer || is_alike && was_restarted)
     };
     let workers = state.links.values().flat_map(|link| &link.leftovers).filter(is_its);
     let workers = Vec::from_iter(workers.map(|worker| worker.pid));

@@ -142,7 +142,7 @@ impl FromStr for ByteSize {
         let bytes = number.trim().parse::<f64>().ok().map(|it| it * factor).filter(|it| *it >= 0.0);
         bytes
             .map(|it| Self(it as u64))
-            .ok_or_else(|| format!("{text:?} is not a size with a unit, such as 40G or 500MiB"))
+            .ok_or_else(|| format!("{text:?} is not a size in M, G or T, such as 40G or 500MiB"))
     }
 }
 

@@ -64,6 +64,14 @@ fn what_a_log_held_before_is_shown_only_if_a_job_goes_on_from_it() {
 }
 
 #[test]
+fn a_job_that_came_and_went_unseen_has_ended() {
+    let host = after_a_job(true);
+    let cursor = Cursor { owner: Some(1000), ..Cursor::default() };
+    host.log(Lines { segment: 1, cursor, ..lines(None, 1..3) });
+    assert_eq!(host.runs(), [(None, true, vec![1, 2]), (Some(1), true, vec![1, 2, 3])]);
+}
+
+#[test]
 fn a_mixture_of_two_jobs_lines_is_neithers_curve() {
     let host = Host::new();
     host.jobs(&[1, 2]);
