@@ -81,10 +81,10 @@ fn a_script_yields_its_output_to_each_training_that_it_starts() {
 }
 
 /// Trainer 7 has failed, and 8 lives on.
-fn with_orphan(parent: u32) -> Lab {
+fn with_orphan(parent: u32, command: &str) -> Lab {
     let mut lab = Lab::new();
     lab.start(7, 1, "python train.py");
-    lab.start(8, parent, "python train.py");
+    lab.start(8, parent, command);
     lab.gpus.push(7);
     lab.print(7, &steps(1, 3, 9));
     lab.ticks(2);
@@ -96,7 +96,7 @@ fn with_orphan(parent: u32) -> Lab {
 
 #[test]
 fn a_worker_that_outlives_its_trainer_keeps_the_gpu_but_not_the_log() {
-    let mut lab = with_orphan(7);
+    let mut lab = with_orphan(7, "python train.py");
     let job = &lab.jobs[0];
     assert_eq!(
         (job.left_by.map(|it| it.pid), job.training, &job.gpus[..]),
@@ -112,7 +112,7 @@ fn a_worker_that_outlives_its_trainer_keeps_the_gpu_but_not_the_log() {
 
 #[test]
 fn a_rank_that_goes_on_training_is_a_job_again() {
-    let mut lab = with_orphan(1);
+    let mut lab = with_orphan(1, "python train.py --rank 1");
     assert!(lab.jobs[0].left_by.is_some());
     lab.print(8, &steps(4, 5, 9));
     lab.ticks(6);
