@@ -100,8 +100,9 @@ END");
     assert_eq!(run["pid"], launcher);
     assert_eq!(steps(&lab, &run), Vec::from_iter(1..=20));
 
-    // With no launcher, a shared log shows it.
-    let ranks = [(), ()].map(|()| host.start("looped", "python3 -u train.py --steps 1 >>all.log"));
+    // With no launcher, a shared log and a rendezvous show it.
+    let rank = "MASTER_ADDR=localhost WORLD_SIZE=2 python3 -u train.py --steps 1 >>all.log";
+    let ranks = [rank, rank].map(|rank| host.start("looped", rank));
     (0..).zip(ranks).for_each(|(gpu, pid)| host.hold_gpu(gpu, pid));
     lab.runs_when(|runs| {
         runs.len() == 2 && runs[1]["pid"] == ranks[0] && runs[1]["gpus"] == json!([0, 1])

@@ -66,9 +66,13 @@ fn a_wide_job_costs_the_disk_little_more_than_its_log() {
     let (lab, host, server) = Lab::watching(Mode::Agent, &[]);
     host.start("job", "python3 -u /mnt/wide.py >train.log");
     let written = || Process::of(server.process.pid()).unwrap().written_bytes();
-    let first = losses(&lab.run_when(|run| losses(run) >= 7));
-    let (before, last) = (written(), losses(&lab.run_when(|run| losses(run) >= first + 20)));
-    // Twice the budget of 2 GB a day, since a minute's larger write may fall within these seconds.
+    lab.run_when(|run| losses(run) >= 7);
+    // The log tells the time, since the server's answers would count as writes.
+    let lines = || host.sh("wc -l <job/train.log").trim().parse::<u64>().unwrap();
+    let (before, first) = (written(), lines());
+    // A whole minute, since the largest write comes once in each.
+    let [.., last] = [20, 40, 60].map(|count| eventually(lines, |lines| *lines >= first + count));
     let a_day = (written() - before) * 86_400 / (last - first);
-    assert!((1..4_000_000_000).contains(&a_day), "{a_day} bytes a day");
+    assert!(losses(&lab.run_when(|_| true)) >= first + 50);
+    assert!((1..2_000_000_000).contains(&a_day), "{a_day} bytes a day");
 }

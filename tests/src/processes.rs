@@ -51,7 +51,7 @@ impl Process {
         self.bytes("status", "RssAnon:")
     }
 
-    /// What it has written to files. Sockets are not counted.
+    /// What it has written to files, and to sockets by any call but `send`.
     pub fn written_bytes(&self) -> u64 {
         let io = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap();
         io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap()
