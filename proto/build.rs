@@ -63,6 +63,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut config = Config::new();
     config
         .btree_map([".gpuwatch.v1.Offer"])
+        .bytes([".gpuwatch.v1.Packed"])
         .enum_attribute(".", "#[allow(clippy::large_enum_variant)]")
         .message_attribute(".gpuwatch.v1.ProcessId", "#[derive(PartialOrd, Ord)]");
     if env::var_os("CARGO_FEATURE_GRPC").is_some() {

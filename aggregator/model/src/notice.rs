@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use gpuwatch_proto::{EncodedWatchFleetResponse, Run, watch_fleet_response::Change};
+use gpuwatch_proto::{EncodedWatchFleetResponse, Host, Run, watch_fleet_response::Change};
 use parking_lot::Mutex;
 
 #[derive(Debug)]
@@ -35,6 +35,14 @@ impl Notice {
             _ => (false, HASHER.hash_one(&hosts)),
         };
         Arc::new(Self { hosts, change, subject, forms: Mutex::default() })
+    }
+
+    pub fn host(&self) -> Option<&Host> {
+        if let Change::Host(host) = &self.change { Some(host) } else { None }
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        if let Change::Run(run) = &self.change { Some(run) } else { None }
     }
 
     /// Only the first client to want a form has to `make` it.

@@ -57,7 +57,7 @@ async fn unless_agent(
     if handshake.client_hello().server_name() != Some(SERVER_NAME) {
         return Some(handshake);
     }
-    tokio::spawn(agents.serve(handshake));
+    tokio::spawn(agents.answer(handshake));
     None
 }
 

@@ -69,7 +69,9 @@ pub fn fold(db: &Connection, pending: &Pending, busy: &StillChanging) -> Result<
     }
     for (segment, (host, columns)) in &pending.points {
         let mut writer = ChunkWriter::new(db, *segment, *host);
-        columns.iter().try_for_each(|column| writer.push_column(column))?;
+        for columns in columns {
+            columns.unpack()?.iter().try_for_each(|column| writer.push_column(column))?;
+        }
         writer.finish()?;
     }
     pending.dropped_segments.iter().try_for_each(|segment| rows::delete_segment(db, *segment))?;

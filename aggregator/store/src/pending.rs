@@ -11,7 +11,7 @@ use gpuwatch_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{db::blob, history::packing::Readings, runs::columns::Column};
+use crate::{db::blob, history::packing::Readings, runs::columns::Columns};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Pending {
@@ -19,7 +19,7 @@ pub struct Pending {
     /// `None` deletes, here and in `logs`.
     pub runs: BTreeMap<String, Option<RunRow>>,
     pub logs: BTreeMap<(HostId, String), Option<LogRow>>,
-    pub points: BTreeMap<SegmentId, (HostId, Vec<Column>)>,
+    pub points: BTreeMap<SegmentId, (HostId, Vec<Columns>)>,
     /// Each as its table has it.
     pub last_lines: BTreeMap<SegmentId, Bytes>,
     pub dropped_segments: Vec<SegmentId>,
@@ -54,7 +54,7 @@ impl Pending {
         };
         let points = std::mem::take(points)
             .into_iter()
-            .map(|(id, (host, it))| (id, (host, Column::all(&it))));
+            .map(|(id, (host, it))| (id, (host, vec![Columns::new(&it)])));
         let last_lines = std::mem::take(last_lines).into_iter().filter_map(|(id, lines)| {
             Some((id, blob::pack(&lines).ok()?.into_boxed_slice().into()))
         });
@@ -100,6 +100,13 @@ impl Pending {
         }
     }
 
+    /// Lets go of the rows that `newer` has again.
+    pub fn drop_replaced(&mut self, newer: &Self) {
+        self.runs.retain(|id, _| !newer.runs.contains_key(id));
+        self.logs.retain(|key, _| !newer.logs.contains_key(key));
+        self.last_lines.retain(|segment, _| !newer.last_lines.contains_key(segment));
+    }
+
     /// Keeps the readings by the minute only, so that a long wait costs detail and not peaks or means.
     pub fn coarsen(&mut self) {
         for history in self.history.values_mut() {
@@ -109,7 +116,7 @@ impl Pending {
     }
 
     pub fn measure(&mut self) {
-        let columns = self.points.values().flat_map(|(_, columns)| columns).map(Column::bytes);
+        let columns = self.points.values().flat_map(|(_, columns)| columns).map(Columns::bytes);
         let readings =
             self.history.values().flat_map(|history| &history.readings).map(Readings::bytes);
         self.bytes = columns.chain(readings).sum();

@@ -19,6 +19,7 @@ use gpuwatch_model::{
 use gpuwatch_proto::{
     GetHistoryResponse, GetUsageResponse, ListEventsResponse, ListHoldingsResponse, Point,
 };
+use itertools::Itertools;
 use parking_lot::{Condvar, Mutex};
 use rusqlite::{Connection, Params};
 
@@ -33,7 +34,7 @@ use crate::{
     history::{events, holdings, hosts, packing::Readings, readings, usage},
     pending::Pending,
     runs::{
-        columns::Column,
+        columns::{Column, Columns},
         points::{self, CurveQuery},
         rows,
     },
@@ -140,19 +141,14 @@ impl Queries {
         let segments = BTreeSet::from_iter(parts().map(|part| part.segment));
         let series = BTreeSet::from_iter(parts().map(|part| part.series));
         let waiting = |pending: &Pending| {
-            let of_segment = |id: &SegmentId| {
-                columns(pending, *id)
-                    .filter(|it| series.contains(&it.series))
-                    .map(|it| (*id, it.clone()))
-                    .collect::<Vec<_>>()
-            };
-            Vec::from_iter(segments.iter().flat_map(of_segment))
+            Vec::from_iter(segments.iter().flat_map(|id| columns(pending, *id).map(|it| (*id, it))))
         };
         self.join(waiting, |db, waiting| {
             let mut in_memory = HashMap::<_, Vec<Column>>::new();
-            waiting
-                .into_iter()
-                .for_each(|(segment, column)| in_memory.entry(segment).or_default().push(column));
+            for (segment, columns) in waiting {
+                let wanted = columns.unpack()?.into_iter().filter(|it| series.contains(&it.series));
+                in_memory.entry(segment).or_default().extend(wanted);
+            }
             points::read(db, query, &in_memory)
         })
     }
@@ -160,10 +156,13 @@ impl Queries {
     /// The generation and the offset of the line that gave the point with this index in its curve.
     pub fn place(&self, part: &Part, index: u64, unsaved: &Points) -> Result<Option<(u32, u64)>> {
         self.join(
-            |pending| Vec::from_iter(columns(pending, part.segment).cloned()),
+            |pending| Vec::from_iter(columns(pending, part.segment)),
             |db, waiting| {
                 let index = index - part.first + part.stored.start;
-                points::place(db, part, index, [waiting, Column::all(unsaved)].concat())
+                let mut columns: Vec<_> =
+                    waiting.iter().map(Columns::unpack).flatten_ok().try_collect()?;
+                columns.extend(Column::all(unsaved));
+                points::place(db, part, index, columns)
             },
         )
     }
@@ -293,8 +292,8 @@ fn latest(mut runs: Vec<RunRow>) -> Vec<Bytes> {
     runs.into_iter().take(MAX_FOUND_RUNS).map(|run| run.record).collect()
 }
 
-fn columns(pending: &Pending, segment: SegmentId) -> impl Iterator<Item = &Column> {
-    pending.points.get(&segment).into_iter().flat_map(|(_, columns)| columns)
+fn columns(pending: &Pending, segment: SegmentId) -> impl Iterator<Item = Columns> {
+    pending.points.get(&segment).into_iter().flat_map(|(_, columns)| columns).cloned()
 }
 
 fn readings_of(pending: &Pending, host: HostId) -> Vec<Readings> {

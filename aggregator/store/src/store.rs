@@ -115,6 +115,9 @@ impl Store {
             unwritten.hosts.extend(changes.hosts);
             unwritten.news.extend(changes.news);
         }
+        if let Some(older) = Arc::get_mut(older) {
+            older.drop_replaced(&pending);
+        }
         newer.merge(pending);
         health.is_memory_full = older.bytes + newer.bytes > MAX_BYTES;
     }

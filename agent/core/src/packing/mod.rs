@@ -24,7 +24,7 @@ impl Packing {
         let bytes = Bundle { samples: samples.collect(), reports }.encode_to_vec();
         let block = compress_with_dict(&bytes, &self.dictionary);
         self.remember(&bytes);
-        Packed { block, size: bytes.len() as u32 }
+        Packed { block: block.into(), size: bytes.len() as u32 }
     }
 
     /// The bytes of the bundle, for [`reports`]. `None` if it is damaged or too large.
@@ -36,7 +36,11 @@ impl Packing {
     }
 
     fn remember(&mut self, bundle: &[u8]) {
-        self.dictionary = [end(&self.dictionary, EARLIER_BYTES), end(bundle, LAST_BYTES)].concat();
+        let (dictionary, last) = (&mut self.dictionary, bundle.len().min(LAST_BYTES));
+        dictionary.drain(..dictionary.len().saturating_sub(EARLIER_BYTES));
+        dictionary.reserve_exact(last);
+        dictionary.extend_from_slice(&bundle[bundle.len() - last..]);
+        dictionary.shrink_to(dictionary.len() + last / 8);
     }
 }
 
@@ -55,10 +59,6 @@ fn batches(reports: &mut [Report]) -> impl Iterator<Item = &mut LogBatch> {
         Some(Kind::Batch(batch)) => Some(batch),
         _ => None,
     })
-}
-
-fn end(bytes: &[u8], count: usize) -> &[u8] {
-    &bytes[bytes.len().saturating_sub(count)..]
 }
 
 #[cfg(test)]
@@ -158,9 +158,10 @@ mod tests {
 
         #[test]
         fn damage_causes_no_panic(kind in report(), at: prop::sample::Index, byte: u8) {
-            let mut damaged = Packing::default().pack(vec![kind]);
-            *at.get_mut(&mut damaged.block) = byte;
-            unpack(&mut Packing::default(), &damaged);
+            let Packed { block, size } = Packing::default().pack(vec![kind]);
+            let mut damaged = block.to_vec();
+            *at.get_mut(&mut damaged) = byte;
+            unpack(&mut Packing::default(), &Packed { block: damaged.into(), size });
         }
     }
 }

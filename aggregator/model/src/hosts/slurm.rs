@@ -127,9 +127,14 @@ impl SlurmView {
         reading.processes.iter_mut().for_each(|process| self.name_job(process, given));
         // A job's process can be seen before Slurm is next asked.
         let started = reading.processes.iter().find_map(|process| {
+            let id = process.slurm_job_id?;
             let (name, user) = (process.slurm_job_name.clone(), process.user.clone());
-            let told = SlurmJob { id: process.slurm_job_id?, name, user, ..SlurmJob::default() };
-            Some(self.job(told.id).cloned().unwrap_or(told))
+            Some(self.job(id).cloned().unwrap_or(SlurmJob {
+                id,
+                name,
+                user,
+                ..SlurmJob::default()
+            }))
         });
         let unnamed = (allocated == Some(true)).then(SlurmJob::default);
         gpu.allocation = started.or(given.cloned()).or(unnamed);

@@ -37,7 +37,8 @@ pub struct HostState {
     has_unpublished_gpus: bool,
     /// What clients were last told of it.
     pub published: Option<Arc<Notice>>,
-    pub links: BTreeMap<String, Link>,
+    /// A map makes room for 11 at once, so each is boxed.
+    pub links: BTreeMap<String, Box<Link>>,
     /// Why the GPUs cannot be read, by the last reading.
     gpu_error: Option<String>,
     read_interval: Duration,
@@ -50,7 +51,7 @@ pub struct HostState {
 impl HostState {
     /// The host as clients were last told of it.
     pub fn shown(&self) -> Option<&Host> {
-        host_in(&self.published)
+        self.published.as_ref()?.host()
     }
 
     pub fn gpus(&self) -> &[Gpu] {
@@ -84,7 +85,9 @@ impl HostState {
     pub fn take_slurm(&mut self, login: &str, report: SlurmReport, now: f64) {
         let Some(link) = self.links.get_mut(login) else { return };
         link.slurm.take(report, now);
-        link.slurm.learn_order(host_in(&self.published).map_or(&[], |host| &host.gpus));
+        link.slurm.learn_order(
+            self.published.as_deref().and_then(Notice::host).map_or(&[], |host| &host.gpus),
+        );
     }
 
     pub fn take_reading(&mut self, login: &str, reading: Reading, now: f64) {
@@ -102,7 +105,8 @@ impl HostState {
             return;
         }
         let (host, sample) = (&mut self.host, reading.gpus.unwrap_or_default());
-        let before = host_in(&self.published).map_or(&[][..], |host| &host.gpus);
+        let before =
+            self.published.as_deref().and_then(Notice::host).map_or(&[][..], |host| &host.gpus);
         self.has_unpublished_gpus = true;
         // A source that has just started does not know which GPUs it is failing to see.
         let is_blind = (sample.error.is_some() || sample.pending) && sample.gpus.is_empty();
@@ -200,13 +204,12 @@ impl HostState {
 
     /// The login that reports a run, or else the one that reads the GPUs.
     pub fn reporter(&self, login: Option<&String>) -> Option<&Link> {
-        login.and_then(|login| self.links.get(login)).or(self.reader())
+        login.and_then(|login| self.links.get(login)).map(Box::as_ref).or(self.reader())
     }
 
     /// `None` if no link has said. A job's own account has the last word on it.
     pub fn searches(&self) -> Option<Vec<Search>> {
-        let mut links: Vec<&Link> =
-            self.links.values().filter(|it| it.searches.is_some()).collect();
+        let mut links = Vec::from_iter(self.links.values().filter(|it| it.searches.is_some()));
         links.sort_by_key(|link| link.reads_gpus);
         let mut all: Vec<Search> = Vec::new();
         for search in links.iter().flat_map(|link| link.searches.iter().flatten()) {
@@ -225,7 +228,7 @@ impl HostState {
     }
 
     fn reader(&self) -> Option<&Link> {
-        self.links.values().find(|link| link.reads_gpus)
+        self.links.values().find(|link| link.reads_gpus).map(Box::as_ref)
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -274,13 +277,6 @@ fn judge_gpus(
         }
         let context = gpu_state::Context { is_taken, has_newcomer, may_be_allocated, read_time };
         gpu.set_state(gpu_state::in_context(gpu, context, rules.thresholds));
-    }
-}
-
-fn host_in(notice: &Option<Arc<Notice>>) -> Option<&Host> {
-    match &notice.as_ref()?.change {
-        Change::Host(host) => Some(host),
-        _ => None,
     }
 }
 

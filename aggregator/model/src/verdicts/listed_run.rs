@@ -41,10 +41,7 @@ pub struct Observation {
 
 impl ListedRun {
     pub fn run(&self) -> Option<&Run> {
-        match &self.published.as_ref()?.change {
-            Change::Run(run) => Some(run),
-            _ => None,
-        }
+        self.published.as_ref()?.run()
     }
 
     /// Whether no reading could change its verdict.

@@ -58,7 +58,7 @@ impl Alerting {
         let watcher = tokio::spawn(async move {
             // The watcher never waits for the store, so neither a slow disk nor a full one delays it.
             tokio::select! {
-                () = fleet.follow(|change| ours.change(|ledger| ledger.observe(change, wall()))) => {}
+                () = fleet.follow(|notice| ours.change(|ledger| ledger.observe(notice, wall()))) => {}
                 () = ours.keep_ticking() => {}
                 () = ours.keep_saving() => {}
             }

@@ -1,13 +1,19 @@
 //! All that alerting knows, as one state machine that is told the time.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use gpuwatch_model::alerts::{
-    detector::{AlertDelays, Detector},
-    incidents::Incidents,
-    kinds,
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
-use gpuwatch_proto::{Alert, AlertMessage, watch_fleet_response::Change};
+
+use gpuwatch_model::{
+    Notice,
+    alerts::{
+        detector::{AlertDelays, Detector},
+        incidents::Incidents,
+        kinds,
+    },
+};
+use gpuwatch_proto::{Alert, AlertMessage};
 use gpuwatch_store::{SavedAlerts, UnsavedAlerts};
 
 use super::{
@@ -35,11 +41,11 @@ impl AlertState {
         self.outbox = Outbox::restore(messages);
     }
 
-    pub fn observe(&mut self, change: &Change, now: f64) {
+    pub fn observe(&mut self, notice: &Arc<Notice>, now: f64) {
         let is_wanted = |kind: &_| self.routes.values().any(|filter| filter.kinds.contains(kind));
         self.detector.unwanted =
             kinds::OPTIONAL.into_iter().filter(|kind| !is_wanted(kind)).collect();
-        self.detector.observe(change, now);
+        self.detector.observe(notice, now);
         self.route(BTreeSet::new(), now);
     }
 

@@ -127,11 +127,11 @@ impl Fleet {
 
     /// Shows `observe` a snapshot and each change, until the shutdown. If it falls behind, it gets a
     /// new snapshot in place of the changes that it missed.
-    pub async fn follow(&self, mut observe: impl FnMut(&Change)) {
+    pub async fn follow(&self, mut observe: impl FnMut(&Arc<Notice>)) {
         while let Ok((snapshot, mut notices)) = self.watch(Vec::new()).await {
-            observe(&Change::Snapshot(snapshot));
+            observe(&Notice::new(Vec::new(), Change::Snapshot(snapshot)));
             while let Ok(notice) = notices.recv().await {
-                observe(&notice.change);
+                observe(&notice);
             }
         }
     }

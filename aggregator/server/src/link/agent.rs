@@ -75,11 +75,14 @@ pub(super) async fn converse(
     let patience = PATIENCE + Duration::from_secs_f64(2.0 * start.interval);
     directives.send(directive::Kind::Start(start));
     let (mut deadline, mut receipt) = (Instant::now() + patience, None);
+    // While a message is held, tonic cannot reuse its buffer, and so lets go of a large one.
+    let mut last_message;
     loop {
         tokio::select! {
             message = messages.message() => match message {
                 Ok(Some(packed)) => {
-                    let reports = sink.guard.unpack((&mut packing, &packed), steady())?;
+                    last_message = packed;
+                    let reports = sink.guard.unpack((&mut packing, &last_message), steady())?;
                     let mut for_sink = Vec::with_capacity(reports.len());
                     for kind in reports {
                         if let report::Kind::Reading(Reading { number: newest @ 1.., .. }) = &kind {

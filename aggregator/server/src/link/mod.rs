@@ -251,7 +251,8 @@ impl Links {
         let own_interval = spec.interval.and_then(|it| Duration::try_from_secs_f64(it).ok());
         let (agent_interval, ssh_interval) = *self.0.intervals.lock().await;
         let remote = self.remote(&spec);
-        let task = Task {
+        // A future keeps room for two copies of what is moved into it.
+        let task = Box::new(Task {
             remote: remote.clone(),
             agent_interval: own_interval.unwrap_or(agent_interval),
             ssh_interval: own_interval.unwrap_or(ssh_interval),
@@ -261,7 +262,7 @@ impl Links {
             inbox,
             reader_role: reader_role.clone(),
             spec: spec.clone(),
-        };
+        });
         let task = match mode {
             Mode::Push => tokio::spawn(task.await_pushes(push_server.clone())),
             _ => tokio::spawn(task.run(audience.clone())),

@@ -26,7 +26,7 @@ const BETWEEN_CALLS: Duration = Duration::from_millis(500);
 
 impl Task {
     /// `idle_stop` does not apply: the agent has no way to be woken but its call.
-    pub async fn await_pushes(mut self, push_server: PushServer) {
+    pub async fn await_pushes(mut self: Box<Self>, push_server: PushServer) {
         let (login, reader_role) = (self.spec.name.clone(), self.reader_role.clone());
         let (mut queue, mut reader_lock) = (push_server.open_queue(&login), None);
         self.sink.doing("waiting for the agent to call");

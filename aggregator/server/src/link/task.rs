@@ -55,7 +55,7 @@ pub fn start_directive(spec: &HostSpec, reads_gpus: bool) -> Start {
 }
 
 impl Task {
-    pub async fn run(mut self, audience: Watchers) {
+    pub async fn run(mut self: Box<Self>, audience: Watchers) {
         loop {
             let return_of_audience = tokio::select! {
                 never = self.keep_up() => match never {},

@@ -9,7 +9,7 @@ use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
 };
-use tokio_rustls::StartHandshake;
+use tokio_rustls::{StartHandshake, server::TlsStream};
 use tonic::{Request, Response, Status, Streaming, transport::server::Connected};
 
 use super::{PushCall, PushServer, unavailable};
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MAX_JOIN_BYTES: usize = 1024;
 
 impl PushServer {
-    pub async fn serve(self, handshake: StartHandshake<Connection>) -> Option<()> {
+    pub async fn answer(self, handshake: StartHandshake<Connection>) -> Option<()> {
         let config = self.tls().map_err(unavailable).ok()?.config.clone();
         let stream = timeout(PATIENCE, handshake.into_stream(config)).await.ok()?;
         let stream = stream.inspect_err(|error| tracing::debug!("an agent: {error}")).ok()?;
@@ -33,7 +33,12 @@ impl PushServer {
         if let Some(key) = key {
             connection.connect_info().recognise(&HEXLOWER.encode(&key));
         }
+        // On a new task, which need not keep room for the handshake.
+        tokio::spawn(self.serve(Box::new(stream), key));
+        Some(())
+    }
 
+    async fn serve(self, stream: Box<TlsStream<Connection>>, key: Option<Key>) {
         let in_use = Arc::new(Mutex::new(()));
         let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
         let service = AgentConnection { push_server: self, key, in_use: in_use.clone() };
@@ -41,7 +46,6 @@ impl PushServer {
             () = serve_calls(stream, service, max_bytes) => {}
             _ = async { (sleep(PATIENCE).await, in_use.lock().await) } => {}
         }
-        Some(())
     }
 }
 

@@ -8,7 +8,7 @@ use prost::Message;
 use rusqlite::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::db::blob::damaged;
+use crate::db::blob::{self, damaged};
 
 /// These fields, in this order, are part of the database's format.
 #[derive(Clone, Deserialize, Serialize)]
@@ -23,6 +23,10 @@ pub struct Column {
     strides: Vec<u64>,
     samples: Bytes,
 }
+
+/// The columns of one save, as they wait in memory. Each by itself would take twice the room.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Columns(Bytes);
 
 impl Column {
     pub fn all(points: &Points) -> Vec<Self> {
@@ -61,9 +65,19 @@ impl Column {
         };
         Ok(samples.into_iter().map(point).collect())
     }
+}
+
+impl Columns {
+    pub fn new(points: &Points) -> Self {
+        Self(blob::encode(&Column::all(points)).into_boxed_slice().into())
+    }
+
+    pub fn unpack(&self) -> Result<Vec<Column>> {
+        blob::decode(&self.0)
+    }
 
     /// About what it takes in memory.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.samples.len()
+        size_of::<Self>() + self.0.len()
     }
 }

@@ -5,14 +5,20 @@ mod holds;
 mod hosts;
 mod runs;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
-use gpuwatch_proto::{Alert, AlertKind, Host, Run, watch_fleet_response::Change};
+use gpuwatch_proto::{Alert, AlertKind, Host, watch_fleet_response::Change};
 
 pub use self::holds::AlertDelays;
 use self::holds::{Observed, PendingChanges};
 use super::incidents::{Incidents, Key, Subject};
-use crate::alerts::kinds::{self, Lifetime};
+use crate::{
+    alerts::kinds::{self, Lifetime},
+    notice::Notice,
+};
 
 /// A host or a run may be missing from the fleet for a moment, as when the server starts.
 const MISSING_SECONDS: f64 = 60.0;
@@ -39,7 +45,7 @@ struct HostView {
 }
 
 struct RunView {
-    run: Box<Run>,
+    notice: Arc<Notice>,
     was_seen_alive: bool,
 }
 
@@ -48,18 +54,20 @@ impl Detector {
         Self { incidents, reached: reached.into_iter().collect(), ..Self::default() }
     }
 
-    pub fn observe(&mut self, change: &Change, now: f64) {
-        match change {
+    pub fn observe(&mut self, notice: &Arc<Notice>, now: f64) {
+        match &notice.change {
             Change::Snapshot(snapshot) => {
                 let hosts: HashSet<_> = snapshot.hosts.iter().map(|host| &host.name).collect();
                 let runs: HashSet<_> = snapshot.runs.iter().map(|run| &run.id).collect();
                 self.hosts.retain(|name, _| hosts.contains(name));
                 self.runs.retain(|id, _| runs.contains(id));
                 snapshot.hosts.iter().for_each(|host| self.take_host(host, now));
-                snapshot.runs.iter().for_each(|run| self.take_run(run, now));
+                for run in &snapshot.runs {
+                    self.take_run(&Notice::new(Vec::new(), Change::Run(run.clone())), now);
+                }
             }
             Change::Host(host) => self.take_host(host, now),
-            Change::Run(run) => self.take_run(run, now),
+            Change::Run(_) => self.take_run(notice, now),
             Change::HostRemoved(name) => drop(self.hosts.remove(name)),
             Change::RunRemoved(id) => drop(self.runs.remove(id)),
             Change::Summary(_) => {}
@@ -92,9 +100,10 @@ impl Detector {
         }
         self.judge_host(host, now);
         if before.backfilling != host.backfilling {
-            let its = self.runs.values().filter(|view| view.run.host == host.name);
-            for run in Vec::from_iter(its.map(|view| view.run.clone())) {
-                self.take_run(&run, now);
+            let notices = self.runs.values().map(|view| &view.notice);
+            let its = notices.filter(|it| it.run().is_some_and(|run| run.host == host.name));
+            for notice in Vec::from_iter(its.cloned()) {
+                self.take_run(&notice, now);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The incidents of runs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use gpuwatch_proto::{
     Alert,
@@ -11,6 +11,7 @@ use gpuwatch_proto::{
 use super::{Detector, Observed, RunView, draft, shortened};
 use crate::{
     alerts::incidents::{Key, NEWS_SECONDS, Subject},
+    notice::Notice,
     phrases, units,
 };
 
@@ -20,16 +21,18 @@ const BURST_SECONDS: f64 = 600.0;
 const ROUNDING_SECONDS: f64 = 1.0;
 
 impl Detector {
-    pub(super) fn take_run(&mut self, run: &Run, now: f64) {
+    pub(super) fn take_run(&mut self, notice: &Arc<Notice>, now: f64) {
+        let Some(run) = notice.run() else { return };
         // What is read of a log's past says nothing of its present.
         let is_current = self.hosts.get(&run.host).is_some_and(|host| !host.backfilling);
         let is_alive = is_current && matches!(run.state(), RunState::Running | RunState::Stalled);
         let before = self.runs.remove(&run.id);
         let was_seen_alive = is_alive || before.as_ref().is_some_and(|it| it.was_seen_alive);
-        self.runs.insert(run.id.clone(), RunView { run: Box::new(run.clone()), was_seen_alive });
+        self.runs.insert(run.id.clone(), RunView { notice: notice.clone(), was_seen_alive });
 
-        if let Some(before) = before.filter(|it| is_current && it.was_seen_alive) {
-            for event in run.events.iter().filter(|event| !before.run.events.contains(event)) {
+        let before = before.filter(|it| is_current && it.was_seen_alive);
+        if let Some(before) = before.as_ref().and_then(|it| it.notice.run()) {
+            for event in run.events.iter().filter(|event| !before.events.contains(event)) {
                 self.take_event(event, run, now);
             }
         }

@@ -72,7 +72,7 @@ fn the_alerts_of_a_host_that_is_removed_are_closed() {
     let mut world = World::new();
     world.host(offline("gpu1"));
     assert_eq!(world.within(90), ["raised host_gone"]);
-    world.ledger.observe(&Change::HostRemoved("gpu1".into()), world.now);
+    world.observe(Change::HostRemoved("gpu1".into()));
     world.pass(61);
     assert_eq!(world.take("lab")[0].alerts[0].resolution(), "gpu1 is no longer watched");
 }

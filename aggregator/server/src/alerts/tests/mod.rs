@@ -7,7 +7,10 @@ mod runs;
 
 use std::collections::BTreeMap;
 
-use gpuwatch_model::alerts::{detector::AlertDelays, kinds};
+use gpuwatch_model::{
+    Notice,
+    alerts::{detector::AlertDelays, kinds},
+};
 use gpuwatch_proto::{
     Alert, AlertMessage, Cause, Host, Outcome, Problem, ProblemKind, Run, RunState, Stall, Word,
     watch_fleet_response::Change,
@@ -50,11 +53,15 @@ impl World {
     }
 
     fn host(&mut self, host: Host) {
-        self.ledger.observe(&Change::Host(host), self.now);
+        self.observe(Change::Host(host));
     }
 
     fn run(&mut self, run: Run) {
-        self.ledger.observe(&Change::Run(run), self.now);
+        self.observe(Change::Run(run));
+    }
+
+    fn observe(&mut self, change: Change) {
+        self.ledger.observe(&Notice::new(Vec::new(), change), self.now);
     }
 
     fn pass(&mut self, seconds: u32) {
