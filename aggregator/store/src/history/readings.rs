@@ -9,7 +9,7 @@ use gpuwatch_model::{
 };
 use gpuwatch_proto::GetHistoryResponse;
 use itertools::Itertools;
-use rusqlite::{Connection, Result, Row};
+use rusqlite::{Connection, Error, Result, Row};
 
 use super::{
     hosts,
@@ -214,7 +214,7 @@ fn add_to_minute<'a>(
     key: i64,
     new: impl Iterator<Item = (&'a Millis, &'a Bucket)>,
 ) -> Result<()> {
-    let mut buckets = Buckets::from_iter(minute_row(db, key)?);
+    let mut buckets = Buckets::from_iter(unless_damaged(minute_row(db, key))?);
     let packed = if buckets.is_empty() {
         packing::pack(new)
     } else {
@@ -225,13 +225,22 @@ fn add_to_minute<'a>(
 }
 
 fn add_to_row(db: &Connection, key: i64, new: &Bucket) -> Result<()> {
-    let mut earlier =
-        db.first("SELECT key, lead, cells FROM readings WHERE key = ?", [key], decode_row)?;
+    let sql = "SELECT key, lead, cells FROM readings WHERE key = ?";
+    let mut earlier = unless_damaged(db.first(sql, [key], decode_row))?;
     earlier.iter_mut().for_each(|(_, earlier)| earlier.merge(new));
     let bucket = earlier.as_ref().map_or(new, |(_, bucket)| bucket);
     let sql =
         "INSERT INTO readings VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET lead = ?2, cells = ?3";
     db.run(sql, (key, (key & LAST_TIME) - bucket.since, blob::encode(&bucket.cells))).map(drop)
+}
+
+/// A row that cannot be read is written anew, or it would hold up every fold.
+fn unless_damaged<T: Default>(earlier: Result<T>) -> Result<T> {
+    if let Err(error @ Error::FromSqlConversionFailure(..)) = &earlier {
+        tracing::warn!("a damaged row of history is replaced: {error}");
+        return Ok(T::default());
+    }
+    earlier
 }
 
 /// The time after which each tier has lost nothing.

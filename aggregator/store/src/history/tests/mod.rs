@@ -95,6 +95,20 @@ fn a_gpu_keeps_its_history_when_its_index_changes_and_unknown_is_not_zero() {
 }
 
 #[test]
+fn a_damaged_row_does_not_stop_the_saving() {
+    let mut server = Server::new();
+    server.read("gpu1", 0.0, [gpu("a", Some(10))]);
+    server.restart();
+    let damage = "UPDATE readings SET cells = x'ff'; UPDATE minutes SET buckets = x'ff'";
+    server.store.call(|writer| writer.write(|db| db.execute_batch(damage))).unwrap();
+    server.read("gpu1", 1.0, [gpu("a", Some(20))]);
+    server.restart();
+    for step in [0, 3600] {
+        assert_eq!(server.ask((0.0, 9.0), Some(step)).unwrap().series[0].mean, [20.0]);
+    }
+}
+
+#[test]
 fn an_outage_is_a_gap_and_a_long_interval_is_not() {
     let mut server = Server::new();
     server.connect("gpu1", 30, "");
