@@ -1,9 +1,6 @@
 //! Applies what was read from a log: decides whose segment it is, and adds its points to that.
 
-use std::{
-    cmp::Ordering,
-    collections::{BTreeMap, HashMap},
-};
+use std::collections::BTreeMap;
 
 use gpuwatch_core::{
     compact::{self, Admission},
@@ -13,9 +10,9 @@ use gpuwatch_core::{
 use gpuwatch_proto::{Cursor, LogBatch, Point, ProcessId, Sample};
 
 use super::{
-    progress_gaps,
-    record::{MAX_SERIES, RunRecord, Segment},
-    series::{Position, Series},
+    new_files, progress_gaps,
+    record::{MAX_SERIES, Segment},
+    series::{Position, Series, places_of},
     summaries,
     table::{Reporter, RunTable},
 };
@@ -124,7 +121,7 @@ impl RunTable {
             (None, Some((run, segment)))
                 if is_same_segment
                     && !batch.samples.is_empty()
-                    && is_rotation(run, segment, arrival) =>
+                    && new_files::is_rotation(run, segment, cursor, batch) =>
             {
                 targets
             }
@@ -314,11 +311,7 @@ impl RunTable {
             (segment.start, segment.is_at_new_file) = (0, true);
         }
         if !batch.samples.is_empty() && std::mem::take(&mut segment.is_at_new_file) {
-            let is_rewritten = is_rewritten(segment, arrival);
-            segment
-                .series
-                .iter_mut()
-                .for_each(|it| it.replaying = if is_rewritten { it.count } else { 0 });
+            new_files::enter(segment, cursor, batch);
         }
         let (writer, mut samples) =
             (segment.writer, if segment.is_shared() { &[] } else { &batch.samples[..] });
@@ -446,51 +439,4 @@ fn admit(segment: &mut Segment, name: &str, value: f64, has_room: bool) -> Admis
         Admission::Refuse => compact::count_left_out(&mut segment.left_out, name),
     }
     admission
-}
-
-/// For each name, its place among the series.
-fn places_of(names: &[String], series: &[Series]) -> Vec<Option<usize>> {
-    if names.iter().eq(series.iter().take(names.len()).map(|series| &series.name)) {
-        return (0..names.len()).map(Some).collect();
-    }
-    let places =
-        HashMap::<_, _>::from_iter(series.iter().enumerate().map(|(at, it)| (&it.name, at)));
-    names.iter().map(|name| places.get(name).copied()).collect()
-}
-
-/// Each sample on a batch's first line, with the segment's series of the same name.
-fn first_line<'a>(segment: &'a Segment, batch: &'a LogBatch) -> Vec<(&'a Sample, &'a Series)> {
-    let places = places_of(&batch.names, &segment.series);
-    let line = batch.samples.chunk_by(|a, b| a.offset == b.offset).next().unwrap_or_default();
-    let with_series =
-        |it: &'a Sample| Some((it, &segment.series[(*places.get(it.name as usize)?)?]));
-    line.iter().filter_map(with_series).collect()
-}
-
-/// Some loggers write their whole file out again, to add a row or a column. A flat curve also
-/// begins a new file with its first point, so something on the line must have gone back.
-fn is_rewritten(
-    segment: &Segment,
-    IncomingBatch { cursor, batch, .. }: &IncomingBatch<'_>,
-) -> bool {
-    let line = first_line(segment, batch);
-    let goes_back = |(sample, series): &(&Sample, &Series)| {
-        let is_first_again = series.count == 1 || series.last_value != sample.value;
-        series.has_advanced() || is_first_again && !cursor.follows_rotation
-    };
-    line.iter().all(|(sample, series)| series.begins_with(sample)) && line.iter().any(goes_back)
-}
-
-/// With no process to go by, the steps tell a rotation from a new run.
-fn is_rotation(
-    run: &RunRecord,
-    segment: &Segment,
-    IncomingBatch { cursor, batch, .. }: &IncomingBatch<'_>,
-) -> bool {
-    let line = first_line(segment, batch);
-    match line.iter().find_map(|(sample, series)| Position::of(sample).compare(series.last)) {
-        Some(Ordering::Greater) => true,
-        Some(Ordering::Less) => false,
-        _ => cursor.follows_rotation || run.attempts.is_empty(),
-    }
 }

@@ -125,6 +125,7 @@ impl RunFacts {
         }
         run_logs::describe(&mut run, &logs);
         run.notes.extend(run_logs::sharing_notes(record, registry));
+        run.notes.extend(run_logs::gap_notes(record, registry));
         run.notes.extend(compact::left_out_note(layout.left_out));
         run.notes.extend((record.lost_points > 0).then(|| {
             format!("points left out, as there was no room to keep them: {}", record.lost_points)

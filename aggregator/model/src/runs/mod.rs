@@ -16,6 +16,7 @@ mod joining;
 mod last_lines;
 mod launches;
 mod name;
+mod new_files;
 mod progress_gaps;
 mod record;
 mod restarts;

@@ -137,6 +137,9 @@ pub struct Segment {
     /// The file has been replaced since its last point, perhaps by a rewrite of the same rows.
     #[prost(bool, tag = 13)]
     pub is_at_new_file: bool,
+    /// The first few steps after which a new file began too far on.
+    #[prost(uint64, repeated, tag = 14)]
+    pub steps_before_gaps: Vec<u64>,
 }
 
 /// The latest error of a GPU that a run was on.

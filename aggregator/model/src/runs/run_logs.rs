@@ -131,6 +131,18 @@ pub(super) fn sharing_notes(run: &RunRecord, registry: &Registry) -> BTreeSet<St
     run.segments.iter().filter(|segment| segment.is_shared()).map(note).collect()
 }
 
+pub(super) fn gap_notes(run: &RunRecord, registry: &Registry) -> impl Iterator<Item = String> {
+    let with_gaps = run.segments.iter().filter(|it| !it.steps_before_gaps.is_empty());
+    with_gaps.map(move |segment| {
+        let steps = Vec::from_iter(segment.steps_before_gaps.iter().map(u64::to_string));
+        format!(
+            "{}: points may be missing after step {}, where it was truncated or rotated before all of it was read",
+            name(run, segment, registry),
+            steps.join(", after step ")
+        )
+    })
+}
+
 pub(super) fn describe(run: &mut Run, logs: &[Log<'_>]) {
     run.no_curve_reason.take_if(|_| !run.latest.is_empty());
     let Some(main) = logs.first() else { return };

@@ -1,7 +1,7 @@
 //! The values that one segment gave under one name. The points are in the store; this is what
 //! is needed of them to apply the next batch.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, collections::HashMap};
 
 use gpuwatch_proto::Sample;
 use prost::Message;
@@ -10,6 +10,8 @@ use crate::changes::SeriesId;
 
 /// Two logs that print a value to different precisions are never further apart than this.
 const ROUNDING: f32 = 0.05;
+/// One missing point makes a stride twice the usual.
+const GAP_STRIDES: f64 = 1.5;
 
 #[derive(Clone, Message, PartialEq)]
 pub struct Series {
@@ -65,6 +67,13 @@ impl Position {
 }
 
 impl Series {
+    /// Its last step, if the sample's is further on from that than its steps usually are.
+    pub(super) fn step_before_gap(&self, next: &Sample) -> Option<u64> {
+        let (last, strides) = (self.last.step?, self.count.checked_sub(1).filter(|it| *it > 1)?);
+        let usual = last.checked_sub(self.first.step?)? as f64 / strides as f64;
+        (next.step?.checked_sub(last)? as f64 > (GAP_STRIDES * usual).max(1.0)).then_some(last)
+    }
+
     /// Takes the point with this index. Those before it may have been thinned away.
     pub fn put(&mut self, index: u64, value: f64, position: Position) {
         if self.count == 0 {
@@ -141,6 +150,16 @@ fn decimal_places(value: f32) -> i32 {
         ((f64::from(value) * scale).round() / scale) as f32 == value
     };
     (0..12).find(is_exact).unwrap_or(12)
+}
+
+/// For each name, its place among the series.
+pub(super) fn places_of(names: &[String], series: &[Series]) -> Vec<Option<usize>> {
+    if names.iter().eq(series.iter().take(names.len()).map(|series| &series.name)) {
+        return (0..names.len()).map(Some).collect();
+    }
+    let places =
+        HashMap::<_, _>::from_iter(series.iter().enumerate().map(|(at, it)| (&it.name, at)));
+    names.iter().map(|name| places.get(name).copied()).collect()
 }
 
 #[cfg(test)]

@@ -29,6 +29,18 @@ fn a_jobs_own_rotation_continues_its_run() {
 }
 
 #[test]
+fn a_run_tells_of_the_steps_that_went_with_a_truncation() {
+    let host = Host::new();
+    host.jobs(&[1]);
+    host.log(lines(1, 1..5));
+    host.log(Lines { generation: 1, ..lines(1, 5..9) });
+    assert_eq!(host.listed()[0].notes, [""; 0]);
+    host.log(Lines { generation: 2, ..lines(1, 10..12) });
+    let [note] = &host.listed()[0].notes[..] else { panic!() };
+    assert!(note.starts_with("/a.log: points may be missing after step 8, where"), "{note}");
+}
+
+#[test]
 fn a_job_adopts_the_run_of_a_log_that_was_seen_before_it() {
     let host = Host::new();
     host.log(lines(None, 1..3));
