@@ -113,7 +113,7 @@ impl Remote {
 
     async fn start_sh(&self) -> Result<Pipes, ShellError> {
         let mut refusing = Vec::new();
-        let mut is_second_try = false;
+        let (mut is_second_try, mut has_ended_once) = (false, false);
         while refusing.len() < MAX_CONNECTIONS {
             let connection = self.connection(&refusing, JumpTarget::default()).await?;
             match connection.start_sh().await {
@@ -121,6 +121,10 @@ impl Remote {
                 // If it refuses even its first session, so would another.
                 Err(ShellError::SessionRefused) if connection.has_served() => {
                     refusing.push(connection);
+                }
+                // Some versions of dropbear close a new session if an earlier one ends just then.
+                Err(ShellError::EndedAtOnce) if connection.has_served() && !has_ended_once => {
+                    has_ended_once = true;
                 }
                 Err(error) if connection.check().await => return Err(error),
                 Err(_) if is_second_try => return Err(ShellError::Closed(None)),
