@@ -36,7 +36,7 @@ mod wait;
 mod watch;
 mod why;
 
-use std::{path, process::ExitCode};
+use std::{path, process::ExitCode, thread};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
@@ -49,6 +49,8 @@ const REMOTE_COMMANDS: [&str; 16] = [
     "discover", "mcp", "free", "release", "idle", "usage",
 ];
 const REMOTE_OPTIONS: [&str; 2] = ["server", "ca"];
+/// One task owns the model, so more threads would add little but a heap each.
+const MAX_WORKER_THREADS: usize = 4;
 
 /// gpuwatch: which GPUs are free, who has the rest, and is my training run alive and learning?
 #[derive(Parser)]
@@ -149,7 +151,11 @@ impl Cli {
         if let Command::Run(command) = self.command {
             return Ok(command.run(self.reach));
         }
-        let runtime = tokio::runtime::Runtime::new()?;
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(cores.min(MAX_WORKER_THREADS))
+            .enable_all()
+            .build()?;
         let result = runtime.block_on(self.run_async());
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
