@@ -23,7 +23,7 @@ pub fn measure() {
     let cpu = side_by_side(&loads, 3);
     drop(loads);
     let flood = Workload::with_first_job("--rate 100 --flood 4000");
-    // The server reads a flooding host slowly, so its other logs wait in the link for a while.
+    // The other logs of a flooding host may fall behind for a while.
     let flooded = side_by_side(&[("with a log that grows by 30 MB a second", flood)], 10);
     let [processes, mounts, bar] = [cpu[1].max(cpu[2]), cpu[3], cpu[4]].map(|it| it / cpu[0]);
     println!(
