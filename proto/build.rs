@@ -53,6 +53,11 @@ const JSON_FIELDS: &[(&str, &str)] = &[
     ("Xid.cause", r#"serialize_with = "crate::json::word::<XidCause, _>""#),
 ];
 
+/// Large fields that are seldom set, in messages that a server holds by the thousand.
+const BOXED_FIELDS: &str = "Alert.cause Gpu.allocation Gpu.claim GpuProcess.container Host.slurm \
+    Job.container Job.slurm LogSummary.cause LogSummary.last_error Run.cause Run.container \
+    Run.slurm RunEvent.cause";
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=gpuwatch");
     let descriptors =
@@ -66,6 +71,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .bytes([".gpuwatch.v1.Packed"])
         .enum_attribute(".", "#[allow(clippy::large_enum_variant)]")
         .message_attribute(".gpuwatch.v1.ProcessId", "#[derive(PartialOrd, Ord)]");
+    for field in BOXED_FIELDS.split_whitespace() {
+        config.boxed(format!(".gpuwatch.v1.{field}"));
+    }
     if env::var_os("CARGO_FEATURE_GRPC").is_some() {
         let side = || tonic_prost_build::configure().build_transport(false);
         config.service_generator(Box::new(Services {

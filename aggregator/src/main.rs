@@ -1,6 +1,8 @@
 //! gpuwatch's one program. The [`cli`], [`top`] and [`mcp`] are clients of the server, by way of
 //! [`client`], and `serve` runs it.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod cli;
 mod client;
 mod mcp;
@@ -11,10 +13,6 @@ mod top;
 mod why;
 
 use std::{io, process::ExitCode};
-
-/// A reading is made on one thread and freed on another, which the system's allocator is slow at.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     if let Some(code) = gpuwatch_deploy::serve_as_askpass() {

@@ -368,7 +368,7 @@ impl Logs {
             gpus,
             search: Some(search),
             group: parts().find_map(|part| part.group.clone()).filter(|_| job.left_by.is_none()),
-            slurm: job.slurm.clone(),
+            slurm: job.slurm.clone().map(Box::new),
             container: job.container.clone(),
             purpose: parts().flat_map(purposes).max().unwrap_or_default().into(),
             name: job.name.clone(),

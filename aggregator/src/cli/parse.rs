@@ -79,7 +79,7 @@ impl Parse {
                 progress,
                 outcome,
                 evidence,
-                cause,
+                cause: cause.map(|it| *it),
                 events,
                 skipped_lines,
                 no_curve_reason,

@@ -90,7 +90,7 @@ fn state(alert: &Alert) -> Cell {
 }
 
 fn notes(alert: &Alert) -> String {
-    let notes = alert.detail.clone().into_iter().chain(alert.cause.as_ref().map(quote));
+    let notes = alert.detail.clone().into_iter().chain(alert.cause.as_deref().map(quote));
     notes
         .filter(|_| alert.end_time.is_none())
         .map(|note| format!("  {}\n", harmless_line(&note)))

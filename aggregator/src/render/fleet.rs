@@ -74,7 +74,7 @@ fn row(host: &str, judged: &Gpu, gpu: &GpuReading) -> [Cell; 9] {
 
 /// Whom an unused GPU is kept for.
 pub fn taker(gpu: &Gpu) -> Option<String> {
-    let given = gpu.allocation.as_ref().filter(|job| {
+    let given = gpu.allocation.as_deref().filter(|job| {
         gpu.reading.iter().flat_map(|it| &it.processes).all(|it| it.slurm_job_id != Some(job.id))
     });
     given.map(slurm::allocation).or_else(|| Some(gpu.claim.as_ref()?.user.clone()))
@@ -86,7 +86,7 @@ pub fn origin(process: &GpuProcess) -> Option<String> {
         .in_slurm()
         .then(|| slurm::job(process.slurm_job_id(), process.slurm_job_name.as_deref()));
     job.into_iter()
-        .chain(process.container.as_ref().map(container))
+        .chain(process.container.as_deref().map(container))
         .reduce(|a, b| format!("{a}, {b}"))
 }
 

@@ -165,7 +165,7 @@ pub fn origin(run: &Run) -> Option<String> {
             + &state.unwrap_or_default()
     });
     job.into_iter()
-        .chain(run.container.as_ref().map(container))
+        .chain(run.container.as_deref().map(container))
         .reduce(|a, b| format!("{a}, in {b}"))
 }
 

@@ -197,7 +197,10 @@ fn a_run_shows_its_name_its_stall_and_its_first_error() {
     let (text, log) = ("KeyError: 'x'".into(), Some("a.log".into()));
     let cause = Cause { text, log, rank: Some(2), ..Cause::default() };
     let (name, stall, cause) = ("sft".into(), Some(stall), Some(cause));
-    let mut top = Harness::new(vec![], vec![Run { name, stall, cause, ..run("3fa9", "gpu1") }]);
+    let mut top = Harness::new(
+        vec![],
+        vec![Run { name, stall, cause: cause.map(Box::new), ..run("3fa9", "gpu1") }],
+    );
     top.press("\n");
     top.shows(&["sft ann gpu1", "1m30s ago. GPUs idle.", "from rank 2", "> KeyError: 'x'"], &[]);
 }

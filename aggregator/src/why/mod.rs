@@ -170,7 +170,7 @@ pub fn first_error(run: &Run) -> Vec<String> {
 
 /// That of the last attempt that had one, before the present attempt.
 fn earlier_error(run: &Run) -> Vec<String> {
-    let cause = run.events.iter().rev().find_map(|event| event.cause.as_ref());
+    let cause = run.events.iter().rev().find_map(|event| event.cause.as_deref());
     let lines = |it: &Cause| [format!("Error before a restart, {}:", origin(it)), quote(&it.text)];
     cause.into_iter().flat_map(lines).collect()
 }

@@ -116,7 +116,12 @@ fn out_of_memory() -> Run {
         ..RunEvent::default()
     };
     let (cause, evidence) = (Some(cause), vec![Evidence { offset: 0, text }]);
-    Run { cause, evidence, events: vec![spike], ..run(RunState::Failed, Outcome::Oom) }
+    Run {
+        cause: cause.map(Box::new),
+        evidence,
+        events: vec![spike],
+        ..run(RunState::Failed, Outcome::Oom)
+    }
 }
 
 #[test]

@@ -42,15 +42,9 @@ impl Pending {
         let Changes { last_id, history, runs, logs, points, last_lines, dropped_segments, .. } =
             changes;
         let pack = |(host, HostHistory { readings, holdings, usage, idle })| {
-            (
-                host,
-                PendingHistory {
-                    readings: vec![Readings::new(0, &readings)],
-                    holdings,
-                    usage,
-                    idle,
-                },
-            )
+            let buckets = Vec::from_iter(readings.iter().map(|it| (it.time, it.bucket())));
+            let readings = vec![Readings::new(0, &buckets)];
+            (host, PendingHistory { readings, holdings, usage, idle })
         };
         let points = std::mem::take(points)
             .into_iter()

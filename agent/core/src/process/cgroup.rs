@@ -12,7 +12,7 @@ pub struct Cgroup {
     pub in_slurm: bool,
     /// From 26.05 on, Slurm puts an opaque id in its place.
     pub slurm_job_id: Option<u32>,
-    pub container: Option<Container>,
+    pub container: Option<Box<Container>>,
 }
 
 impl Cgroup {
@@ -30,7 +30,8 @@ impl Cgroup {
                 if let Some(id) = container_id(name) {
                     let runtime = RUNTIMES.iter().find(|(sign, _)| path.contains(sign));
                     let runtime = runtime.map(|(_, runtime)| (*runtime).into());
-                    cgroup.container = Some(Container { id: id.into(), runtime, name: None });
+                    cgroup.container =
+                        Some(Box::new(Container { id: id.into(), runtime, name: None }));
                 }
                 below_slurm |= is_slurms(name);
             }

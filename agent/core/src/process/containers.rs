@@ -53,7 +53,7 @@ impl Containers {
         Ok(())
     }
 
-    pub fn name(&self, container: &mut Option<Container>) {
+    pub fn name(&self, container: &mut Option<Box<Container>>) {
         if let Some(container) = container {
             container.name = self.names.get(&container.id).and_then(|name| name.clone().ok());
         }

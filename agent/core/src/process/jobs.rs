@@ -44,7 +44,7 @@ pub struct JobTree {
     pub group: Option<JobGroup>,
     /// The Slurm job that it is, or runs in.
     pub slurm: Option<SlurmJob>,
-    pub container: Option<Container>,
+    pub container: Option<Box<Container>>,
     /// Where Slurm sends the output of a job that has no process here.
     /// Each comes as the names that it may have.
     pub outputs: Vec<Vec<String>>,

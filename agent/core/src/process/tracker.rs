@@ -95,10 +95,10 @@ impl Tracker {
         self.users.learn(machine, jobs.iter().map(|job| job.uid).chain(services), now).await?;
         // Podman has no daemon: each account knows only its own, and to ask makes files in its home.
         let may_ask = |job: &&JobTree| {
-            let is_podman = job.container.as_ref().is_some_and(|it| it.runtime() == "podman");
+            let is_podman = job.container.as_deref().is_some_and(|it| it.runtime() == "podman");
             !is_podman || [0, job.uid].contains(&self.own_uid)
         };
-        let containers = jobs.iter().filter(may_ask).filter_map(|job| job.container.as_ref());
+        let containers = jobs.iter().filter(may_ask).filter_map(|job| job.container.as_deref());
         self.containers.learn(machine, &Vec::from_iter(containers), now).await?;
         let groups = jobs.iter_mut().filter_map(|job| job.group.as_mut());
         self.masters.resolve(machine, groups.collect()).await?;

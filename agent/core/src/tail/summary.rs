@@ -23,8 +23,8 @@ pub fn summarize(summary: Summary) -> LogSummary {
         evidence: evidence
             .map(|line| proto::Evidence { offset: line.offset, text: redact::text(&line.text) })
             .collect(),
-        cause: summary.cause.map(cause),
-        last_error: summary.last_error.map(cause),
+        cause: summary.cause.map(cause).map(Box::new),
+        last_error: summary.last_error.map(cause).map(Box::new),
         events: summary.events.into_iter().map(event).collect(),
         at_chore: summary.at_chore,
         done: summary.done,

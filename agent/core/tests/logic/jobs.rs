@@ -219,7 +219,7 @@ proptest! {
     ) {
         let text = format!("2:cpu:/\n1:memory:{above}/{slurm}/job_{job}/step_0\n0::{above}/{prefix}{id}.scope\n");
         let container = Some(Container { id, runtime: runtime.map(Into::into), name: None });
-        let expected = Cgroup { in_slurm: true, slurm_job_id: Some(job), container };
+        let expected = Cgroup { in_slurm: true, slurm_job_id: Some(job), container: container.map(Box::new) };
         prop_assert_eq!(Cgroup::parse(&text), expected);
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     bucket::{Bucket, Millis},
+    figures::{Counts, OF_HOST},
     idle_period::IdlePeriod,
     usage::{Holder, Tally},
 };
@@ -20,12 +21,27 @@ pub type UsageKey = (i64, GpuId, Holder);
 
 #[derive(Default)]
 pub struct HostHistory {
-    /// Each with the time at which it was taken.
-    pub readings: Vec<(Millis, Bucket)>,
+    pub readings: Vec<RecordedReading>,
     pub holdings: Vec<Held>,
     pub usage: BTreeMap<UsageKey, Tally>,
     /// The GPUs that were idle at the latest live reading, if there has been one.
     pub idle: Option<Vec<(GpuId, IdlePeriod)>>,
+}
+
+pub struct RecordedReading {
+    /// It stands for the time from here to when it was taken.
+    pub(super) since: Millis,
+    pub time: Millis,
+    pub(super) figures: Vec<Counts>,
+}
+
+impl RecordedReading {
+    pub fn bucket(&self) -> Bucket {
+        let weight = self.time.abs_diff(self.since);
+        let mut cells = Vec::with_capacity(OF_HOST.len() * self.figures.len());
+        self.figures.iter().for_each(|counts| cells.extend(counts.cells(weight)));
+        Bucket { since: self.since, cells }
+    }
 }
 
 /// How things stand. It is an event only if it differs from what is on record.

@@ -2,7 +2,7 @@
 
 use gpuwatch_proto::{GpuReading, Host, HostLoad, NetworkRate};
 
-use super::bucket::{Cell, Millis};
+use super::bucket::Cell;
 
 #[derive(Clone, Copy)]
 pub enum Unit {
@@ -78,17 +78,33 @@ impl Unit {
     }
 }
 
-/// One reading's known figures, which stand for `weight` of time.
-pub(super) fn cells<Of>(
-    figures: &[Figure<Of>],
-    (gpu, reading): (Option<u32>, &Of),
-    weight: Millis,
-) -> impl Iterator<Item = Cell> {
-    let weight = weight.unsigned_abs();
-    (0..).zip(figures).filter_map(move |(figure, Figure { unit, read, .. })| {
-        let steps = unit.count(read(reading)?)?;
-        Some(Cell { gpu, figure, min: steps, max: steps, weight, sum: u64::from(steps) * weight })
-    })
+/// The figures of a host or a GPU at one reading. As cells they would take five times the room.
+pub(super) struct Counts {
+    gpu: Option<u32>,
+    /// A bit for each figure.
+    known: u8,
+    steps: [u32; OF_HOST.len()],
+}
+
+impl Counts {
+    pub fn of<Of>(figures: &[Figure<Of>], gpu: Option<u32>, reading: &Of) -> Self {
+        let mut counts = Self { gpu, known: 0, steps: Default::default() };
+        for (at, Figure { unit, read, .. }) in figures.iter().enumerate() {
+            if let Some(steps) = read(reading).and_then(|value| unit.count(value)) {
+                (counts.known, counts.steps[at]) = (counts.known | 1 << at, steps);
+            }
+        }
+        counts
+    }
+
+    /// The known ones, which stand for `weight` of time.
+    pub fn cells(&self, weight: u64) -> impl Iterator<Item = Cell> {
+        let known = (0..).zip(self.steps).filter(|(figure, _)| self.known >> figure & 1 == 1);
+        known.map(move |(figure, steps)| {
+            let sum = u64::from(steps) * weight;
+            Cell { gpu: self.gpu, figure, min: steps, max: steps, weight, sum }
+        })
+    }
 }
 
 pub(super) fn name_and_unit(cell: &Cell) -> Option<(&'static str, Unit)> {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use gpuwatch_proto::{EventKind, Gpu, GpuProcess, GpuReading, GpuState, Host, ProblemKind};
 
 use super::{
-    bucket::{Bucket, Millis, millis},
+    bucket::{Millis, millis},
     covered::Covered,
-    entries::{Held, HostHistory, News, open_holding},
-    figures::{OF_GPU, OF_HOST, cells},
+    entries::{Held, HostHistory, News, RecordedReading, open_holding},
+    figures::{Counts, OF_GPU, OF_HOST},
     idle_period::IdlePeriod,
     usage,
 };
@@ -84,7 +84,7 @@ impl Recorder {
         mut covered: Covered,
     ) {
         let unsaved = self.history.get(&id).into_iter().flat_map(|history| &history.readings);
-        unsaved.for_each(|(_, bucket)| covered.add_bucket(bucket));
+        unsaved.for_each(|reading| covered.add_bucket(&reading.bucket()));
         let mut before = Host::default();
         for host in readings {
             let time = millis(host.read_time());
@@ -108,15 +108,15 @@ impl Recorder {
         (since, time): (Millis, Millis),
     ) -> Vec<(GpuId, &'a Gpu)> {
         let history = self.history.entry(id).or_default();
-        let mut figures = Vec::with_capacity(OF_HOST.len() + OF_GPU.len() * host.gpus.len());
-        figures.extend(cells(&OF_HOST, (None, host), time - since));
+        let mut figures = Vec::with_capacity(1 + host.gpus.len());
+        figures.push(Counts::of(&OF_HOST, None, host));
         let mut seen = Vec::<(GpuId, &Gpu)>::with_capacity(host.gpus.len());
         for gpu in &host.gpus {
             let Some(reading) = &gpu.reading else { continue };
             let is_new = |gpu: &GpuId| seen.iter().all(|(other, _)| other != gpu);
             let Some(gpu_id) = registry.gpu(id, reading).filter(is_new) else { continue };
             seen.push((gpu_id, gpu));
-            figures.extend(cells(&OF_GPU, (Some(gpu_id), reading), time - since));
+            figures.push(Counts::of(&OF_GPU, Some(gpu_id), reading));
             // It is nearly always where it was.
             let mut earlier = before.gpus.get(seen.len() - 1).into_iter().chain(&before.gpus);
             let earlier =
@@ -131,7 +131,7 @@ impl Recorder {
                 *history.usage.entry((hour, gpu_id, holder)).or_default() += tally;
             }
         }
-        history.readings.push((time, Bucket { since, cells: figures }));
+        history.readings.push(RecordedReading { since, time, figures });
         seen
     }
 }

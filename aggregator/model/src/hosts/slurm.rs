@@ -137,7 +137,7 @@ impl SlurmView {
             }))
         });
         let unnamed = (allocated == Some(true)).then(SlurmJob::default);
-        gpu.allocation = started.or(given.cloned()).or(unnamed);
+        gpu.allocation = started.or(given.cloned()).or(unnamed).map(Box::new);
         let is_node = self.report().is_none_or(|report| report.node.is_some());
         allocated.is_none() || is_node && !self.is_current(now)
     }

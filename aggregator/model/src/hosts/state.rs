@@ -194,7 +194,7 @@ impl HostState {
         host.labels.sort();
         host.labels.dedup();
         host.users = users::of_gpus(&host.gpus);
-        host.slurm = lead.slurm.summary();
+        host.slurm = lead.slurm.summary().map(Box::new);
         let slurm_trouble = lead.slurm.trouble(&host.gpus);
         let in_runs = Vec::from_iter(links().flat_map(|link| link.claimed_gpus.iter().copied()));
         judge_gpus(host, (&mut self.idleness, &self.arrivals, &lead.slurm), (rules, &in_runs), now);
@@ -269,7 +269,7 @@ fn judge_gpus(
         let with = |hold| claims.iter().find(|claim| claim.hold(gpu, now) == Some(hold));
         let index = gpu.reading.as_ref().and_then(|reading| reading.index);
         let is_taken = with(Hold::Taken).is_some() || index.is_some_and(|it| in_runs.contains(&it));
-        gpu.claim = with(Hold::Waiting).map(|claim| claim.summary());
+        gpu.claim = with(Hold::Waiting).map(|claim| claim.summary()).map(Box::new);
         let may_be_allocated = slurm.annotate(gpu, count, now);
         let has_newcomer = gpu.reading.as_ref().is_some_and(|it| arrivals.has_newcomer(it, now));
         if has_newcomer && gpu.state() == GpuState::Free {

@@ -34,7 +34,7 @@ pub fn explain<'a>(run: &mut Run, logs: impl Iterator<Item = (&'a str, &'a LogSu
             true => log.evidence.clone(),
             false => vec![Evidence { offset: cause.offset(), text: cause.text.clone() }],
         };
-        run.cause = Some(cause);
+        run.cause = Some(Box::new(cause));
     } else if let Some((_, worst)) = logs.iter().min_by_key(|(_, log)| Reverse(log.outcome)) {
         (run.outcome, run.evidence) = (worst.outcome, worst.evidence.clone());
     }
@@ -56,7 +56,7 @@ impl<'a> CandidateCause<'a> {
             // Hosts are not trusted to speak for the GPU, or to give a cause to no failure.
             _ => return None,
         };
-        Some(CandidateCause { cause, nearness, log })
+        Some(CandidateCause { cause: *cause, nearness, log })
     }
 }
 

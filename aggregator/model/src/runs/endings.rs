@@ -71,7 +71,7 @@ pub fn blame(run: &mut Run, last_error: Option<Cause>) {
     }
     run.events.retain(|it| it.kind() != EventKind::ErrorSurvived || it.offset != cause.offset);
     let text = redact::text(&cause.text);
-    run.cause = Some(Cause { text, outcome: run.outcome, time: run.end_time, ..cause });
+    run.cause = Some(Box::new(Cause { text, outcome: run.outcome, time: run.end_time, ..cause }));
 }
 
 fn with_status(run: Run, exit: &Exit) -> Run {

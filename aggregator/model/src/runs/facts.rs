@@ -147,7 +147,7 @@ impl RunFacts {
             endings::blame(&mut run, run_logs::last_error(&logs));
         }
         if !has_succeeded {
-            gpu_errors::blame(&mut run, record.gpu_error.as_ref());
+            gpu_errors::blame(&mut run, record.gpu_error.as_deref());
         }
         has_succeeded |= slurm_jobs::describe(&mut run, record);
         if let Some(cause) = run.cause.as_mut().filter(|_| run.nodes.is_empty()) {

@@ -56,8 +56,11 @@ impl GpuError {
         let cause = Cause { text, outcome: Outcome::Gpu.into(), host, ..Cause::default() };
         // A fault is told again at each connection, and is no newer for that.
         if run.gpu_error.as_ref().is_none_or(|known| !known.is_fault || known.cause != cause) {
-            run.gpu_error =
-                Some(RecordedGpuError { cause, time: self.time, is_fault: self.is_fault });
+            run.gpu_error = Some(Box::new(RecordedGpuError {
+                cause,
+                time: self.time,
+                is_fault: self.is_fault,
+            }));
         }
     }
 }
@@ -70,7 +73,7 @@ pub(super) fn blame(run: &mut Run, error: Option<&RecordedGpuError>) {
         && died_of(run, *time, *is_fault)
     {
         run.set_outcome(Outcome::Gpu);
-        run.cause = Some(Cause { time: Some(*time), ..cause.clone() });
+        run.cause = Some(Box::new(Cause { time: Some(*time), ..cause.clone() }));
     }
 }
 

@@ -56,10 +56,12 @@ impl RunTable {
         let news = self.attempts_on(host).filter_map(|(_, attempt)| {
             let job = jobs.iter().find(|job| Some(job.id) == attempt.slurm_id())?;
             let is_its = attempt.start_time >= job.submit_time() - CLOCK_SLACK_SECONDS;
-            (is_its && attempt.slurm.as_ref() != Some(job)).then(|| (JobKey::of(attempt), job))
+            (is_its && attempt.slurm.as_deref() != Some(job)).then(|| (JobKey::of(attempt), job))
         });
         for (key, job) in Vec::from_iter(news) {
-            self.edit_attempt(&key).into_iter().for_each(|it| it.slurm = Some(job.clone()));
+            self.edit_attempt(&key)
+                .into_iter()
+                .for_each(|it| it.slurm = Some(Box::new(job.clone())));
         }
     }
 

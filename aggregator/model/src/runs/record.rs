@@ -39,8 +39,8 @@ pub struct RunRecord {
     pub segments: Vec<Segment>,
     #[prost(message, optional, tag = 8)]
     pub gaps: Option<ProgressGaps>,
-    #[prost(message, optional, tag = 9)]
-    pub gpu_error: Option<RecordedGpuError>,
+    #[prost(message, optional, boxed, tag = 9)]
+    pub gpu_error: Option<Box<RecordedGpuError>>,
     /// When its last stall began, unless it has come out of that.
     #[prost(double, optional, tag = 10)]
     pub stalled_since: Option<f64>,
@@ -82,8 +82,8 @@ pub struct Attempt {
     #[prost(string, tag = 8)]
     pub first_run_id: String,
     /// What Slurm last said of the job that it is, or runs in.
-    #[prost(message, optional, tag = 9)]
-    pub slurm: Option<SlurmJob>,
+    #[prost(message, optional, boxed, tag = 9)]
+    pub slurm: Option<Box<SlurmJob>>,
     #[prost(message, optional, tag = 10)]
     pub exit: Option<Exit>,
     /// When it was first reported to hold a GPU.
@@ -96,8 +96,8 @@ pub struct Attempt {
     #[prost(string, optional, tag = 13)]
     pub earlier_ending: Option<String>,
     /// and its first error.
-    #[prost(message, optional, tag = 14)]
-    pub earlier_cause: Option<Cause>,
+    #[prost(message, optional, boxed, tag = 14)]
+    pub earlier_cause: Option<Box<Cause>>,
 }
 
 /// The bytes that one attempt wrote to one log in one round. Points are stored by segment, so
@@ -253,7 +253,7 @@ impl RunRecord {
 
     pub fn row(&self) -> RunRow {
         let of_attempts = self.attempts.iter().flat_map(|it| {
-            [it.command(), it.job.name(), it.job.slurm.as_ref().map_or("", SlurmJob::name)]
+            [it.command(), it.job.name(), it.job.slurm.as_deref().map_or("", SlurmJob::name)]
         });
         let former_ids = self.attempts.iter().map(|attempt| &*attempt.first_run_id);
         let paths = self.segments.iter().map(|segment| &*segment.cursor.path);

@@ -117,7 +117,7 @@ pub(super) fn last_error(logs: &[Log<'_>]) -> Option<Cause> {
     current(logs).find_map(|Log { name, host, segment, .. }| {
         let shared = segment.summary.cause.as_ref().filter(|_| segment.is_shared());
         let error = shared.or(segment.summary.last_error.as_ref())?.clone();
-        Some(Cause { log: Some(name.clone()), host: host.map(Into::into), ..error })
+        Some(Cause { log: Some(name.clone()), host: host.map(Into::into), ..*error })
     })
 }
 

@@ -12,10 +12,10 @@ const STOP_REASONS: [(&str, Outcome); 2] =
 
 /// Completes `run.slurm`, and lets its end count. Returns whether the run completed with its job.
 pub(super) fn describe(run: &mut Run, record: &RunRecord) -> bool {
-    let Some(id) = run.slurm.as_ref().map(|job| job.id) else { return false };
+    let Some(id) = run.slurm.as_deref().map(|job| job.id) else { return false };
     let launch = record.attempts.iter().map(|attempt| attempt.launch).max();
     let latest = record.attempts.iter().filter(|attempt| Some(attempt.launch) == launch);
-    let told = latest.filter_map(|attempt| attempt.slurm.as_ref()).filter(|job| job.id == id);
+    let told = latest.filter_map(|attempt| attempt.slurm.as_deref()).filter(|job| job.id == id);
     // One node of several may have been told of the end.
     told.min_by_key(|job| job.is_live()).is_some_and(|job| judge(run, job.clone()))
 }
@@ -52,8 +52,12 @@ fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
             .map(|code| format!(", with exit code {code}"));
         let text = format!("Slurm job {} ended as {state}{}", job.id, code.unwrap_or_default());
         run.set_outcome(outcome);
-        run.cause =
-            Some(Cause { text, time: job.end_time, outcome: outcome.into(), ..Cause::default() });
+        run.cause = Some(Box::new(Cause {
+            text,
+            time: job.end_time,
+            outcome: outcome.into(),
+            ..Cause::default()
+        }));
     }
     // Slurm may have forgotten the job by now, but it wrote in the log why it stopped it.
     if state.is_empty()
@@ -68,7 +72,7 @@ fn judge(run: &mut Run, mut job: SlurmJob) -> bool {
     if run.end_time.is_some() && job.is_live() {
         (job.state, job.end_time) = (None, None);
     }
-    run.slurm = Some(job);
+    run.slurm = Some(Box::new(job));
     has_completed
 }
 
@@ -114,8 +118,12 @@ mod tests {
         ] {
             let text = format!("*** JOB 12 ON node1 CANCELLED AT 2026-03-02T12:00:00 {why}***");
             let cause = Some(Cause { text, ..Cause::default() });
-            let mut run =
-                Run { outcome: Cancelled.into(), cause, end_time: Some(99.0), ..Run::default() };
+            let mut run = Run {
+                outcome: Cancelled.into(),
+                cause: cause.map(Box::new),
+                end_time: Some(99.0),
+                ..Run::default()
+            };
             judge(&mut run, SlurmJob { state: Some("RUNNING".into()), ..SlurmJob::default() });
             assert_eq!(run.outcome(), expected, "{why}");
         }

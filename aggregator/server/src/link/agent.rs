@@ -37,8 +37,8 @@ pub(super) async fn serve(
     let (handoff, mut calls) = mpsc::channel::<AgentCall>(1);
     let conversation = async {
         match timeout(PATIENCE, calls.recv()).await {
-            Ok(Some(call)) => match call.check_version() {
-                Ok(()) => converse(call, start, sink, inbox).await,
+            Ok(Some(mut call)) => match call.check_version() {
+                Ok(()) => converse(&mut call, start, sink, inbox).await,
                 Err(why) => Ok(why),
             },
             _ => Ok("it never called".into()),
@@ -67,7 +67,7 @@ pub(super) async fn hello(
 
 /// Returns how the agent ended.
 pub(super) async fn converse(
-    AgentCall { mut messages, mut packing, directives, .. }: AgentCall,
+    AgentCall { messages, packing, directives, .. }: &mut AgentCall,
     start: Start,
     sink: &mut Sink,
     inbox: &mut Inbox,
@@ -82,7 +82,7 @@ pub(super) async fn converse(
             message = messages.message() => match message {
                 Ok(Some(packed)) => {
                     last_message = packed;
-                    let reports = sink.guard.unpack((&mut packing, &last_message), steady())?;
+                    let reports = sink.guard.unpack((packing, &last_message), steady())?;
                     let mut for_sink = Vec::with_capacity(reports.len());
                     for kind in reports {
                         if let report::Kind::Reading(Reading { number: newest @ 1.., .. }) = &kind {
@@ -96,7 +96,8 @@ pub(super) async fn converse(
                             kind => for_sink.push(kind),
                         }
                     }
-                    sink.take_all(for_sink).await?;
+                    // Every link would otherwise hold room for this while it waits.
+                    Box::pin(sink.take_all(for_sink)).await?;
                     deadline = Instant::now() + patience;
                 }
                 Ok(None) => return Ok("it hung up".into()),

@@ -74,7 +74,8 @@ pub struct LinkContext {
 struct Shared {
     around: LinkContext,
     /// By login.
-    running: Mutex<BTreeMap<String, Running>>,
+    /// A map leaves half its room empty, so each is boxed.
+    running: Mutex<BTreeMap<String, Box<Running>>>,
     /// The agent's and the recipes', for the hosts that name none of their own.
     intervals: Mutex<(Duration, Duration)>,
     following: FollowerCounts,
@@ -139,7 +140,7 @@ impl Links {
             let fellow = running.values().find(|link| link.source.host == host);
             let (link, its_stages) =
                 self.spawn(spec, fellow.map(|it| it.reader_role.clone())).await;
-            running.insert(link.source.login.clone(), link);
+            running.insert(link.source.login.clone(), Box::new(link));
             stages.push(its_stages);
         }
         stages.truncate(asked_for);
@@ -210,8 +211,8 @@ impl Links {
         let running = self.0.running.lock().await;
         let is_there = |link: &&Running| link.source.host == host;
         let link = match login {
-            Some(login) => running.get(login).filter(is_there),
-            None => running.values().find(is_there),
+            Some(login) => running.get(login).map(Box::as_ref).filter(is_there),
+            None => running.values().map(Box::as_ref).find(is_there),
         };
         let outbox = link?.requests.clone();
         drop(running);
@@ -282,8 +283,8 @@ impl Links {
 }
 
 /// Waits for the task to be gone, so that it cannot report after its successor.
-async fn end(link: Option<Running>) -> Option<HostLogin> {
-    let Running { source, task, .. } = link?;
+async fn end(link: Option<Box<Running>>) -> Option<HostLogin> {
+    let Running { source, task, .. } = *link?;
     task.abort();
     let _ = task.await;
     Some(source)

@@ -74,7 +74,7 @@ impl Task {
     /// Returns how the call ended.
     async fn receive(
         &mut self,
-        mut pushed: PushCall,
+        mut pushed: Box<PushCall>,
         push_server: &PushServer,
         reads_gpus: bool,
     ) -> Result<String, SessionError> {
@@ -94,13 +94,13 @@ impl Task {
         let heard = steady();
         let start = self.begin(session).await;
         hello.time += (steady() - heard).as_secs_f64();
-        self.sink.report(report::Kind::Hello(hello)).await?;
+        Box::pin(self.sink.report(report::Kind::Hello(hello))).await?;
         let renewals =
             renew(push_server, &self.spec.name, pushed.key, pushed.call.directives.clone());
         tokio::select! {
             // `Start` has to go first.
             biased;
-            how = agent::converse(pushed.call, start, &mut self.sink, &mut self.inbox) => how,
+            how = agent::converse(&mut pushed.call, start, &mut self.sink, &mut self.inbox) => how,
             never = renewals => match never {},
         }
     }

@@ -128,8 +128,7 @@ impl Sink {
         self.events.clear();
         for report in reports {
             self.guard.admit(&report, steady())?;
-            // Every link would otherwise hold room for this while it waits.
-            Box::pin(self.take(report)).await;
+            self.take(report).await;
             if self.events.len() >= EVENTS_A_MESSAGE || !self.guard.rest(steady()).is_zero() {
                 self.send().await;
                 self.keep_to_quota().await;

@@ -105,7 +105,7 @@ pub(super) async fn watched_nodes(fleet: &Fleet, own: &str, wanted: Vec<String>)
 
 /// The one that runs its batch script.
 fn first_node(job: &Job) -> String {
-    first_of(job.slurm.as_ref().map_or("", SlurmJob::nodes))
+    first_of(job.slurm.as_deref().map_or("", SlurmJob::nodes))
 }
 
 fn is_starting(host: &Host) -> bool {
@@ -129,7 +129,7 @@ mod tests {
         let id = |pid| ProcessId { pid, start_ticks: 0, from_slurm: true };
         let job = |(pid, nodes): (u32, &str)| {
             let slurm = Some(SlurmJob { nodes: Some(nodes.into()), ..SlurmJob::default() });
-            Job { id: Some(id(pid)), slurm, ..Job::default() }
+            Job { id: Some(id(pid)), slurm: slurm.map(Box::new), ..Job::default() }
         };
         let cursor = |pid| Cursor { writer: Some(id(pid)), open: true, ..Cursor::default() };
         let mut memory = SlurmMemory::default();

@@ -188,9 +188,9 @@ impl PushServer {
 }
 
 impl CallQueue {
-    pub async fn next(&mut self) -> PushCall {
+    pub async fn next(&mut self) -> Box<PushCall> {
         match self.calls.recv().await {
-            Some(pushed) => *pushed,
+            Some(pushed) => pushed,
             None => std::future::pending().await,
         }
     }

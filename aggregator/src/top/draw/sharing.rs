@@ -138,7 +138,7 @@ fn claims<'a>(scene: &Scene, host: &'a Host) -> impl Iterator<Item = Row<'a, 5>>
 fn allocated<'a>(host: &'a Host, gpu: &Gpu) -> Row<'a, 3> {
     let index =
         gpu.reading.as_ref().and_then(|reading| reading.index).map(|index| index.to_string());
-    (host, [Some(host.name.clone()), index, gpu.allocation.as_ref().map(slurm::allocation)])
+    (host, [Some(host.name.clone()), index, gpu.allocation.as_deref().map(slurm::allocation)])
 }
 
 fn listed(indexes: impl Iterator<Item = u32>) -> String {

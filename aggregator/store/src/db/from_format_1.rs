@@ -312,7 +312,7 @@ fn record(db: &Connection, id: &str) -> Result<RunRecord> {
         last_write,
         attempts,
         gaps,
-        gpu_error,
+        gpu_error: gpu_error.map(Box::new),
         stalled_since,
         ..RunRecord::default()
     })

@@ -173,11 +173,13 @@ impl Detector {
             outcome: run.outcome,
             exit_code: run.exit_code,
             signal: run.signal.clone(),
-            cause: cause.map(|cause| Cause {
-                text: shortened(&cause.text),
-                file: cause.file.as_deref().map(shortened),
-                ..cause
-            }),
+            cause: cause
+                .map(|cause| Cause {
+                    text: shortened(&cause.text),
+                    file: cause.file.as_deref().map(shortened),
+                    ..*cause
+                })
+                .map(Box::new),
             ..draft(kind, sentence(run, what), time)
         }
     }

@@ -134,7 +134,7 @@ fn a_slurm_job_that_its_node_and_a_login_node_both_report_is_one_run_of_the_node
         id: Some(id),
         training: true,
         own: true,
-        slurm: Some(SlurmJob { id: 7, ..SlurmJob::default() }),
+        slurm: Some(Box::new(SlurmJob { id: 7, ..SlurmJob::default() })),
         search: Some(Search { user: Some(user.into()), ..Search::default() }),
         ..Job::default()
     };

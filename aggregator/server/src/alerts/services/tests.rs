@@ -34,7 +34,7 @@ fn failure(name: &str, error: &str) -> AlertMessage {
         title: format!("{name} has failed"),
         detail: Some("at step 7".into()),
         run: Some("3fa9".into()),
-        cause: Some(cause),
+        cause: Some(Box::new(cause)),
         ..Alert::default()
     };
     let status = AlertStatus::Raised.into();

@@ -149,7 +149,7 @@ impl World {
 
     fn failed(&self, error: &str) -> Run {
         let cause = Some(Cause { text: error.into(), ..Cause::default() });
-        Run { cause, ..self.gone(RunState::Failed, Outcome::Traceback) }
+        Run { cause: cause.map(Box::new), ..self.gone(RunState::Failed, Outcome::Traceback) }
     }
 }
 

@@ -136,7 +136,7 @@ fn the_past_is_not_news() {
     world.run(named("quiet", with_state(&world.live(Nan), Unknown)));
     world.run(named("ended", Run { end_time: Some(START - 86_400.0), ..world.failed("old") }));
     let cause = Some(Cause { time: Some(START - 86_400.0), ..Cause::default() });
-    world.run(named("found late", Run { cause, ..world.failed("") }));
+    world.run(named("found late", Run { cause: cause.map(Box::new), ..world.failed("") }));
     assert_eq!(world.within(600), NOTHING);
 }
 

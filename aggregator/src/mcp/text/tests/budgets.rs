@@ -41,7 +41,7 @@ fn hostile_run(text: &str, curves: &[Curve]) -> Run {
         progress: Some(progress),
         no_curve_reason: Some(text.into()),
         notes: vec![text.into(); 9],
-        cause: Some(Cause { text: text.into(), file, log, ..Cause::default() }),
+        cause: Some(Box::new(Cause { text: text.into(), file, log, ..Cause::default() })),
         ..run("3fa9c2d1", text, RunState::Failed)
     };
     with_curves(run, curves)

@@ -43,7 +43,7 @@ impl Server {
             if second > 3.5 * HOUR {
                 // A late reading can bring an allocation with it, with no report from Slurm.
                 let mut gpus = [h100, a100].map(|it| Gpu { reading: Some(it), ..Gpu::default() });
-                gpus[0].allocation = Some(job_of("bo"));
+                gpus[0].allocation = Some(Box::new(job_of("bo")));
                 self.read_late([(second, gpus.into())], 60.0);
             } else {
                 self.read("gpu1", second, [h100, a100]);
@@ -196,7 +196,11 @@ fn an_allocation_names_the_holder_where_processes_do_not_and_a_lost_gpu_names_no
         (lost, None, &[]),
     ] {
         let mut server = Server::new();
-        let gpu = Gpu { reading: Some(reading), allocation: owner.map(job_of), ..Gpu::default() };
+        let gpu = Gpu {
+            reading: Some(reading),
+            allocation: owner.map(job_of).map(Box::new),
+            ..Gpu::default()
+        };
         server.read_late([(1.0, vec![gpu])], 1.0);
         server.flush();
         let rows = server.usage(Grouping::User, (0.0, 1.0), 0).rows;

@@ -1,0 +1,16 @@
+//! The memory allocator. A reading is made on one thread and freed on another, which glibc's is
+//! slow at and musl's far slower.
+
+use std::ffi::c_char;
+
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// One pool for all threads, which gives freed pages back at once. Otherwise each thread keeps
+/// room for the most that it has ever held.
+#[expect(unsafe_code, reason = "jemalloc finds its options under this name, as a C string")]
+#[unsafe(export_name = "malloc_conf")]
+static OPTIONS: &c_char = {
+    // SAFETY: the pointer is to the first byte of a literal.
+    unsafe { &*c"narenas:1,dirty_decay_ms:0".as_ptr() }
+};
