@@ -12,5 +12,5 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[unsafe(export_name = "malloc_conf")]
 static OPTIONS: &c_char = {
     // SAFETY: the pointer is to the first byte of a literal.
-    unsafe { &*c"narenas:1,dirty_decay_ms:0".as_ptr() }
+    unsafe { &*c"narenas:1,dirty_decay_ms:0,tcache_max:8192".as_ptr() }
 };

@@ -20,7 +20,7 @@ pub mod why;
 
 pub use self::{
     hosts::{Claim, ClaimedGpu, Enrolment, Faults, Hold, Session, Thresholds, by_reading, machine},
-    model::{Event, Model},
+    model::{Audience, Event, Model},
     notice::{Form, Notice},
     registry::HostLogin,
     summary::with_storage_problems,

@@ -1,6 +1,8 @@
 //! What one job costs the model as it spreads over more nodes, each with a log for each of 8 ranks.
 
-use gpuwatch_model::{Enrolment, Event, HostLogin, Model, Session, StallLimits, Thresholds};
+use gpuwatch_model::{
+    Audience, Enrolment, Event, HostLogin, Model, Session, StallLimits, Thresholds,
+};
 use gpuwatch_proto::{
     Cursor, Job, JobGroup, Jobs, LogBatch, LogSummary, Mode, ProcessId, Reading, Sample,
 };
@@ -40,14 +42,14 @@ fn cpu_percent(nodes: u32) -> f64 {
                 model.apply(login, Event::Reading(Box::<Reading>::default()), now);
                 let ranks = node * RANKS..(node + 1) * RANKS;
                 ranks.for_each(|rank| model.apply(login, line(rank, step), now));
-                model.take_notices(now, false);
+                model.take_notices(now, Audience::Watchers);
             }
             if step % 5 == 0 {
                 model.take_changes(|_| false);
             }
         }
     });
-    model.take_notices(SECONDS as f64 + 1.0, true);
+    model.take_notices(SECONDS as f64 + 1.0, Audience::Asker);
     let [run] = model.runs(&[]).try_into().unwrap();
     assert_eq!((run.nodes.len(), run.latest[0].count), (nodes as usize, SECONDS));
     100.0 * seconds / SECONDS as f64

@@ -7,4 +7,4 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use self::{reports::Event, state::Model};
+pub use self::{publishing::Audience, reports::Event, state::Model};

@@ -19,6 +19,21 @@ const TICK_SECONDS: f64 = 1.0;
 /// many hosts is judged once for all their reports, and not once for each.
 const SECONDS_A_PART: f64 = 0.005;
 const FREE_PARTS: usize = 16;
+/// While nobody watches, this many runs are judged at a time, or more if some would otherwise
+/// wait for over `MOST_TURNS`.
+const RUNS_A_TURN: usize = 8;
+const MOST_TURNS: usize = 200;
+
+/// Who is waiting for the model's verdicts, which decides how long those may be put off.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// A client is about to look, so nothing is.
+    Asker,
+    /// Large runs wait their turn.
+    Watchers,
+    /// Only alerts and history are, so all runs take turns.
+    Nobody,
+}
 
 impl Model {
     /// Applies what the mere passing of time changes.
@@ -60,9 +75,9 @@ impl Model {
         !self.notices.is_empty() || !self.due.is_empty() || !self.runs.changed.is_empty()
     }
 
-    /// What watchers have yet to be told. Large runs wait their turn, unless it `is_asked` for.
-    pub fn take_notices(&mut self, now: f64, is_asked: bool) -> Vec<Arc<Notice>> {
-        self.judge_due_runs(now, is_asked);
+    /// What watchers have yet to be told.
+    pub fn take_notices(&mut self, now: f64, audience: Audience) -> Vec<Arc<Notice>> {
+        self.judge_due_runs(now, audience);
         std::mem::take(&mut self.notices)
     }
 
@@ -78,16 +93,19 @@ impl Model {
         }
     }
 
-    pub(super) fn judge_due_runs(&mut self, now: f64, is_asked: bool) {
+    pub(super) fn judge_due_runs(&mut self, now: f64, audience: Audience) {
         self.due.extend(self.runs.changed.drain().map(|id| (id, true)));
         let must_wait = |run: &ListedRun| {
             let pause = (run.facts.size.saturating_sub(FREE_PARTS) as f64 * SECONDS_A_PART)
                 .min(TICK_SECONDS);
-            !is_asked && (0.0..pause).contains(&(now - run.judged_time))
+            audience != Audience::Asker && (0.0..pause).contains(&(now - run.judged_time))
         };
-        let due = Vec::from_iter(
-            self.due.extract_if(|id, _| !self.listing.get(id).is_some_and(must_wait)),
-        );
+        let most = match audience {
+            Audience::Nobody => RUNS_A_TURN.max(self.due.len().div_ceil(MOST_TURNS)),
+            _ => usize::MAX,
+        };
+        let due = self.due.extract_if(.., |id, _| !self.listing.get(id).is_some_and(must_wait));
+        let due = Vec::from_iter(due.take(most));
         let mut gone = Vec::new();
         for (id, _) in due.iter().filter(|(_, has_changed)| *has_changed) {
             let is_new = self.listing.get(id).is_none();

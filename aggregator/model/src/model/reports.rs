@@ -4,7 +4,7 @@ use gpuwatch_proto::{
     Cursor, Gpu, Host, Jobs, LogBatch, Reading, SlurmReport, watch_fleet_response::Change,
 };
 
-use super::state::Model;
+use super::{publishing::Audience, state::Model};
 use crate::{
     history::Covered,
     hosts::{Enrolment, Session, by_reading},
@@ -127,7 +127,7 @@ impl Model {
         if is_removed {
             self.loaded_hosts.remove(&from.host);
             self.hosts.shift_remove(name);
-            self.judge_due_runs(now, true);
+            self.judge_due_runs(now, Audience::Asker);
             self.notices.push(Notice::new(vec![name.clone()], Change::HostRemoved(name.clone())));
         } else {
             self.publish_host(name, now);

@@ -2,10 +2,11 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
+use foldhash::fast::RandomState;
 use gpuwatch_proto::Summary;
 use indexmap::IndexMap;
 
@@ -25,12 +26,12 @@ pub struct Model {
     pub(super) rules: GpuRules,
     pub(super) stall_limits: StallLimits,
     /// In the order of their names.
-    pub(super) hosts: IndexMap<String, HostState>,
+    pub(super) hosts: IndexMap<String, HostState, RandomState>,
     pub(super) listing: ListedRuns,
     /// `None` for a command with no server, which records no history.
     pub(super) recorder: Option<Recorder>,
-    /// The runs that are to be judged again, each with whether its facts have changed.
-    pub(super) due: HashMap<String, bool>,
+    /// The runs that are to be judged again, in turn, each with whether its facts have changed.
+    pub(super) due: IndexMap<String, bool, RandomState>,
     pub(super) notices: Vec<Arc<Notice>>,
     pub(super) faults: Faults,
     pub(super) have_faults_changed: bool,
@@ -52,10 +53,10 @@ impl Model {
             runs: RunTable::default(),
             rules: GpuRules { thresholds, claims: Vec::new() },
             stall_limits,
-            hosts: IndexMap::new(),
+            hosts: IndexMap::default(),
             listing: ListedRuns::default(),
             recorder: records_history.then(Recorder::default),
-            due: HashMap::new(),
+            due: IndexMap::default(),
             notices: Vec::new(),
             faults,
             have_faults_changed: false,

@@ -63,12 +63,12 @@ fn watching() -> Model {
     for event in [added(), session(), reading(), jobs(&[1])] {
         model.apply(&source("ana"), event, 0.0);
     }
-    model.take_notices(0.0, true);
+    model.take_notices(0.0, Audience::Asker);
     model
 }
 
 fn verdicts(model: &mut Model, now: f64) -> (bool, GpuState, RunState) {
-    model.take_notices(now, true);
+    model.take_notices(now, Audience::Asker);
     let host = model.hosts(&[]).remove(0);
     (host.online, host.gpus[0].state(), model.runs(&[])[0].state())
 }
@@ -140,12 +140,34 @@ fn new_thresholds_apply_at_once_and_watchers_share_a_summary() {
 }
 
 #[test]
+fn unwatched_runs_take_turns_and_all_are_judged_for_one_who_asks() {
+    let mut model = watching();
+    let running = |model: &mut Model, audience| {
+        model.take_notices(1.0, audience);
+        model.each_run(&[]).filter(|run| run.state() == RunState::Running).count()
+    };
+    model.apply(&source("ana"), jobs(&Vec::from_iter(1..=100)), 1.0);
+    let audiences = [Audience::Nobody, Audience::Nobody, Audience::Asker];
+    let [first, second, all] = audiences.map(|it| running(&mut model, it));
+    assert!(1 < first && first < second && second < 100, "{first}, {second}");
+    assert_eq!(all, 100);
+
+    // Runs that keep changing do not hold up the others.
+    model.apply(&source("ana"), jobs(&[]), 1.0);
+    for _ in 0..13 {
+        model.apply(&source("ana"), reading(), 1.0);
+        model.take_notices(1.0, Audience::Nobody);
+    }
+    assert!(model.each_run(&[]).all(|run| run.state() == RunState::Ended));
+}
+
+#[test]
 fn an_ended_run_is_listed_for_a_day() {
     let mut model = watching();
     model.apply(&source("ana"), jobs(&[]), 5.0);
     let mut listed_at = |now| {
         model.tick(now);
-        model.take_notices(now, false);
+        model.take_notices(now, Audience::Watchers);
         model.runs(&[]).len()
     };
     assert_eq!([5.0, LISTED_SECONDS + 5.0, LISTED_SECONDS + 8.0].map(&mut listed_at), [1, 1, 0]);
@@ -198,7 +220,7 @@ proptest! {
                 Some(event) => model.apply(&source(&login), event, now),
                 None => model.tick(now),
             }
-            for change in model.take_notices(now, true).iter().map(|notice| notice.change.clone()) {
+            for change in model.take_notices(now, Audience::Asker).iter().map(|notice| notice.change.clone()) {
                 match change {
                     Change::Host(host) => hosts = vec![host],
                     Change::Run(run) => _ = runs.insert(run.id.clone(), run),

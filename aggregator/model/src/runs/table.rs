@@ -1,7 +1,8 @@
 //! The runs that are in memory: those that are alive or listed, and a few that were asked for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use gpuwatch_proto::ProcessId;
 use prost::Message;
 use ring::digest::{SHA256, digest};

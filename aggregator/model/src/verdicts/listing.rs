@@ -1,6 +1,8 @@
 //! The listed runs. Each is listed on every host that it has been on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::listed_run::ListedRun;
 use crate::runs::RunFacts;

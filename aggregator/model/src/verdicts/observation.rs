@@ -1,5 +1,6 @@
 //! Gathers what a run's hosts show of it.
 
+use foldhash::fast::RandomState;
 use gpuwatch_proto::Run;
 use indexmap::IndexMap;
 
@@ -8,7 +9,7 @@ use crate::{hosts::HostState, runs::RunFacts};
 
 pub fn observe(
     facts: &RunFacts,
-    hosts: &IndexMap<String, HostState>,
+    hosts: &IndexMap<String, HostState, RandomState>,
     runs: &ListedRuns,
     now: f64,
 ) -> Observation {
@@ -28,7 +29,7 @@ pub fn observe(
 /// All of a run's hosts count: while one evaluates, the others wait for it as if it had hung.
 fn effort(
     run: &Run,
-    hosts: &IndexMap<String, HostState>,
+    hosts: &IndexMap<String, HostState, RandomState>,
     runs: &ListedRuns,
 ) -> Option<GpuActivity> {
     let nodes = run.nodes.iter().filter(|node| node.alive).map(|it| (&it.host, it.pid, &it.gpus));

@@ -107,7 +107,11 @@ impl Fleet {
 
     /// Returns once all that is known so far is in the store, and written if it can be.
     pub async fn flush(&self) {
-        if let Ok(written) = self.call(ModelTask::flush).await {
+        let flush = |task: &mut ModelTask| {
+            task.announced();
+            task.flush()
+        };
+        if let Ok(written) = self.call(flush).await {
             let _ = written.await;
         }
     }

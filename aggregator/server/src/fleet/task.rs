@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use gpuwatch_model::{Event, Faults, HostLogin, LISTED_SECONDS, Model, Notice};
+use gpuwatch_model::{Audience, Event, Faults, HostLogin, LISTED_SECONDS, Model, Notice};
 use gpuwatch_proto::Host;
 use gpuwatch_store::{Queries, Store, StoreError};
 use tokio::{
@@ -72,7 +72,7 @@ impl ModelTask {
                 }
                 () = &mut pause, if self.model.has_news() => {
                     pause.as_mut().reset(Instant::now() + LEAST_PAUSE);
-                    Box::new(|task| task.announce(false))
+                    Box::new(ModelTask::announce)
                 }
             };
             let now = wall();
@@ -85,7 +85,7 @@ impl ModelTask {
 
     /// One who starts to watch must not be told afterwards of what the model already shows.
     pub fn announced(&mut self) -> &Model {
-        self.announce(true);
+        self.announce_to(Audience::Asker);
         &self.model
     }
 
@@ -140,7 +140,7 @@ impl ModelTask {
     }
 
     pub fn flush(&mut self) -> oneshot::Receiver<()> {
-        self.announce(false);
+        self.announce();
         self.save();
         let (done, written) = oneshot::channel();
         self.store.flush(self.model.watched_hosts(), wall(), || _ = done.send(()));
@@ -164,8 +164,14 @@ impl ModelTask {
         }
     }
 
-    fn announce(&mut self, is_asked: bool) {
-        for notice in self.model.take_notices(wall(), is_asked) {
+    fn announce(&mut self) {
+        // A server's alerts always watch.
+        let is_watched = self.notices.receiver_count() > usize::from(!self.store.is_scratch());
+        self.announce_to(if is_watched { Audience::Watchers } else { Audience::Nobody });
+    }
+
+    fn announce_to(&mut self, audience: Audience) {
+        for notice in self.model.take_notices(wall(), audience) {
             // Often nobody is watching.
             let _ = self.notices.send(notice);
         }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use gpuwatch_model::{
-    Event,
+    Audience, Event,
     changes::{LastLines, LogRow},
     history::News,
     runs::RunRecord,
@@ -35,7 +35,7 @@ fn a_run_is_found_by_its_id_its_command_its_log_or_its_host() {
         ..LogBatch::default()
     };
     server.apply("gpu1", Event::Batch(Box::new(batch)));
-    server.model.take_notices(server.now, true);
+    server.model.take_notices(server.now, Audience::Asker);
     let runs = server.model.runs(&[]);
     let [job, log] = [0, 1].map(|at| runs[at].id.as_str());
 

@@ -13,7 +13,8 @@ use gpuwatch_core::{
     tick::{LogReporter, Reads, Tick, find_jobs},
 };
 use gpuwatch_model::{
-    Enrolment, Event, HostLogin, Model, StallLimits, Thresholds, registry::Registry, runs::RunTable,
+    Audience, Enrolment, Event, HostLogin, Model, StallLimits, Thresholds, registry::Registry,
+    runs::RunTable,
 };
 use gpuwatch_proto::{Cursor, Mode, Reading, Run, Start, report::Kind};
 use gpuwatch_store::{CurveQuery, Retention, Store};
@@ -93,7 +94,7 @@ impl Server {
     }
 
     pub fn flush(&mut self, now: f64) {
-        self.model.take_notices(now, true);
+        self.model.take_notices(now, Audience::Asker);
         self.store.save(self.model.take_changes(|_| false));
         let (done, written) = mpsc::channel();
         self.store.flush(self.model.watched_hosts(), now, move || done.send(()).unwrap());
@@ -102,7 +103,7 @@ impl Server {
 
     /// Oldest first.
     pub fn runs(&mut self, now: f64) -> Vec<(Run, Vec<Curve>)> {
-        self.model.take_notices(now, true);
+        self.model.take_notices(now, Audience::Asker);
         let with_curves = |run: Run| {
             let (plans, unsaved) = self.model.runs.curves(&run.id, &self.model.registry).unwrap();
             let curves = plans.into_iter().map(|plan| (plan, 0)).collect();

@@ -6,10 +6,11 @@ mod hosts;
 mod runs;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use foldhash::{HashMap, HashSet};
 use gpuwatch_proto::{Alert, AlertKind, Host, watch_fleet_response::Change};
 
 pub use self::holds::AlertDelays;
