@@ -7,7 +7,8 @@ use std::ffi::c_char;
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// One pool for all threads, which gives freed pages back at once. Otherwise each thread keeps
-/// room for the most that it has ever held.
+/// room for the most that it has ever held. Large blocks are not reused from a thread's cache, so
+/// the unwritten part of each connection's 16 KB buffer takes no memory.
 #[expect(unsafe_code, reason = "jemalloc finds its options under this name, as a C string")]
 #[unsafe(export_name = "malloc_conf")]
 static OPTIONS: &c_char = {

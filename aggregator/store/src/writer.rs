@@ -25,7 +25,9 @@ use crate::{
     size_limit,
 };
 
-/// A fold comes early once this much waits, as when a large log is first read.
+/// A fold comes at the half minute too if this much waits, as in a large fleet,
+const HALF_MINUTE_BYTES: usize = 4 << 20;
+/// and at once if this much does, as when a large log is first read.
 const FOLD_BYTES: usize = 64 << 20;
 /// While nothing can be written: how much may wait before readings lose their detail, and before points are refused.
 const COARSE_BYTES: usize = 128 << 20;
@@ -42,8 +44,8 @@ pub struct DatabaseWriter {
     inode: u64,
     memory: Arc<Mutex<WriteBuffer>>,
     retention: Retention,
-    /// The minute of the last fold.
-    minute: Option<i64>,
+    /// When the last fold was.
+    fold_time: Option<f64>,
     /// A write has failed, so the recovery rows have a hole that only a fold can mend.
     must_fold: bool,
     /// How much waited when readings last lost their detail.
@@ -68,7 +70,7 @@ impl DatabaseWriter {
             inode: path.metadata()?.ino(),
             memory,
             retention,
-            minute: None,
+            fold_time: None,
             must_fold: false,
             coarse_bytes: 0,
             to_compact: BTreeMap::new(),
@@ -79,11 +81,12 @@ impl DatabaseWriter {
 
     /// Makes what has been saved durable. A failure leaves it waiting for the next time.
     pub fn flush(&mut self, watched: &[HostId], now: f64) {
-        let minute = (now / 60.0) as i64;
-        let is_large = self.memory.lock().newer.bytes > FOLD_BYTES;
-        let is_fold_due =
-            self.must_fold || is_large || *self.minute.get_or_insert(minute) != minute;
-        let written = if is_fold_due { self.fold_if_room(minute, now) } else { self.append() };
+        let (bytes, last) = (self.memory.lock().newer.bytes, *self.fold_time.get_or_insert(now));
+        let period = if bytes > HALF_MINUTE_BYTES { 30.0 } else { 60.0 };
+        let is_fold_due = self.must_fold
+            || bytes > FOLD_BYTES
+            || now.div_euclid(period) != last.div_euclid(period);
+        let written = if is_fold_due { self.fold_if_room(now) } else { self.append() };
         let result = written.and_then(|()| self.keep_up(watched, now));
         self.report(result.err());
     }
@@ -130,12 +133,12 @@ impl DatabaseWriter {
         })
     }
 
-    fn fold_if_room(&mut self, minute: i64, now: f64) -> Result<(), StoreError> {
+    fn fold_if_room(&mut self, now: f64) -> Result<(), StoreError> {
         if self.must_fold && try_room(&self.path).is_err() && self.is_in_place() {
             return Err(StoreError::NoRoom);
         }
         self.fold(Some(now))?;
-        (self.minute, self.is_expiry_due) = (Some(minute), true);
+        (self.fold_time, self.is_expiry_due) = (Some(now), true);
         Ok(())
     }
 

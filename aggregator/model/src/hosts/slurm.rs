@@ -83,11 +83,13 @@ impl SlurmView {
 
     /// Takes the host's GPUs, whenever they or Slurm's answer have changed.
     pub fn learn_order(&mut self, gpus: &[Gpu]) {
-        let gpus = Vec::from_iter(gpus.iter().filter_map(|gpu| gpu.reading.as_ref()));
-        let Some(report) = self.report().filter(|it| it.slots.len() == gpus.len()) else { return };
+        let gpus = || gpus.iter().filter_map(|gpu| gpu.reading.as_ref());
+        let Some(report) = self.report().filter(|it| it.slots.len() == gpus().count()) else {
+            return;
+        };
         let is_placed = |job: &u32| report.slots.iter().any(|slot| slot.job == Some(*job));
         let fits = |order: GpuNumbering| {
-            gpus.iter().all(|gpu| {
+            gpus().all(|gpu| {
                 let given = order.index(gpu).and_then(|at| report.slots.get(at)?.job);
                 let jobs = gpu.job_processes().filter_map(|process| process.slurm_job_id);
                 let mut jobs = jobs.filter(is_placed).peekable();

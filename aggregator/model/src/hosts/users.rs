@@ -6,7 +6,7 @@ use gpuwatch_proto::{Gpu, GpuProcess, GpuReading, User};
 
 /// Those with jobs on these GPUs of one host.
 pub fn of_gpus(gpus: &[Gpu]) -> Vec<User> {
-    let mut held = Vec::new();
+    let mut held = Vec::with_capacity(gpus.len());
     for (at, gpu) in gpus.iter().enumerate() {
         held.extend(gpu.reading.iter().flat_map(GpuReading::job_processes).map(|it| (at, it)));
     }
@@ -38,8 +38,9 @@ pub fn across_hosts<'a>(users: impl Iterator<Item = &'a User>) -> Vec<User> {
 }
 
 fn ranked(by_name: impl Iterator<Item = User>) -> Vec<User> {
-    let mut users = Vec::from_iter(by_name);
-    users.shrink_to_fit();
+    // Most GPUs have one, and a `Vec` would make room for four.
+    let mut users = Vec::with_capacity(1);
+    users.extend(by_name);
     users.sort_by_key(|user| (std::cmp::Reverse(user.gpus), user.name.is_none()));
     users
 }

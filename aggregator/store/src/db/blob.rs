@@ -37,6 +37,8 @@ pub fn pack_large(value: &impl Serialize) -> Vec<u8> {
     let pack = || {
         let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
         encoder.include_checksum(true)?;
+        // Neighbouring rows are alike enough, and the default window takes a megabyte more.
+        encoder.window_log(16)?;
         let written =
             postcard::to_io(value, io::BufWriter::new(encoder)).map_err(io::Error::other)?;
         written.into_inner()?.finish()
