@@ -80,15 +80,17 @@ impl Engine {
         let tunables = Tunables::of(&settings);
         let alerts = Alerts::new(settings.alerts.clone(), store.clone());
         let sharing = Sharing::start(fleet.clone()).await;
-        let links = Links::new(LinkContext {
-            settings,
+        let around = LinkContext {
+            curve_rules: settings.curve_rules().clone(),
+            agent_retry: settings.agent_retry.0,
             ssh_config,
             pool: pool.clone(),
             fleet: fleet.clone(),
             is_scratch: store.is_scratch(),
             audience: audience.clone(),
             push_server: push_server.clone(),
-        });
+        };
+        let links = Links::new(around, &settings);
         links.change(hosts, &[]).await;
         let live_settings = LiveSettings::new(tunables, fleet.clone(), links.clone());
         let metrics = Metrics::new(fleet.clone(), store.clone());

@@ -13,6 +13,7 @@ use crate::{
     db::{blob, sql::Sql},
     history::{holdings, hosts, packing::Readings, readings, usage},
     pending::{Pending, PendingHistory},
+    recovery,
     runs::{chunks::ChunkWriter, rows},
 };
 
@@ -82,7 +83,7 @@ pub fn fold(db: &Connection, pending: &Pending, busy: &StillChanging) -> Result<
         }
     }
     left.measure();
-    db.run("INSERT INTO recovery VALUES (NULL, ?)", [blob::pack_large(&left)])?;
+    recovery::append(db, &blob::pack_large(&left))?;
     Ok(left)
 }
 

@@ -15,6 +15,7 @@ mod fold;
 mod history;
 mod pending;
 mod queries;
+mod recovery;
 mod runs;
 mod size_limit;
 mod store;

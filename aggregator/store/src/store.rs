@@ -24,6 +24,7 @@ use crate::{
     history::hosts,
     pending::Pending,
     queries::Queries,
+    recovery,
     writer::{DatabaseWriter, MAX_BYTES},
 };
 
@@ -161,11 +162,7 @@ impl Store {
 
 /// Puts back in memory what the last server had there.
 fn recover(db: &Connection) -> rusqlite::Result<(Arc<Mutex<WriteBuffer>>, KnownIds)> {
-    let mut pending = Pending::default();
-    let merge = |row: &rusqlite::Row<'_>| {
-        blob::unpack(row.get_ref(0)?.as_blob()?).map(|newer| pending.merge(newer))
-    };
-    db.all("SELECT pending FROM recovery ORDER BY id", [], merge)?;
+    let pending = recovery::read(db)?;
     let (folds, last_id): (i64, i64) =
         db.query_row("SELECT * FROM counters", [], |row| row.try_into())?;
     let mut runs = BTreeSet::from_iter(db.all("SELECT id FROM runs", [], |row| row.get(0))?);

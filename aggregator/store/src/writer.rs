@@ -16,11 +16,11 @@ use rusqlite::Connection;
 
 use crate::{
     buffer::{Unwritten, WriteBuffer},
-    db::sql::Sql,
     error::{StoreError, is_lack_of_room},
     expiry::{self, Cutoffs, Retention},
     fold::{self, StillChanging},
     history::{events, hosts},
+    recovery,
     runs::{chunks, rows},
     size_limit,
 };
@@ -122,15 +122,12 @@ impl DatabaseWriter {
     }
 
     fn append(&mut self) -> Result<(), StoreError> {
-        let unwritten = std::mem::take(&mut self.memory.lock().unwritten);
+        let mut unwritten = std::mem::take(&mut self.memory.lock().unwritten);
         if unwritten.is_empty() {
             return Ok(());
         }
-        self.write_with(unwritten, |db, rows| {
-            let append =
-                |row: &Vec<u8>| db.run("INSERT INTO recovery VALUES (NULL, ?)", [row]).map(drop);
-            rows.iter().try_for_each(append)
-        })
+        let rows = std::mem::take(&mut unwritten.recovery);
+        self.write_with(unwritten, |db| rows.iter().try_for_each(|row| recovery::append(db, row)))
     }
 
     fn fold_if_room(&mut self, now: f64) -> Result<(), StoreError> {
@@ -145,14 +142,14 @@ impl DatabaseWriter {
     /// With no time, nothing is left to wait.
     fn fold(&mut self, now: Option<f64>) -> Result<(), StoreError> {
         let mut memory = self.memory.lock();
-        let (newer, unwritten) =
-            (std::mem::take(&mut memory.newer), std::mem::take(&mut memory.unwritten));
+        let newer = std::mem::take(&mut memory.newer);
+        let unwritten = Unwritten { recovery: Vec::new(), ..std::mem::take(&mut memory.unwritten) };
         let busy = now.map(|now| StillChanging::of(&newer, now)).unwrap_or_default();
         Arc::make_mut(&mut memory.older).merge(newer);
         let pending = memory.older.clone();
         drop(memory);
 
-        let left = self.write_with(unwritten, |db, _| fold::fold(db, &pending, &busy))?;
+        let left = self.write_with(unwritten, |db| fold::fold(db, &pending, &busy))?;
         self.to_compact.extend(pending.points.keys().map(|segment| (*segment, false)));
         let settled = pending.runs.iter().filter(|(id, _)| !left.runs.contains_key(*id));
         let ended = settled.filter_map(|(_, run)| run.as_ref()).filter(|run| !run.is_live);
@@ -163,11 +160,11 @@ impl DatabaseWriter {
         Ok(())
     }
 
-    /// Writes the hosts and the news in the same transaction as `work`, which is given the recovery rows.
+    /// Writes the hosts and the news in the same transaction as `work`.
     fn write_with<T>(
         &mut self,
         mut unwritten: Unwritten,
-        work: impl FnOnce(&Connection, &[Vec<u8>]) -> rusqlite::Result<T>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, StoreError> {
         let result = self.write(|db| {
             unwritten.hosts.iter().try_for_each(|(id, host)| hosts::put(db, *id, host))?;
@@ -176,7 +173,7 @@ impl DatabaseWriter {
                 .iter()
                 .try_for_each(|(host, time, news)| events::add(db, *host, *time, news))?;
             unwritten.deleted_runs.iter().try_for_each(|run| rows::delete_events(db, run))?;
-            work(db, &unwritten.recovery)
+            work(db)
         });
         if result.is_err() {
             let since = &mut self.memory.lock().unwritten;

@@ -26,7 +26,7 @@ use std::{
 use futures_util::future::join_all;
 use gpuwatch_deploy::{Pool, Remote, Target, install};
 use gpuwatch_model::{Enrolment, Event, HostLogin};
-use gpuwatch_proto::{HostSpec, LogText, Mode, ReadText, RemoveResponse};
+use gpuwatch_proto::{CurveRules, HostSpec, LogText, Mode, ReadText, RemoveResponse};
 use tokio::{
     sync::{Mutex, watch},
     task::JoinHandle,
@@ -60,7 +60,9 @@ pub struct Links(Arc<Shared>);
 
 /// What every link is given.
 pub struct LinkContext {
-    pub settings: Settings,
+    pub curve_rules: CurveRules,
+    /// How long a host whose agent cannot run is read with recipes, before another try.
+    pub agent_retry: Duration,
     /// For the hosts that name none of their own.
     pub ssh_config: Option<PathBuf>,
     pub pool: Pool,
@@ -91,8 +93,8 @@ struct Running {
 }
 
 impl Links {
-    pub fn new(around: LinkContext) -> Self {
-        let intervals = Mutex::new((around.settings.interval.0, around.settings.ssh_interval.0));
+    pub fn new(around: LinkContext, settings: &Settings) -> Self {
+        let intervals = Mutex::new((settings.interval.0, settings.ssh_interval.0));
         Self(Arc::new(Shared {
             around,
             running: Mutex::default(),
@@ -236,7 +238,9 @@ impl Links {
     }
 
     async fn spawn(&self, spec: HostSpec, reader_role: Option<GpuReaderRole>) -> (Running, Stages) {
-        let LinkContext { settings, fleet, is_scratch, audience, push_server, .. } = &self.0.around;
+        let LinkContext {
+            curve_rules, agent_retry, fleet, is_scratch, audience, push_server, ..
+        } = &self.0.around;
         let (source, reader_role) = (source_of(&spec), reader_role.unwrap_or_default());
         let mode = match spec {
             HostSpec { push: Some(_), .. } => Mode::Push,
@@ -257,8 +261,8 @@ impl Links {
             remote: remote.clone(),
             agent_interval: own_interval.unwrap_or(agent_interval),
             ssh_interval: own_interval.unwrap_or(ssh_interval),
-            rules: settings.curve_rules().clone(),
-            modes: mode::ModePolicy::new(spec.ssh_only, settings.agent_retry.0),
+            rules: curve_rules.clone(),
+            modes: mode::ModePolicy::new(spec.ssh_only, *agent_retry),
             sink: Sink::new(source.clone(), (fleet.clone(), *is_scratch), stage, refreshes),
             inbox,
             reader_role: reader_role.clone(),

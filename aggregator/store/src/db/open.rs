@@ -14,6 +14,8 @@ use super::format::{self, CURRENT};
 use crate::error::{is_damage, is_lack_of_room};
 
 const CACHED_STATEMENTS: usize = 64;
+/// For the writer, which seldom comes back to a page.
+const CACHED_PAGES: u32 = 128;
 /// A file up to this size is checked for damage in a fraction of a second.
 const CHECKED_AT_ONCE_BYTES: u64 = 32 << 20;
 
@@ -45,6 +47,7 @@ pub fn file(path: &Path, progress: &mut dyn FnMut(u64, u64)) -> Result<(Connecti
         format::migrate(&mut db, progress)?;
         keep_private(path)?;
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8000000")?;
+        db.pragma_update(None, "cache_size", CACHED_PAGES)?;
         if !is_checked {
             db.pragma_update(None, "wal_autocheckpoint", 0)?;
         }
