@@ -109,9 +109,10 @@ fn garbage_and_huge_messages_end_the_call() {
         (noise(9), u32::MAX, "a message of over 16 MiB"),
     ] {
         // It may be hung up on before it hears the answer.
-        let _call = scene
-            .caller
-            .send(&scene.credentials, [Message::AsItIs(Packed { block: block.into(), size })]);
+        let _call = scene.caller.send(
+            &scene.credentials,
+            [Message::AsItIs(Packed { block: block.into(), size, ends_earlier: false })],
+        );
         scene.await_cut_off("bad", &format!("cut off for sending {reason}"));
     }
     scene.assert_unnoticed();

@@ -10,6 +10,8 @@ pub const MAX_BUNDLE_BYTES: usize = 16 << 20;
 /// The dictionary is the end of the last bundle, after a little of those before it.
 const LAST_BYTES: usize = 56 << 10;
 const EARLIER_BYTES: usize = 4 << 10;
+/// A bundle this large is dictionary enough, which halves what the server keeps for its host.
+const ENOUGH_BYTES: usize = 3 << 10;
 
 /// One end of one call. Both ends must see every bundle, in order.
 #[derive(Default)]
@@ -23,21 +25,23 @@ impl Packing {
         let samples = batches(&mut reports).map(|it| columns::of(&std::mem::take(&mut it.samples)));
         let bytes = Bundle { samples: samples.collect(), reports }.encode_to_vec();
         let block = compress_with_dict(&bytes, &self.dictionary);
-        self.remember(&bytes);
-        Packed { block: block.into(), size: bytes.len() as u32 }
+        let ends_earlier = bytes.len() >= ENOUGH_BYTES;
+        self.remember(&bytes, ends_earlier);
+        Packed { block: block.into(), size: bytes.len() as u32, ends_earlier }
     }
 
     /// The bytes of the bundle, for [`reports`]. `None` if it is damaged or too large.
-    pub fn expand(&mut self, Packed { block, size }: &Packed) -> Option<Vec<u8>> {
+    pub fn expand(&mut self, Packed { block, size, ends_earlier }: &Packed) -> Option<Vec<u8>> {
         let size = Some(*size as usize).filter(|size| *size <= MAX_BUNDLE_BYTES)?;
         let bytes = decompress_with_dict(block, size, &self.dictionary).ok()?;
-        self.remember(&bytes);
+        self.remember(&bytes, *ends_earlier);
         Some(bytes)
     }
 
-    fn remember(&mut self, bundle: &[u8]) {
+    fn remember(&mut self, bundle: &[u8], ends_earlier: bool) {
         let (dictionary, last) = (&mut self.dictionary, bundle.len().min(LAST_BYTES));
-        dictionary.drain(..dictionary.len().saturating_sub(EARLIER_BYTES));
+        let earlier = if ends_earlier { 0 } else { EARLIER_BYTES };
+        dictionary.drain(..dictionary.len().saturating_sub(earlier));
         dictionary.reserve_exact(last);
         dictionary.extend_from_slice(&bundle[bundle.len() - last..]);
         dictionary.shrink_to(dictionary.len() + last / 8);
@@ -149,19 +153,21 @@ mod tests {
 
         #[test]
         fn every_bit_arrives(bundles in prop::collection::vec(prop::collection::vec(report(), 0..4), 0..5)) {
-            let (mut agent, mut aggregator) = (Packing::default(), Packing::default());
+            let [mut agent, mut aggregator, mut keeps_earlier] = <[Packing; 3]>::default();
             for kinds in bundles {
-                let arrived = unpack(&mut aggregator, &agent.pack(kinds.clone())).unwrap();
-                prop_assert_eq!(bits(&arrived), bits(&kinds));
+                let packed = agent.pack(kinds.clone());
+                prop_assert_eq!(bits(&unpack(&mut aggregator, &packed).unwrap()), bits(&kinds));
+                let unflagged = Packed { ends_earlier: false, ..packed };
+                prop_assert_eq!(bits(&unpack(&mut keeps_earlier, &unflagged).unwrap()), bits(&kinds));
             }
         }
 
         #[test]
         fn damage_causes_no_panic(kind in report(), at: prop::sample::Index, byte: u8) {
-            let Packed { block, size } = Packing::default().pack(vec![kind]);
-            let mut damaged = block.to_vec();
+            let packed = Packing::default().pack(vec![kind]);
+            let mut damaged = packed.block.to_vec();
             *at.get_mut(&mut damaged) = byte;
-            unpack(&mut Packing::default(), &Packed { block: damaged.into(), size });
+            unpack(&mut Packing::default(), &Packed { block: damaged.into(), ..packed });
         }
     }
 }
