@@ -1,17 +1,27 @@
 //! The memory allocator. A reading is made on one thread and freed on another, which glibc's is
 //! slow at and musl's far slower.
 
+#![expect(unsafe_code, reason = "jemalloc takes its options only through its C interface")]
+
 use std::ffi::c_char;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// One pool for all threads, which gives freed pages back at once. Otherwise each thread keeps
-/// room for the most that it has ever held. Large blocks are not reused from a thread's cache, so
-/// the unwritten part of each connection's 16 KB buffer takes no memory.
-#[expect(unsafe_code, reason = "jemalloc finds its options under this name, as a C string")]
+/// All threads share one arena and cache only small blocks. Otherwise each keeps room for the most
+/// that it has ever held.
 #[unsafe(export_name = "malloc_conf")]
 static OPTIONS: &c_char = {
     // SAFETY: the pointer is to the first byte of a literal.
-    unsafe { &*c"narenas:1,dirty_decay_ms:0,tcache_max:8192".as_ptr() }
+    unsafe { &*c"narenas:1,tcache_max:8192".as_ptr() }
 };
+
+/// For a server, where the unwritten part of each connection's buffers then takes no memory.
+/// It would slow `parse` by half.
+pub fn free_pages_at_once() {
+    // SAFETY: the option is an `ssize_t`.
+    let written = unsafe { tikv_jemalloc_ctl::raw::write(b"arena.0.dirty_decay_ms\0", 0_isize) };
+    if let Err(error) = written {
+        tracing::warn!("freed pages are kept for a while: {error}");
+    }
+}

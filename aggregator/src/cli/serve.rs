@@ -68,6 +68,8 @@ pub struct Serve {
 
 impl Serve {
     pub(super) async fn run(self, reach: ConnectOptions) -> Result<ExitCode> {
+        #[cfg(target_os = "linux")]
+        crate::allocator::free_pages_at_once();
         let mut settings = Settings::load()?;
         if let Some(interval) = self.interval {
             (settings.interval, settings.ssh_interval) = (interval, interval);
