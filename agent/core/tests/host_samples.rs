@@ -59,7 +59,7 @@ fn cgroups_name_slurm_jobs_and_containers() {
     let under = |runtime: &str| {
         let id = "0123456789abcdef".repeat(4);
         let container = Container { id, runtime: Some(runtime.into()), name: None };
-        Cgroup { container: Some(container), ..Cgroup::default() }
+        Cgroup { container: Some(Box::new(container)), ..Cgroup::default() }
     };
     let expected = [
         vec![slurm(Some(397)); 4],
