@@ -1,5 +1,6 @@
 //! The memory allocator. A reading is made on one thread and freed on another, which glibc's is
-//! slow at and musl's far slower.
+//! slow at and musl's far slower. C code keeps the system's, since to replace `malloc` can hang
+//! the program under a preloaded library.
 
 #![expect(unsafe_code, reason = "jemalloc takes its options only through its C interface")]
 
@@ -10,7 +11,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// All threads share one arena and cache only small blocks. Otherwise each keeps room for the most
 /// that it has ever held.
-#[unsafe(export_name = "malloc_conf")]
+#[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &c_char = {
     // SAFETY: the pointer is to the first byte of a literal.
     unsafe { &*c"narenas:1,tcache_max:8192".as_ptr() }
