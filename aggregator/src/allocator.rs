@@ -17,8 +17,8 @@ static OPTIONS: &c_char = {
     unsafe { &*c"narenas:1,tcache_max:8192".as_ptr() }
 };
 
-/// For a server, where the unwritten part of each connection's buffers then takes no memory.
-/// It would slow `parse` by half.
+/// Gives freed pages straight back to the kernel, so the unwritten part of a new buffer takes no
+/// memory. Only the server does this, since it makes `parse` take half as long again.
 pub fn free_pages_at_once() {
     // SAFETY: the option is an `ssize_t`.
     let written = unsafe { tikv_jemalloc_ctl::raw::write(b"arena.0.dirty_decay_ms\0", 0_isize) };

@@ -49,7 +49,7 @@ const REMOTE_COMMANDS: [&str; 16] = [
     "discover", "mcp", "free", "release", "idle", "usage",
 ];
 const REMOTE_OPTIONS: [&str; 2] = ["server", "ca"];
-/// One task owns the model, so more threads would add little but a heap each.
+/// One task owns the model, so more threads would add little speed, and each takes memory.
 const MAX_WORKER_THREADS: usize = 4;
 
 /// gpuwatch: which GPUs are free, who has the rest, and is my training run alive and learning?

@@ -10,7 +10,7 @@ pub const MAX_BUNDLE_BYTES: usize = 16 << 20;
 /// The dictionary is the end of the last bundle, after a little of those before it.
 const LAST_BYTES: usize = 56 << 10;
 const EARLIER_BYTES: usize = 4 << 10;
-/// A bundle this large is dictionary enough, which halves what the server keeps for its host.
+/// After a bundle this large, the earlier ones are dropped from the dictionary, to save memory.
 const ENOUGH_BYTES: usize = 3 << 10;
 
 /// One end of one call. Both ends must see every bundle, in order.

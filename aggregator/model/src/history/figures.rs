@@ -86,6 +86,8 @@ pub(super) struct Counts {
     steps: [u32; OF_HOST.len()],
 }
 
+const _: () = assert!(OF_GPU.len() <= OF_HOST.len() && OF_HOST.len() <= u8::BITS as usize);
+
 impl Counts {
     pub fn of<Of>(figures: &[Figure<Of>], gpu: Option<u32>, reading: &Of) -> Self {
         let mut counts = Self { gpu, known: 0, steps: Default::default() };

@@ -27,11 +27,11 @@ const MOST_TURNS: usize = 200;
 /// Who is waiting for the model's verdicts, which decides how long those may be put off.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
-    /// A client is about to look, so nothing is.
+    /// A client is about to read the model, so every due run is judged now.
     Asker,
-    /// Large runs wait their turn.
+    /// Clients are watching. Only a large run that was judged a moment ago waits.
     Watchers,
-    /// Only alerts and history are, so all runs take turns.
+    /// Only alerts and history need the verdicts, so due runs are judged a few at a time.
     Nobody,
 }
 
