@@ -222,7 +222,7 @@ impl Lab {
                    UNION ALL SELECT record FROM runs";
         let mut query = database.prepare(sql).unwrap();
         let blobs = query.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().flatten();
-        String::from_iter(blobs.map(|blob| unpacked(&blob)))
+        unpacked(&Vec::from_iter(blobs).concat())
     }
 
     /// Waits for the first host's status to be right.

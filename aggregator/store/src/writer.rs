@@ -37,6 +37,10 @@ const MAX_WAITING_NEWS: usize = 100_000;
 const ROOM_BYTES: usize = 2 << 20;
 /// Of each flush, so that upkeep never holds up the next recovery row for long.
 const UPKEEP_TIME: Duration = Duration::from_secs(1);
+/// The journal is moved into the file once it has this many pages,
+const JOURNAL_PAGES: usize = 1000;
+/// or about a minute's worth for a large fleet, whose recovery rows would otherwise each be copied.
+const JOURNAL_PAGES_A_HOST: usize = 14;
 
 pub struct DatabaseWriter {
     db: Connection,
@@ -81,6 +85,7 @@ impl DatabaseWriter {
 
     /// Makes what has been saved durable. A failure leaves it waiting for the next time.
     pub fn flush(&mut self, watched: &[HostId], now: f64) {
+        self.size_journal(watched.len());
         let (bytes, last) = (self.memory.lock().newer.bytes, *self.fold_time.get_or_insert(now));
         let period = if bytes > HALF_MINUTE_BYTES { 30.0 } else { 60.0 };
         let is_fold_due = self.must_fold
@@ -103,7 +108,8 @@ impl DatabaseWriter {
 
     /// From now on the journal may be moved into the file.
     pub fn note_sound(&mut self) {
-        self.is_checked = self.db.pragma_update(None, "wal_autocheckpoint", 1000).is_ok();
+        self.is_checked = true;
+        self.size_journal(0);
     }
 
     /// Does all of `work`, or none.
@@ -119,6 +125,14 @@ impl DatabaseWriter {
         attempt().map_err(
             |error| if is_lack_of_room(&error) { StoreError::NoRoom } else { error.into() },
         )
+    }
+
+    fn size_journal(&self, hosts: usize) {
+        let pages = JOURNAL_PAGES.max(JOURNAL_PAGES_A_HOST * hosts) as i64;
+        if self.is_checked {
+            // If it fails, the last size holds.
+            let _ = self.db.pragma_update(None, "wal_autocheckpoint", pages);
+        }
     }
 
     fn append(&mut self) -> Result<(), StoreError> {

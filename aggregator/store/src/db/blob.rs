@@ -6,6 +6,9 @@ use rusqlite::{Error, Result, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
 use zstd::bulk::Compressor;
 
+/// Room that is never written takes no memory, whereas a `Vec` that grows holds two copies for a moment.
+const LARGE_BYTES: usize = 4 << 20;
+
 thread_local! {
     /// To set one up costs more than to compress a small value.
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(compressor().unwrap_or_default());
@@ -35,7 +38,7 @@ pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
 /// The same for a value of many megabytes, which is never held encoded.
 pub fn pack_large(value: &impl Serialize) -> Vec<u8> {
     let pack = || {
-        let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+        let mut encoder = zstd::Encoder::new(Vec::with_capacity(LARGE_BYTES), 1)?;
         encoder.include_checksum(true)?;
         // Neighbouring rows are alike enough, and the default window takes a megabyte more.
         encoder.window_log(16)?;
@@ -44,7 +47,9 @@ pub fn pack_large(value: &impl Serialize) -> Vec<u8> {
         written.into_inner()?.finish()
     };
     // Writing plain data to a `Vec` cannot fail.
-    pack().unwrap_or_default()
+    let mut packed = pack().unwrap_or_default();
+    packed.shrink_to_fit();
+    packed
 }
 
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -236,6 +236,42 @@ proptest! {
 }
 
 #[test]
+fn a_save_of_megabytes_survives_a_crash_between_two_small_ones() {
+    let mut server = Server::new();
+    let (now, counts) = (server.now, [5, 20_000, 5]);
+    let run = |number| TestRun { number, host: 1, is_live: true, last_active: now };
+    for (first, count) in [0, 20, 40].into_iter().zip(counts) {
+        let mut changes = run(first + 1).with_points(0..count);
+        for number in first + 2..=first + 20 {
+            changes.points.append(&mut run(number).with_points(0..count).points);
+        }
+        server.store.save(changes);
+        server.flush();
+    }
+    server.crash();
+    for (number, count) in [20, 40, 60].into_iter().zip(counts) {
+        assert!(curve_of(server.queries(), number) == points(number, 0..count), "{number}");
+    }
+}
+
+#[test]
+fn a_large_fleet_is_folded_at_the_half_minute_and_a_small_one_is_not() {
+    for (runs, is_folded) in [(1, false), (40, true)] {
+        let mut server = Server::new();
+        server.flush();
+        for number in 1..=runs {
+            let run = TestRun { number, host: 1, is_live: true, last_active: server.now };
+            server.store.save(run.with_points(0..20_000));
+        }
+        server.now = START + 31.0;
+        server.flush();
+        let db = rusqlite::Connection::open(server.path()).unwrap();
+        let has_chunks = db.query_row("SELECT count(*) > 0 FROM chunks", [], |row| row.get(0));
+        assert_eq!(has_chunks, Ok(is_folded));
+    }
+}
+
+#[test]
 fn a_full_disk_is_reported_until_there_is_room() {
     let mut trial = Trial::new();
     for step in [Step::FillDisk, Step::Save(0, 5000), Step::Flush, Step::Save(0, 9), Step::Fold] {

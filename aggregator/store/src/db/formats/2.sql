@@ -15,7 +15,7 @@ INSERT INTO counters VALUES (0, 0);
 -- What has changed since the last fold, oldest first.
 CREATE TABLE recovery (
     id INTEGER PRIMARY KEY,
-    pending BLOB NOT NULL -- Pending
+    pending BLOB NOT NULL -- Pending. A large one goes on in the next rows.
 ) STRICT;
 
 -- The columns are the fields of RunRow. Lists are in JSON.
