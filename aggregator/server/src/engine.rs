@@ -66,7 +66,7 @@ impl Engine {
             Model::new(settings.free.into(), limits, faults.borrow().clone(), !store.is_scratch());
         (model.registry, model.runs) =
             (Registry::new(known.hosts), RunTable::new(&known.runs, known.last_id));
-        let fleet = Fleet::spawn(model, store.clone(), faults);
+        let fleet = Fleet::spawn(model, store.clone(), faults, push_server.thread().clone());
         if !store.is_scratch() {
             tokio::spawn(fault_file::keep(changed_faults));
         }
@@ -114,7 +114,7 @@ impl Engine {
 
     /// Keeps the end of each log, until the shutdown.
     pub fn keep_last_lines(&self) {
-        tokio::spawn(last_lines::keep(self.fleet.clone(), self.links.clone()));
+        self.fleet.spawn_beside(last_lines::keep(self.fleet.clone(), self.links.clone()));
     }
 
     /// Closes every link, and saves what is left.

@@ -106,7 +106,7 @@ impl Serve {
                 names => format!("{} hosts", names.len()),
             },
         };
-        let push_server = PushServer::new(state.clone(), Some(port.address));
+        let push_server = PushServer::for_server(state.clone(), port.address)?;
         let engine =
             Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
         engine.prompts.serve();

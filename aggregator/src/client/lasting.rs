@@ -93,7 +93,7 @@ impl OwnEngine {
         let idle_stop = *settings.idle_stop.0.get_or_insert(IDLE_STOP);
         let hosts = HostResolver::new(&settings, reach).to_read(&[])?;
         let store = super::upgrade::scratch_store(&state)?;
-        let push_server = PushServer::new(state, None);
+        let push_server = PushServer::for_command(state);
         let engine =
             Engine::start(settings, reach.ssh_config.clone(), store, push_server, hosts, Terminal)
                 .await;

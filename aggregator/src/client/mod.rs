@@ -239,7 +239,7 @@ impl Client {
                 hosts
             }
         };
-        let push_server = PushServer::new(state.clone(), None);
+        let push_server = PushServer::for_command(state.clone());
         let engine =
             Engine::start(settings, reach.ssh_config, store, push_server, hosts, Terminal).await;
         let (client, _) = Self::to_engine(engine).await?;

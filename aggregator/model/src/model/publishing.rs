@@ -21,8 +21,8 @@ const SECONDS_A_PART: f64 = 0.005;
 const FREE_PARTS: usize = 16;
 /// While nobody watches, this many runs are judged at a time, or more if some would otherwise
 /// wait for over `MOST_TURNS`.
-const RUNS_A_TURN: usize = 8;
-const MOST_TURNS: usize = 200;
+const RUNS_A_TURN: usize = 12;
+const MOST_TURNS: usize = 150;
 
 /// Who is waiting for the model's verdicts, which decides how long those may be put off.
 #[derive(Clone, Copy, PartialEq)]

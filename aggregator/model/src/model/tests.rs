@@ -154,7 +154,7 @@ fn unwatched_runs_take_turns_and_all_are_judged_for_one_who_asks() {
 
     // Runs that keep changing do not hold up the others.
     model.apply(&source("ana"), jobs(&[]), 1.0);
-    for _ in 0..13 {
+    for _ in 0..9 {
         model.apply(&source("ana"), reading(), 1.0);
         model.take_notices(1.0, Audience::Nobody);
     }

@@ -55,7 +55,7 @@ impl Alerting {
         });
         let couriers = tokio::spawn(shared.clone().keep_couriers(audience));
         let ours = shared.clone();
-        let watcher = tokio::spawn(async move {
+        let watcher = fleet.clone().spawn_beside(async move {
             // The watcher never waits for the store, so neither a slow disk nor a full one delays it.
             tokio::select! {
                 () = fleet.follow(|notice| ours.change(|ledger| ledger.observe(notice, wall()))) => {}

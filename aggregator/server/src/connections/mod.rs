@@ -5,6 +5,7 @@ mod table;
 
 use std::{
     io::{self, IoSlice},
+    os::fd::AsFd,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -92,6 +93,12 @@ impl Connection {
         };
         std::future::poll_fn(peek).await?;
         Ok(byte[0])
+    }
+
+    /// From now on its bytes wake the calling task's runtime, and not the one that accepted it.
+    pub fn move_to_this_runtime(&mut self) -> io::Result<()> {
+        self.tcp = TcpStream::from_std(self.tcp.as_fd().try_clone_to_owned()?.into())?;
+        Ok(())
     }
 
     /// Also has the task woken if it has to give way later.

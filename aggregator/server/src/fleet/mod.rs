@@ -1,6 +1,7 @@
 //! The one task that owns the model, and the handle by which all others reach it.
 
 mod task;
+mod thread;
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,11 +11,12 @@ use gpuwatch_proto::{Host, Snapshot, watch_fleet_response::Change};
 use gpuwatch_store::Store;
 use tokio::{
     sync::{broadcast, mpsc, oneshot, watch},
+    task::JoinHandle,
     time::timeout,
 };
 
-pub use self::task::NewCounts;
 use self::task::{Message, ModelTask};
+pub use self::{task::NewCounts, thread::FleetThread};
 use crate::clock::wall;
 
 const QUEUED_MESSAGES: usize = 1024;
@@ -22,17 +24,30 @@ const QUEUED_MESSAGES: usize = 1024;
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-pub struct Fleet(mpsc::Sender<Message>);
+pub struct Fleet {
+    messages: mpsc::Sender<Message>,
+    thread: FleetThread,
+}
 
 /// The aggregator is shutting down.
 pub struct Stopped;
 
 impl Fleet {
     /// Each change to the model's faults is put in `faults`.
-    pub fn spawn(model: Model, store: Store, faults: watch::Sender<Faults>) -> Self {
-        let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-        tokio::spawn(ModelTask::new(model, store, faults).run(messages));
-        Self(sender)
+    pub fn spawn(
+        model: Model,
+        store: Store,
+        faults: watch::Sender<Faults>,
+        thread: FleetThread,
+    ) -> Self {
+        let (messages, queue) = mpsc::channel(QUEUED_MESSAGES);
+        thread.runtime.spawn(ModelTask::new(model, store, faults).run(queue));
+        Self { messages, thread }
+    }
+
+    /// Runs a task on the model's thread, which suits light work on each of the model's changes.
+    pub fn spawn_beside(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.thread.runtime.spawn(task)
     }
 
     pub async fn tell(&self, source: &HostLogin, event: Event) {
@@ -171,11 +186,12 @@ impl Fleet {
     ) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
         self.send(|task| drop(reply.send(work(task)))).await;
+        self.thread.hurry();
         answer.await.map_err(|_| Stopped)
     }
 
     async fn send(&self, work: impl FnOnce(&mut ModelTask) + Send + 'static) {
         // The task ends only at shutdown, when nobody needs the news.
-        let _ = self.0.send(Box::new(work)).await;
+        let _ = self.messages.send(Box::new(work)).await;
     }
 }

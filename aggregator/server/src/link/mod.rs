@@ -269,7 +269,9 @@ impl Links {
             spec: spec.clone(),
         });
         let task = match mode {
-            Mode::Push => tokio::spawn(task.await_pushes(push_server.clone())),
+            Mode::Push => {
+                push_server.thread().runtime.spawn(task.await_pushes(push_server.clone()))
+            }
             _ => tokio::spawn(task.run(audience.clone())),
         };
         (Running { spec, source, remote, reader_role, task, requests }, stages)

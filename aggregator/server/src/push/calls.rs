@@ -6,6 +6,7 @@ use data_encoding::HEXLOWER;
 use gpuwatch_core::packing::MAX_BUNDLE_BYTES;
 use gpuwatch_proto::{Certificate, JoinRequest, Packed, agent_service_server::AgentService};
 use tokio::{
+    runtime::Handle,
     sync::Mutex,
     time::{sleep, timeout},
 };
@@ -33,12 +34,17 @@ impl PushServer {
         if let Some(key) = key {
             connection.connect_info().recognise(&HEXLOWER.encode(&key));
         }
+        // Someone with no certificate can only join, which is no work for the fleet's thread.
+        let runtime = key.map_or_else(Handle::current, |_| self.thread().runtime.clone());
         // On a new task, which need not keep room for the handshake.
-        tokio::spawn(self.serve(Box::new(stream), key));
+        runtime.spawn(self.serve(Box::new(stream), key));
         Some(())
     }
 
-    async fn serve(self, stream: Box<TlsStream<Connection>>, key: Option<Key>) {
+    async fn serve(self, mut stream: Box<TlsStream<Connection>>, key: Option<Key>) {
+        if let Err(error) = stream.get_mut().0.move_to_this_runtime() {
+            return tracing::error!("a push agent is turned away: {error}");
+        }
         let in_use = Arc::new(Mutex::new(()));
         let max_bytes = if key.is_some() { MAX_BUNDLE_BYTES } else { MAX_JOIN_BYTES };
         let service = AgentConnection { push_server: self, key, in_use: in_use.clone() };

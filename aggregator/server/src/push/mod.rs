@@ -6,7 +6,7 @@ mod over_ssh;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use data_encoding::HEXLOWER;
 use gpuwatch_proto::Certificate;
 use gpuwatch_uplink::JoinToken;
@@ -23,6 +23,7 @@ use crate::{
     agent_call::AgentCall,
     clock::wall,
     directories,
+    fleet::FleetThread,
     state_dir::StateDir,
     state_file::StateFile,
     tls::{AgentTls, Key},
@@ -43,6 +44,7 @@ struct Shared {
     /// By login.
     queues: Mutex<HashMap<String, mpsc::Sender<Box<PushCall>>>>,
     listening: Option<SocketAddr>,
+    thread: FleetThread,
 }
 
 /// An agent's call, once its certificate has been checked.
@@ -62,7 +64,17 @@ pub struct CallQueue {
 }
 
 impl PushServer {
-    pub fn new(state: StateDir, listening: Option<SocketAddr>) -> Self {
+    pub fn for_server(state: StateDir, address: SocketAddr) -> Result<Self> {
+        let thread = FleetThread::start().context("cannot start the thread that reads agents")?;
+        Ok(Self::new(state, Some(address), thread))
+    }
+
+    /// For a command with no server, which no agent can call.
+    pub fn for_command(state: StateDir) -> Self {
+        Self::new(state, None, FleetThread::current())
+    }
+
+    fn new(state: StateDir, listening: Option<SocketAddr>, thread: FleetThread) -> Self {
         let agents = PushAgents::read(&state.push_agents()).map_err(|error| format!("{error:#}"));
         Self(Arc::new(Shared {
             state,
@@ -71,12 +83,18 @@ impl PushServer {
             tls: Mutex::default(),
             queues: Mutex::default(),
             listening,
+            thread,
         }))
     }
 
     /// `None` if this process is a command, and no server.
     pub fn listening(&self) -> Option<SocketAddr> {
         self.0.listening
+    }
+
+    /// Where its agents are read.
+    pub fn thread(&self) -> &FleetThread {
+        &self.0.thread
     }
 
     /// A token for one agent to join as `login`, and when it expires.

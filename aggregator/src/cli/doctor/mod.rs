@@ -66,7 +66,7 @@ impl Doctor {
         }
         settings.idle_stop.0 = None;
         let (store, push_server) =
-            (Store::scratch(None)?, PushServer::new(StateDir::locate()?, None));
+            (Store::scratch(None)?, PushServer::for_command(StateDir::locate()?));
         let engine =
             Engine::start(settings, reach.ssh_config, store, push_server, Vec::new(), Terminal)
                 .await;

@@ -47,6 +47,8 @@ const LENGTHS: [(&str, usize); 3] = [
 /// Lists within lists multiply, so all that is kept of a message counts against this.
 const ROOM: usize = 500_000;
 const ROOM_OF_A_MESSAGE: usize = 4;
+/// Enough for the fields of a GPU's process and of the messages around it.
+const USUAL_COUNTS: usize = 128;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::load);
 
@@ -97,6 +99,7 @@ enum FieldAction<'a> {
 impl Trimmer {
     /// `kind` names the message that `bytes` are. What one trimmer keeps shares one [`ROOM`].
     pub fn trim<'a>(&mut self, kind: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, BadMessage> {
+        self.counts.reserve(USUAL_COUNTS);
         self.message(*SCHEMA.by_name.get(kind).ok_or(BadMessage::Damaged)?, bytes)
     }
 
