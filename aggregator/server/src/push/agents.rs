@@ -81,6 +81,10 @@ impl PushAgents {
         self.keys.get(login) == Some(&HEXLOWER.encode(key))
     }
 
+    pub fn accepts_all_of(&self, earlier: &Self) -> bool {
+        earlier.keys.iter().all(|(login, key)| self.keys.get(login) == Some(key))
+    }
+
     pub fn has_joined(&self, login: &str) -> bool {
         self.keys.contains_key(login)
     }
@@ -113,6 +117,21 @@ mod tests {
         assert_eq!(agents.admit(b"abc", &[1, 2], 10.0), Err(JoinError::Key));
         assert_eq!(agents.admit(b"abc", &[3], 10.0).as_deref(), Ok("box"));
         assert_eq!(agents.admit(b"abc", &[4], 10.0), Err(JoinError::Token));
+    }
+
+    #[test]
+    fn a_join_keeps_the_earlier_keys_and_a_replacement_or_a_revocation_does_not() {
+        let joined = |agents: &PushAgents, login, key| {
+            let mut agents = agents.clone();
+            agents.invite(login, b"abc", 1.0);
+            agents.admit(b"abc", &[key], 0.0).unwrap();
+            agents
+        };
+        let before = joined(&PushAgents::default(), "gpu1", 1);
+        let mut revoked = before.clone();
+        revoked.revoke("gpu1");
+        let after = [joined(&before, "gpu2", 2), joined(&before, "gpu1", 2), revoked];
+        assert_eq!(after.map(|it| it.accepts_all_of(&before)), [true, false, false]);
     }
 
     proptest! {

@@ -199,7 +199,12 @@ impl PushServer {
             let _writing = self.0.writing.lock();
             let edit = |agents: &mut PushAgents| Ok((change(agents)?, agents.clone()));
             let (outcome, agents) = PushAgents::edit(&self.0.state.push_agents(), edit)?;
-            drop(self.0.agents.send_replace(Ok(agents)));
+            // Every connected link listens for its revocation, so a mere join must not wake them all.
+            self.0.agents.send_if_modified(|last| {
+                let has_revoked = !last.as_ref().is_ok_and(|last| agents.accepts_all_of(last));
+                *last = Ok(agents);
+                has_revoked
+            });
             Ok(outcome)
         })
     }
