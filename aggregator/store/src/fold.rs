@@ -41,8 +41,8 @@ impl StillChanging {
     }
 }
 
-/// Returns what is left to wait, which is then the only recovery row. The rows of live runs, open
-/// logs and open holdings lie all over the file, and each would cost a page at every fold.
+/// Returns what is left to wait, which is then all that the recovery rows hold. The rows of live
+/// runs, open logs and open holdings lie all over the file, and each would cost a page a fold.
 pub fn fold(db: &Connection, pending: &Pending, busy: &StillChanging) -> Result<Pending> {
     db.run("DELETE FROM recovery", [])?;
     db.run(

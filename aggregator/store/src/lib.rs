@@ -1,7 +1,7 @@
 //! The database. It takes the model's changes, and knows nothing of what they mean.
 //!
 //! Changes wait in a [`buffer`], where queries already see them. Every few seconds the [`writer`]
-//! appends the new ones to the file as one recovery row, and about once a minute it [`fold`]s all that
+//! appends the new ones to the file as recovery rows, and about once a minute it [`fold`]s all that
 //! waits into the tables. What is still changing stays in memory, so that no page is written again
 //! and again.
 

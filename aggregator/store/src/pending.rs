@@ -1,5 +1,5 @@
 //! Changes that have yet to reach the tables. These types are part of the database's format,
-//! since a recovery row holds them.
+//! since the recovery rows hold them.
 
 use std::collections::BTreeMap;
 
