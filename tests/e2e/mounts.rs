@@ -66,7 +66,7 @@ fn a_hung_mount_is_named_and_holds_one_call_and_no_log_but_its_own(mode: Mode) {
         let counts = || ["near.log", "new.log", "train.log"].map(|log| losses(run_of(runs, log)));
         runs.len() == 5 && runs.iter().all(|run| run["log"].is_string()) && counts() == [2, 1, 20]
     });
-    assert_eq!(status()["gpus"][1]["processes"][0]["user"], "tester");
+    eventually(status, |status| status["gpus"][1]["processes"][0]["user"] == "tester");
     // A stuck walk is killed at its deadline, and a probe then takes its place.
     eventually(|| stuck_calls(&host), |count| *count == 1);
 
